@@ -1,0 +1,30 @@
+"""Pure, jitted array functions. Boxes are `xyxy` in continuous pixels, and -1 marks padding."""
+
+from jaxvision.ops.anchors import AnchorGrid, fit_anchors
+from jaxvision.ops.assignment import assign_best_anchor, assign_nearby, count_unplaced
+from jaxvision.ops.boxes import box_area, box_sizes, clip_boxes, convert_boxes
+from jaxvision.ops.grid import boxes_in_cells, decode_grid, decode_slots, encode_grid, encode_slots
+from jaxvision.ops.iou import aligned_iou, box_iou, shape_iou
+from jaxvision.ops.suppression import nms, soft_nms
+
+__all__ = [
+    "AnchorGrid",
+    "aligned_iou",
+    "assign_best_anchor",
+    "assign_nearby",
+    "box_area",
+    "box_iou",
+    "box_sizes",
+    "boxes_in_cells",
+    "clip_boxes",
+    "convert_boxes",
+    "count_unplaced",
+    "decode_grid",
+    "decode_slots",
+    "encode_grid",
+    "encode_slots",
+    "fit_anchors",
+    "nms",
+    "shape_iou",
+    "soft_nms",
+]

@@ -1,0 +1,116 @@
+"""Anchor shapes: fitting them to a data set, and laying them over an image."""
+
+import dataclasses
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray, Real
+
+from jaxvision.ops.batching import map_leading_axes
+from jaxvision.ops.iou import shape_iou
+
+
+class Slots(NamedTuple):
+    """For each slot of a grid, as (x, y): its cell's index, the cell's size, the anchor's size."""
+
+    cell: Array
+    cell_size: Array
+    anchor: Array
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class AnchorGrid:
+    """One or several grids of cells over an image, with the same number of anchors in every cell.
+
+    One anchor of one cell is a *slot*. Slots are numbered by scale, row, column and anchor.
+    """
+
+    anchors: Array
+    """`[scales, anchors, 2]`: width and height in pixels."""
+    image_size: tuple[int, int] = dataclasses.field(metadata={"static": True})
+    """Height and width in pixels."""
+    cells: tuple[tuple[int, int], ...] = dataclasses.field(metadata={"static": True})
+    """Rows and columns at each scale."""
+
+    @property
+    def num_slots(self) -> int:
+        return sum(rows * columns for rows, columns in self.cells) * self.anchors.shape[1]
+
+    @property
+    def cell_sizes(self) -> np.ndarray:
+        """`[scales, 2]`: the width and height of a cell in pixels."""
+        return np.divide(self.image_size, self.cells, dtype=np.float32)[:, ::-1]
+
+    def slots(self) -> Slots:
+        per_cell = self.anchors.shape[1]
+        places = [np.indices((1, *shape, per_cell)).reshape(4, -1) for shape in self.cells]
+        scale = np.repeat(np.arange(len(places)), [place.shape[1] for place in places])
+        _, row, column, anchor = np.concatenate(places, axis=1)
+        return Slots(
+            cell=jnp.asarray(np.stack([column, row], axis=-1), jnp.float32),
+            cell_size=jnp.asarray(self.cell_sizes[scale]),
+            anchor=jnp.asarray(self.anchors, jnp.float32)[scale, anchor],
+        )
+
+    def slot_numbers(self, cell: Array) -> Array:
+        """Cells `[..., scales, 2]`, as (column, row), to their slots `[..., scales, anchors]`."""
+        per_cell = self.anchors.shape[1]
+        rows, columns = np.array(self.cells, np.int32).T
+        first = np.cumsum(rows * columns, dtype=np.int32) - rows * columns
+        number = first + cell[..., 1] * columns + cell[..., 0]
+        return number[..., None] * per_cell + jnp.arange(per_cell)
+
+
+def _spread_seeds(key: Array, sizes: Array, weights: Array, count: int) -> Array:
+    """k-means++: each seed is drawn from the shapes that the earlier seeds fit worst."""
+
+    def draw(misfit: Array, key: Array) -> tuple[Array, Array]:
+        seed = sizes[jax.random.categorical(key, jnp.log(weights * (misfit**2 + 1e-9)))]
+        return jnp.minimum(misfit, 1 - shape_iou(sizes, seed[None])[:, 0]), seed
+
+    return jax.lax.scan(draw, jnp.ones(len(sizes)), jax.random.split(key, count))[1]
+
+
+def _kmeans(key: Array, sizes: Array, weights: Array, count: int) -> tuple[Array, Array]:
+    def recentre(_: Array, anchors: Array) -> Array:
+        nearest = shape_iou(sizes, anchors).argmax(axis=1)
+        mass = jax.ops.segment_sum(weights, nearest, count)[:, None]
+        total = jax.ops.segment_sum(weights[:, None] * jnp.log(sizes), nearest, count)
+        return jnp.where(mass > 0, jnp.exp(total / jnp.where(mass > 0, mass, 1)), anchors)
+
+    anchors = jax.lax.fori_loop(0, 30, recentre, _spread_seeds(key, sizes, weights, count))
+    return anchors, (weights * shape_iou(sizes, anchors).max(axis=1)).sum()
+
+
+@partial(jax.jit, static_argnames="count")
+def fit_anchors(
+    key: PRNGKeyArray,
+    sizes: Real[Array, "*batch n 2"],
+    weights: Real[Array, "*batch n"] | None = None,
+    *,
+    count: int,
+) -> Float[Array, "*batch count 2"]:
+    """Anchors for boxes of the given (width, height), by rising area.
+
+    This is k-means with 1 - IoU as the distance (Redmon and Farhadi, 2017), the best of four
+    starts. Flat boxes, and so padding, are left out.
+
+    >>> sizes = jnp.array([[10, 20], [10, 20], [80, 40]])
+    >>> fit_anchors(jax.random.key(0), sizes, count=2).round().tolist()
+    [[10.0, 20.0], [80.0, 40.0]]
+    """
+
+    def fit(sizes: Array, weights: Array) -> Array:
+        starts = jax.random.split(key, 4)
+        tries, fits = jax.vmap(lambda key: _kmeans(key, sizes, weights, count))(starts)
+        anchors = tries[fits.argmax()]
+        return anchors[anchors.prod(axis=1).argsort()]
+
+    real = (sizes > 0).all(axis=-1)
+    weights = jnp.where(real, 1.0 if weights is None else weights.astype(jnp.float32), 0)
+    sizes = jnp.where(real[..., None], sizes.astype(jnp.float32), 1)
+    return map_leading_axes(fit, sizes.shape[:-2], sizes, weights)

@@ -1,0 +1,186 @@
+"""Exact greedy non-maximum suppression, and Soft-NMS.
+
+`nms` never sorts and holds no N x N matrix. Each round takes a tile of the best boxes still in
+play, settles the tile among itself, and lets only its survivors suppress the rest.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import chex
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float, Int, Integer, Real, ScalarLike
+
+from jaxvision.errors import UserError
+from jaxvision.ops.batching import map_leading_axes
+from jaxvision.ops.iou import Columns, column_iou, to_columns
+
+OUT_OF_PLAY = -jnp.inf
+
+
+class _Boxes(NamedTuple):
+    columns: Columns
+    labels: Array | None
+
+    def take(self, indices: Array) -> "_Boxes":
+        return jax.tree.map(lambda x: x[indices], self)
+
+    def overlap(self, others: "_Boxes") -> Array:
+        """IoU with boxes that broadcast against these; -1 where the labels differ."""
+        iou = column_iou(self.columns, others.columns)
+        return iou if self.labels is None else jnp.where(self.labels == others.labels, iou, -1)
+
+
+def _scores_in_play(
+    boxes: Array, scores: Array, labels: Array | None, threshold: ScalarLike
+) -> Array:
+    chex.assert_shape(boxes, (*scores.shape, 4))
+    scores = scores.astype(jnp.float32)
+    valid = (scores > threshold) & jnp.isfinite(boxes).all(axis=-1)
+    if labels is not None:
+        valid &= labels >= 0
+    # top_k ranks -0.0 below 0.0, but they tie.
+    return jnp.where(valid, jnp.where(scores == 0, 0, scores), OUT_OF_PLAY)
+
+
+def _settle(tile: _Boxes, in_play: Array, threshold: ScalarLike) -> Array:
+    """Which boxes of a tile, sorted by falling score, greedy NMS keeps.
+
+    A box is kept if no kept box before it overlaps it. Iterating that rule fixes at least one more
+    box each time, and in practice all of them within a few turns.
+    """
+    rank = jnp.arange(len(in_play))
+    beats = (tile.take(rank[:, None]).overlap(tile) >= threshold) & (rank[:, None] < rank)
+
+    def refine(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        kept, _ = state
+        return in_play & ~(beats & kept[:, None]).any(axis=0), kept
+
+    start = (in_play, jnp.zeros_like(in_play))
+    return lax.while_loop(lambda state: (state[0] != state[1]).any(), refine, start)[0]
+
+
+def _suppress(
+    boxes: _Boxes, scores: Array, winners: Array, count: Array, threshold: ScalarLike, group: int
+) -> Array:
+    """Takes all that the first `count` of `winners` overlap out of play, `group` winners a turn."""
+
+    def turn(index: Array, scores: Array) -> Array:
+        # The last group repeats a winner, which does no harm.
+        chosen = winners[jnp.minimum(index * group + jnp.arange(group), count - 1)]
+        overlap = boxes.take(chosen[:, None]).overlap(boxes).max(axis=0)
+        return jnp.where(overlap >= threshold, OUT_OF_PLAY, scores)
+
+    return lax.fori_loop(0, -(-count // group), turn, scores)
+
+
+def _nms_one_image(
+    boxes: _Boxes, scores: Array, *, max_output: int, threshold: ScalarLike, tile: int, group: int
+) -> Array:
+    def play_round(state: tuple[Array, ...]) -> tuple[Array, ...]:
+        scores, kept, count, _ = state
+        best_scores, best = lax.top_k(scores, tile)
+        in_play = best_scores > OUT_OF_PLAY
+        survives = _settle(boxes.take(best), in_play, threshold)
+        new = survives.sum(dtype=jnp.int32)
+        places = jnp.where(survives, jnp.cumsum(survives, dtype=jnp.int32) - 1, tile)
+        winners = jnp.full(tile, -1, jnp.int32).at[places].set(best, mode="drop")
+        kept = lax.dynamic_update_slice(kept, winners, (count,))
+        go_on = in_play[-1] & (count + new < max_output)
+        scores = scores.at[best].set(OUT_OF_PLAY)
+        scores = _suppress(boxes, scores, winners, jnp.where(go_on, new, 0), threshold, group)
+        return scores, kept, count + new, go_on
+
+    start = (scores, jnp.full(max_output + tile, -1, jnp.int32), jnp.int32(0), jnp.bool(True))
+    return lax.while_loop(lambda state: state[-1], play_round, start)[1][:max_output]
+
+
+@partial(jax.jit, static_argnames="max_output")
+def nms(
+    boxes: Real[Array, "*batch n 4"],
+    scores: Real[Array, "*batch n"],
+    labels: Integer[Array, "*batch n"] | None = None,
+    *,
+    max_output: int,
+    iou_threshold: ScalarLike = 0.5,
+    score_threshold: ScalarLike = -jnp.inf,
+) -> Int[Array, "*batch max_output"]:
+    """The indices that greedy non-maximum suppression keeps, by falling score, padded with -1.
+
+    A box is kept if its score is above `score_threshold` and no kept box of its label overlaps it
+    by `iou_threshold` or more. The lowest index wins a tie. A box with label -1, a NaN score or a
+    coordinate that is not finite is never kept and suppresses nothing.
+
+    >>> boxes = jnp.array([[0, 0, 10, 10], [3, 0, 13, 10], [6, 0, 16, 10]])
+    >>> nms(boxes, jnp.array([0.9, 0.8, 0.7]), max_output=3).tolist()
+    [0, 2, -1]
+    """
+    *batch, count = scores.shape
+    if count == 0:
+        return jnp.full((*batch, max_output), -1, jnp.int32)
+    boxes, scores, iou_threshold = lax.stop_gradient((boxes, scores, iou_threshold))
+    scores = _scores_in_play(boxes, scores, labels, score_threshold)
+    # A CPU pays for every pair that it compares, an accelerator for every turn of a loop.
+    on_cpu = jax.default_backend() == "cpu"
+    tile, group = (64, 8) if on_cpu else (1024, 1024)
+    one_image = partial(
+        _nms_one_image,
+        max_output=max_output,
+        threshold=iou_threshold,
+        tile=min(tile, count),
+        group=min(group, count),
+    )
+    candidates = _Boxes(to_columns(boxes), labels)
+    return map_leading_axes(one_image, tuple(batch), candidates, scores, in_turn=on_cpu)
+
+
+@partial(jax.jit, static_argnames=("max_output", "method"))
+def soft_nms(
+    boxes: Real[Array, "*batch n 4"],
+    scores: Real[Array, "*batch n"],
+    labels: Integer[Array, "*batch n"] | None = None,
+    *,
+    max_output: int,
+    method: str = "gaussian",
+    sigma: ScalarLike = 0.5,
+    iou_threshold: ScalarLike = 0.3,
+    score_threshold: ScalarLike = 0.001,
+) -> tuple[Int[Array, "*batch max_output"], Float[Array, "*batch max_output"]]:
+    """Soft-NMS (Bodla et al., 2017): a kept box lowers its neighbours' scores.
+
+    "gaussian" multiplies them by exp(-IoU^2 / sigma), and "linear" by 1 - IoU where the IoU is at
+    least `iou_threshold`. Returns the indices by falling score, padded with -1, and their lowered
+    scores, padded with 0. Scores must not be negative.
+
+    >>> boxes = jnp.array([[0, 0, 10, 10], [0, 0, 10, 5]])
+    >>> soft_nms(boxes, jnp.array([1.0, 0.5]), max_output=2, method="linear")[1].tolist()
+    [1.0, 0.25]
+    """
+    if method not in ("gaussian", "linear"):
+        raise UserError(f"unknown Soft-NMS method {method!r}: use gaussian or linear")
+    *batch, count = scores.shape
+    if count == 0:
+        return jnp.full((*batch, max_output), -1, jnp.int32), jnp.zeros((*batch, max_output))
+
+    def decay(iou: Array) -> Array:
+        if method == "gaussian":
+            return jnp.exp(-(iou**2) / sigma)
+        return jnp.where(iou >= iou_threshold, 1 - iou, 1)
+
+    def one_image(boxes: _Boxes, scores: Array) -> tuple[Array, Array]:
+        def keep_best(scores: Array, _: None) -> tuple[Array, tuple[Array, Array]]:
+            best = jnp.argmax(scores).astype(jnp.int32)
+            found = scores[best] > score_threshold
+            in_play = scores > OUT_OF_PLAY
+            factor = decay(jnp.maximum(boxes.take(best).overlap(boxes), 0))
+            lowered = jnp.where(in_play, jnp.where(in_play, scores, 0) * factor, OUT_OF_PLAY)
+            result = jnp.where(found, best, -1), jnp.where(found, scores[best], 0)
+            return lowered.at[best].set(OUT_OF_PLAY), result
+
+        return lax.scan(keep_best, scores, length=max_output)[1]
+
+    scores = _scores_in_play(boxes, scores, labels, score_threshold)
+    candidates = _Boxes(to_columns(jnp.nan_to_num(boxes, posinf=0, neginf=0)), labels)
+    return map_leading_axes(one_image, tuple(batch), candidates, scores)
