@@ -1,0 +1,85 @@
+"""Pascal VOC's average precision, and the score threshold of best F1."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxvision.metrics.objects import Found, Truth
+
+
+class Matches(NamedTuple):
+    """The detections that count, by falling score, and the labels of the objects to be found."""
+
+    scores: np.ndarray
+    labels: np.ndarray
+    hit: np.ndarray
+    wanted: np.ndarray
+
+
+def _overlap(found: np.ndarray, true: np.ndarray, crowd: np.ndarray) -> np.ndarray:
+    """IoU in float64, as evaluators have it; for a crowd, the share of the detection inside it."""
+    sides = np.minimum(found[:, 2:], true[:, 2:]) - np.maximum(found[:, :2], true[:, :2])
+    shared = np.maximum(sides, 0).prod(axis=1, dtype=np.float64)
+    own, other = ((b[:, 2:] - b[:, :2]).prod(axis=1, dtype=np.float64) for b in (found, true))
+    return shared / np.maximum(np.where(crowd, own, own + other - shared), 1e-300)
+
+
+def _pairs(truth: Truth, found: Found) -> tuple[np.ndarray, np.ndarray]:
+    """Every detection with every true object of its image and class, as two lists of indices."""
+    true_key, found_key = ((x.image.astype(np.int64) << 31) + x.labels for x in (truth, found))
+    order = np.argsort(true_key, kind="stable")
+    first, end = (np.searchsorted(true_key[order], found_key, side) for side in ("left", "right"))
+    detection = np.repeat(np.arange(len(found_key)), end - first)
+    place = np.arange(len(detection)) - (np.cumsum(end - first) - end)[detection]
+    return detection, order[place]
+
+
+def _nearest_objects(truth: Truth, found: Found, threshold: float) -> np.ndarray:
+    """The object that each detection overlaps most, or -1. A crowd comes after any other."""
+    detection, target = _pairs(truth, found)
+    overlap = _overlap(found.boxes[detection], truth.boxes[target], truth.crowd[target])
+    detection, target, overlap = (x[overlap >= threshold] for x in (detection, target, overlap))
+    order = np.lexsort((-overlap, truth.crowd[target], detection))
+    matched, best = np.unique(detection[order], return_index=True)
+    nearest = np.full(len(found.scores), -1)
+    nearest[matched] = target[order][best]
+    return nearest
+
+
+def match_detections(truth: Truth, found: Found, *, iou_threshold: float = 0.5) -> Matches:
+    """VOC's rule: the best detection on an object is a hit, and any further one is false.
+
+    Difficult objects and crowds need not be found, and detections on them do not count.
+    """
+    order = np.lexsort((found.image, -found.scores))
+    nearest = _nearest_objects(truth, found, iou_threshold)[order]
+    optional = truth.difficult | truth.crowd
+    hit = np.zeros(len(order), bool)
+    hit[np.unique(nearest, return_index=True)[1]] = True
+    hit &= nearest >= 0
+    counts = ~np.append(optional, False)[nearest]
+    kept = order[counts]
+    return Matches(found.scores[kept], found.labels[kept], hit[counts], truth.labels[~optional])
+
+
+def voc_ap(matches: Matches, label: int, *, eleven_point: bool = False) -> float | None:
+    """One class's area under the precision envelope, or its mean at recalls 0, 0.1, ..., 1."""
+    hit, wanted = matches.hit[matches.labels == label], int((matches.wanted == label).sum())
+    if wanted == 0:
+        return None
+    hits = np.cumsum(hit)
+    envelope = np.maximum.accumulate((hits / np.arange(1, len(hit) + 1))[::-1])[::-1]
+    if not eleven_point:
+        return float(envelope[hit].sum() / wanted)
+    # In whole numbers, so that a recall of exactly 0.3 reaches that level.
+    return float(np.append(envelope, 0)[np.searchsorted(10 * hits, np.arange(11) * wanted)].mean())
+
+
+def best_f1_threshold(matches: Matches) -> float | None:
+    """The score above which detections have the highest F1; None if none is a hit."""
+    if not matches.hit.any():
+        return None
+    f1 = 2 * np.cumsum(matches.hit) / (np.arange(1, len(matches.hit) + 1) + len(matches.wanted))
+    following = np.append(matches.scores[1:], 0)
+    last = np.where(matches.scores > following, f1, 0).argmax()
+    return float((matches.scores[last] + following[last]) / 2)
