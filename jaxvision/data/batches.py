@@ -1,0 +1,123 @@
+"""Examples as batches of one fixed shape."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import grain
+import jax
+import numpy as np
+
+from jaxvision.console import track
+from jaxvision.data.dataset import Dataset
+from jaxvision.data.letterbox import Letterbox
+
+CACHE_BYTES = 1 << 30
+
+
+class Batch(NamedTuple):
+    """Images on one canvas, with boxes in its pixels. Label -1 marks padding."""
+
+    images: Any
+    boxes: Any
+    labels: Any
+    crowd: Any
+
+
+class ImageCache:
+    """Reads image `i` through `read`, and keeps as many of the first images as fit in memory."""
+
+    def __init__(
+        self, read: Callable[[int], np.ndarray], count: int, max_bytes: int = CACHE_BYTES
+    ) -> None:
+        self._read = read
+        self.capacity = min(count, max_bytes // read(0).nbytes)
+        self._kept: dict[int, np.ndarray] = {}
+
+    def __getitem__(self, index: int) -> np.ndarray:
+        if index >= self.capacity:
+            return self._read(index)
+        if index not in self._kept:
+            self._kept[index] = self._read(index)
+        return self._kept[index]
+
+
+class Canvases(Sequence[Batch]):
+    """A data set, letterboxed and padded to `pad_size` objects. What is not cached streams."""
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        canvas: tuple[int, int],
+        pad_size: int | None = None,
+        *,
+        cache_bytes: int = CACHE_BYTES,
+    ) -> None:
+        self.dataset, self.canvas = dataset, canvas
+        self.pad_size = pad_size or max(1, *(len(example.labels) for example in dataset))
+        self._images = ImageCache(self._paint, len(dataset), cache_bytes)
+
+    def letterbox(self, index: int) -> Letterbox:
+        return Letterbox(self.dataset[index].size, self.canvas)
+
+    def _paint(self, index: int) -> np.ndarray:
+        return self.letterbox(index).paint(self.dataset[index].checked_source())
+
+    def __len__(self) -> int:
+        return len(self.dataset)
+
+    def __getitem__(self, index: Any) -> Any:
+        example = self.dataset[index]
+        boxes = self.letterbox(index).to_canvas(example.boxes)
+        labels = np.where((boxes[:, 2:] > boxes[:, :2]).all(axis=1), example.labels, -1)
+        spare = (0, self.pad_size - len(labels))
+        return Batch(
+            images=self._images[index],
+            boxes=np.pad(boxes, (spare, (0, 0))),
+            labels=np.pad(labels, spare, constant_values=-1),
+            crowd=np.pad(example.crowd, spare),
+        )
+
+    def preload(self) -> None:
+        """Fills the cache and opens every other picture, so that a bad one is found at once."""
+
+        def touch(index: int) -> None:
+            if index < self._images.capacity:
+                self._images[index]
+            else:
+                self.dataset[index].checked_source()
+
+        with ThreadPoolExecutor() as pool:
+            for _ in track(pool.map(touch, range(len(self))), "Reading images", len(self)):
+                pass
+
+
+def stack(examples: Sequence[Any]) -> Any:
+    return jax.tree.map(lambda *values: np.stack(values), *examples)
+
+
+def shuffled_batches(examples: Sequence[Any], batch_size: int, *, seed: int) -> grain.MapDataset:
+    """Endless batches, shuffled anew in each epoch. Batch `i` depends on `i` and the seed alone."""
+    indices = grain.MapDataset.range(len(examples)).shuffle(seed).repeat()
+    return indices.batch(batch_size).map(lambda batch: stack([examples[i] for i in batch.tolist()]))
+
+
+def prefetched(items: grain.MapDataset) -> Iterator[Any]:
+    """The items in order, made a little ahead by background threads."""
+    options = grain.ReadOptions(num_threads=8, prefetch_buffer_size=8)
+    iterator = iter(items.to_iter_dataset(options))
+    try:
+        yield from iterator
+    finally:
+        iterator.close()
+
+
+def batches_in_order(examples: Sequence[Any], batch_size: int) -> Iterator[tuple[range, Any]]:
+    """One pass, as each batch with the indices that it holds. Repeats fill up the last batch."""
+
+    def read(start: int) -> tuple[range, Any]:
+        indices = range(start, min(start + batch_size, len(examples)))
+        rows = [examples[index] for index in indices]
+        return indices, stack(rows + rows[-1:] * (batch_size - len(rows)))
+
+    return prefetched(grain.MapDataset.range(0, len(examples), batch_size).map(read))

@@ -1,0 +1,162 @@
+"""Finding and reading the files of a data set."""
+
+import os
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import takewhile
+from operator import eq
+from pathlib import Path, PurePosixPath
+
+from jaxvision.data.images import IMAGE_SUFFIXES
+from jaxvision.errors import UserError
+
+_SPLIT_WORDS = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["val", "valid", "validation"], "val"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise UserError(f"{path}: byte {error.start}: not UTF-8 text; save it as UTF-8") from None
+    except OSError as error:
+        raise UserError(f"{path}: {error.strerror}") from None
+
+
+def read_lines(path: Path) -> list[tuple[int, str]]:
+    """The lines that hold anything, stripped, with their numbers."""
+    lines = enumerate(read_text(path).split("\n"), start=1)
+    return [(number, line.strip()) for number, line in lines if line.strip()]
+
+
+def split_named_in(*names: str) -> str | None:
+    """The split that the last of these file or folder names speaks of, as `val2017` does."""
+    words = re.findall("[a-z]+", re.sub("([a-z])([A-Z])", r"\1 \2", " ".join(names)).lower())
+    return next((_SPLIT_WORDS[word] for word in reversed(words) if word in _SPLIT_WORDS), None)
+
+
+def portable(reference: str) -> PurePosixPath:
+    """A path as a label file gives it, which may come from Windows."""
+    return PurePosixPath(reference.strip().replace("\\", "/"))
+
+
+def is_image(path: os.PathLike | PurePosixPath) -> bool:
+    return PurePosixPath(path).suffix.lower() in IMAGE_SUFFIXES
+
+
+def _is_clutter(name: str) -> bool:
+    return name.startswith(".") or name == "__MACOSX"
+
+
+def walk(folder: Path, depth: int = 32, _above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """The files below a folder in a fixed order, through links, without hidden ones."""
+    real = folder.resolve()
+    if real in _above or not os.access(folder, os.R_OK | os.X_OK):
+        return
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if _is_clutter(entry.name):
+            continue
+        if not entry.is_dir():
+            yield folder / entry.name
+        elif depth > 0:
+            yield from walk(folder / entry.name, depth - 1, (*_above, real))
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def _shared_start(a: Iterable[str], b: Iterable[str]) -> int:
+    return len(list(takewhile(bool, map(eq, map(_folded, a), map(_folded, b)))))
+
+
+class Folder:
+    """The files below a folder, listed once and only when they are needed."""
+
+    def __init__(self, root: Path, depth: int = 32) -> None:
+        self.root, self._depth = root, depth
+
+    @cached_property
+    def files(self) -> list[Path]:
+        return list(walk(self.root, self._depth))
+
+    def with_suffix(self, *suffixes: str) -> list[Path]:
+        return [path for path in self.files if path.suffix.lower() in suffixes]
+
+    @cached_property
+    def images(self) -> list[Path]:
+        return self.with_suffix(*IMAGE_SUFFIXES)
+
+    @cached_property
+    def _images_by_stem(self) -> dict[str, list[Path]]:
+        by_stem = defaultdict(list)
+        for path in self.images:
+            by_stem[_folded(path.stem)].append(path)
+        return by_stem
+
+    def split_of(self, path: Path) -> str | None:
+        """The split that a file or folder in here belongs to, going by its path."""
+        return split_named_in(*Path(os.path.relpath(path, self.root)).parts)
+
+    def by_split(self, files: Iterable[Path], *, names_count: bool) -> dict[str, list[Path]]:
+        """Groups files by the split that their folders name, or, if `names_count`, their names.
+
+        Files of no split are the training set, unless other files have a split: they may then
+        repeat the test set, so they stay apart as "unsplit".
+        """
+        groups = defaultdict(list)
+        for path in files:
+            groups[self.split_of(path if names_count else path.parent) or "unsplit"].append(path)
+        return {"train": groups["unsplit"]} if set(groups) == {"unsplit"} else dict(groups)
+
+    def find_image(self, reference: str, labels: Path) -> Path | None:
+        """The picture that the label file `labels` means by `reference`, with or without suffix.
+
+        Of several with that name it is the one whose path ends most like the reference, then the
+        one in the label file's split, then the one nearest to the label file.
+        """
+        wanted = portable(reference)
+        found = self._images_by_stem.get(_folded(wanted.stem if is_image(wanted) else wanted.name))
+        if not found or len(found) == 1:
+            return found[0] if found else None
+
+        def likeness(path: Path) -> tuple[int, ...]:
+            return (
+                _shared_start(reversed(path.parts), reversed(wanted.parts)),
+                _shared_start(reversed(path.parent.parts), reversed(wanted.parent.parts)),
+                self.split_of(path.parent) == self.split_of(labels),
+                _shared_start(path.parts, labels.parts),
+                -len(path.parts),
+                path.name == wanted.name or path.stem == wanted.name,
+                path.suffix.lower() in (".jpg", ".jpeg"),  # VOC keeps PNG masks of the same name.
+            )
+
+        best, second, *_ = sorted(found, key=likeness, reverse=True)
+        if likeness(best) == likeness(second) and best.resolve() != second.resolve():
+            raise UserError(f"{labels}: {reference} could be {best} or {second}; give its folder")
+        return best
+
+    def require_image(self, reference: str, labels: Path, place: str = "") -> Path:
+        if found := self.find_image(reference, labels):
+            return found
+        if (written := labels.parent / portable(reference)).is_file() and is_image(written):
+            return written
+        raise UserError(f"{labels}{place}: its picture {reference} is not under {self.root}")
+
+
+class Surroundings(Folder):
+    """Where the pictures of one annotation file lie: in its folder, else in one beside that."""
+
+    def __init__(self, annotations: Path) -> None:
+        super().__init__(annotations.parent, depth=3)
+
+    @cached_property
+    def images(self) -> list[Path]:
+        own = self.with_suffix(*IMAGE_SUFFIXES)
+        return own or Folder(self.root.absolute().parent, depth=2).images

@@ -1,0 +1,101 @@
+"""Any picture as upright 8-bit RGB."""
+
+import io
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+from jaxvision.errors import UserError
+
+ImageSource = str | os.PathLike | bytes | Image.Image | np.ndarray
+"""A file's path or its contents, a Pillow image, or pixels."""
+
+IMAGE_SUFFIXES = frozenset(
+    [".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"]
+)
+_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "PPM", "GIF")
+
+
+def _from_pixels(source: object) -> Image.Image:
+    pixels = np.asarray(source)
+    if pixels.ndim == 3 and pixels.shape[-1] == 1:
+        pixels = pixels[..., 0]
+    is_picture = pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[-1] in (3, 4))
+    if pixels.dtype != np.uint8 or not is_picture or pixels.size == 0:
+        raise UserError(
+            f"an image array must be uint8 [height, width, 3], not {pixels.dtype} "
+            f"{list(pixels.shape)}; pass several images as a list"
+        )
+    return Image.fromarray(pixels)
+
+
+@contextmanager
+def _opened(source: ImageSource) -> Iterator[Image.Image]:
+    """The picture, not yet decoded. Whatever goes wrong with a file inside becomes a UserError."""
+    if not isinstance(source, str | os.PathLike | bytes):
+        yield source if isinstance(source, Image.Image) else _from_pixels(source)
+        return
+    name = "image data" if isinstance(source, bytes) else source
+    file = io.BytesIO(source) if isinstance(source, bytes) else source
+    try:
+        with Image.open(file, formats=_FORMATS) as image:
+            yield image
+    except UnidentifiedImageError:
+        raise UserError(f"{name}: not a picture in any of {', '.join(_FORMATS)}") from None
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise UserError(f"{name}: cannot read the picture: {cause}") from None
+
+
+def _is_sideways(image: Image.Image) -> bool:
+    return image.getexif().get(ExifTags.Base.Orientation, 1) in (5, 6, 7, 8)
+
+
+def _to_eight_bits(image: Image.Image) -> Image.Image:
+    """Scales deep grey, which Pillow's own conversion would clip."""
+    values = np.asarray(image)
+    white = 1.0 if image.mode == "F" else 65535.0
+    grey = np.rint(np.clip(values / white, 0, 1) * 255).astype(np.uint8)
+    if "transparency" in image.info:
+        grey[values == image.info["transparency"]] = 255
+    return Image.fromarray(grey)
+
+
+def _to_rgb(image: Image.Image) -> Image.Image:
+    if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+        image = ImageOps.exif_transpose(image)
+    if image.mode.startswith(("I", "F")):
+        image = _to_eight_bits(image)
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def image_size(source: ImageSource) -> tuple[int, int]:
+    """The (height, width) of the upright picture."""
+    if isinstance(source, np.ndarray) and source.ndim in (2, 3):
+        return source.shape[0], source.shape[1]
+    with _opened(source) as image:
+        return (image.width, image.height) if _is_sideways(image) else (image.height, image.width)
+
+
+def read_image(source: ImageSource, *, size: tuple[int, int] | None = None) -> np.ndarray:
+    """A picture as upright uint8 `[height, width, 3]`, with transparent parts on white.
+
+    With `size`, as (height, width), it is resized. A large JPEG is then decoded at a fraction of
+    its resolution, which is several times faster.
+    """
+    with _opened(source) as image:
+        if size is None:
+            return np.array(_to_rgb(image))
+        region = None
+        if image is not source:
+            sideways = _is_sideways(image)
+            drafted = image.draft(None, size if sideways else size[::-1])
+            # A reduced decode rounds its size up; the region says where the picture really ends.
+            if drafted:
+                region = (0, 0, *(drafted[1][:1:-1] if sideways else drafted[1][2:]))
+        return np.array(_to_rgb(image).resize(size[::-1], Image.Resampling.BILINEAR, region))

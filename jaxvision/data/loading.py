@@ -1,0 +1,129 @@
+"""From what a user names to data sets: recognising the format, and choosing the splits."""
+
+import os
+import zlib
+from pathlib import Path
+
+from jaxvision.data.dataset import Dataset
+from jaxvision.data.files import Folder, Surroundings, split_named_in
+from jaxvision.data.problems import apply_box_rules
+from jaxvision.data.readers import coco, synthetic, table, tfds, voc, yolo
+from jaxvision.data.readers.source import Source
+from jaxvision.errors import UserError
+
+HELD_OUT_SHARE = 0.1
+
+_FOLDER_READERS = (
+    yolo.recognise_yaml,
+    voc.recognise,
+    coco.recognise,
+    yolo.recognise_names,
+    table.recognise,
+)
+_FILE_READERS = {
+    ".json": coco.open_file,
+    ".xml": voc.open_file,
+    ".yaml": yolo.open_file,
+    ".yml": yolo.open_file,
+    ".csv": table.open_file,
+    ".tsv": table.open_file,
+}
+
+
+def _recognise(name: str) -> Source:
+    if name == "synthetic":
+        return synthetic.open_scenes()
+    if name.startswith("tfds:"):
+        return tfds.open_name(name.removeprefix("tfds:"))
+    path = Path(name).expanduser()
+    if not path.exists():
+        raise UserError(f"{path}: no such file or folder")
+    if path.is_file():
+        if path.suffix.lower() not in _FILE_READERS:
+            raise UserError(f"{path}: an annotation file ends in {', '.join(_FILE_READERS)}")
+        return _FILE_READERS[path.suffix.lower()](path, Surroundings(path))
+    folder = Folder(path)
+    for recognise in _FOLDER_READERS:
+        if source := recognise(folder):
+            return source
+    raise UserError(f"{path}: found no labels in VOC, COCO, YOLO or CSV format")
+
+
+class Splits:
+    """The splits of a source, each read when it is first asked for."""
+
+    def __init__(self, source: str | os.PathLike) -> None:
+        self.name = os.fspath(source)
+        self._source = _recognise(self.name)
+        self.format = self._source.format
+        order = {"train": 0, "val": 1, "test": 2}
+        self.names = sorted(self._source.splits, key=lambda name: (order.get(name, 3), name))
+
+    def _resolve(self, split: str | None) -> str:
+        # An annotation file is one split, whatever it is called.
+        if len(self.names) == 1 and (split is None or Path(self.name).is_file()):
+            return self.names[0]
+        for name in (split or "train", split_named_in(split or "")):
+            if name in self.names:
+                return name
+        raise UserError(
+            f"{self.name}: no split {split or 'train'!r}; it has {', '.join(self.names)}"
+        )
+
+    def _classes_for(self, dataset: Dataset) -> list[str]:
+        """The sorted names in train and val, so that labels agree and test shapes nothing."""
+        seen = [self._source.splits[name]() for name in ("train", "val") if name in self.names]
+        known = {name for split in seen for name in split.classes}
+        return sorted(known) + sorted(set(dataset.classes) - known)
+
+    def read(self, split: str | None = None) -> Dataset:
+        name = self._resolve(split)
+        dataset = self._source.splits[name]()
+        if not dataset:
+            raise UserError(f"{self.name}: the split {name!r} has no images")
+        if not self._source.declares_classes:
+            dataset = dataset.with_classes(self._classes_for(dataset))
+        return apply_box_rules(dataset)
+
+    def for_training(self) -> tuple[Dataset, Dataset]:
+        """The training and validation sets. Without the latter, a fixed tenth is held out."""
+        if "train" in self.names and "val" in self.names:
+            train, val = self.read("train"), self.read("val")
+            classes = train.classes + [name for name in val.classes if name not in train.classes]
+            return train.with_classes(classes), val.with_classes(classes)
+        whole = self.read("val" if self.names == ["val"] else "train")
+        if len(whole) < 2:
+            raise UserError(
+                f"{self.name}: one image is too few to train on one and validate on another"
+            )
+        return _hold_out(whole)
+
+    def for_evaluation(self, split: str | None, *, trained_on: bool) -> tuple[str, Dataset]:
+        """The named split, else test, else val, which for a run's own data is what it held out."""
+        if split is None and "test" in self.names and len(self.names) > 1:
+            split = "test"
+        if trained_on and split_named_in(split or "val") == "val":
+            return "val", self.for_training()[1]
+        name = self._resolve(split or ("val" if "val" in self.names else None))
+        return name, self.read(name)
+
+
+def _hold_out(whole: Dataset) -> tuple[Dataset, Dataset]:
+    """Splits by a hash of the ids, with objects on both sides wherever two images have any."""
+    ranked = sorted(whole, key=lambda example: zlib.crc32(str(example.id).encode()))
+    held: set = set()
+    for has_objects in (True, False):
+        group = [example for example in ranked if bool(len(example.labels)) == has_objects]
+        held.update(group[: max(round(HELD_OUT_SHARE * len(group)), len(group) > 1)])
+    held = held or {min(whole, key=lambda example: len(example.labels))}
+    train = [example for example in whole if example not in held]
+    val = whole.subset(example for example in whole if example in held)
+    return Dataset(train, whole.classes, whole.source_ids, whole.problems), val
+
+
+def load(source: str | os.PathLike, split: str | None = None) -> Dataset:
+    """One split of a folder, an annotation file, "tfds:NAME" or "synthetic".
+
+    The format is recognised from what is there. The split defaults to the only one, or "train".
+    """
+    return Splits(source).read(split)

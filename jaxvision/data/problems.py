@@ -1,0 +1,61 @@
+"""The rules for boxes that are not as they should be."""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Iterable
+
+import numpy as np
+
+from jaxvision.data.dataset import Dataset, Problem
+from jaxvision.errors import UserError
+
+REVERSED = "reversed box (corners swapped)"
+FLAT = "flat box (not trained on)"
+PARTLY_OUTSIDE = "box partly outside its picture (clipped for training)"
+OUTSIDE = "box outside its picture (not trained on)"
+
+
+def _in_order(boxes: np.ndarray) -> np.ndarray:
+    return np.sort(boxes.reshape(-1, 2, 2), axis=1).reshape(-1, 4)
+
+
+def _refuse_nonsense(dataset: Dataset, boxes: np.ndarray, image: np.ndarray) -> None:
+    broken = ~(np.abs(boxes) < 1e9).all(axis=1)
+    if broken.any():
+        origin = dataset[image[broken.argmax()]].origin
+        raise UserError(f"{origin}: the box {boxes[broken.argmax()].tolist()} is not in pixels")
+    if len(boxes) and 0 < boxes.max() <= 1.01 and dataset.image_sizes().min() > 16:
+        raise UserError(
+            f"{dataset[image[0]].origin}: every box lies within one pixel; "
+            "this format takes pixels, not fractions of the picture"
+        )
+
+
+def apply_box_rules(dataset: Dataset) -> Dataset:
+    """Puts reversed corners in order and notes every odd box. No box is removed."""
+    written, image = dataset.column("boxes"), dataset.image_of_each_object()
+    _refuse_nonsense(dataset, written, image)
+    boxes, limit = _in_order(written), dataset.image_sizes()[image, ::-1]
+    low, high = boxes[:, :2], boxes[:, 2:]
+    outside = ((high < 0) | (low > limit)).any(axis=1)
+    # One pixel over the edge is only VOC's habit of counting from 1.
+    faults = {
+        REVERSED: (boxes != written).any(axis=1),
+        FLAT: (high == low).any(axis=1),
+        PARTLY_OUTSIDE: ((low < -1) | (high > limit + 1)).any(axis=1) & ~outside,
+        OUTSIDE: outside,
+    }
+    found = [Problem(kind, dataset[i].origin) for kind in faults for i in image[faults[kind]]]
+    examples = list(dataset.examples)
+    for index in np.unique(image[faults[REVERSED]]):
+        example = examples[index]
+        examples[index] = dataclasses.replace(example, boxes=_in_order(example.boxes))
+    return dataclasses.replace(dataset, examples=examples, problems=[*dataset.problems, *found])
+
+
+def summarize_problems(problems: Iterable[Problem]) -> dict[str, dict]:
+    """For each kind of problem, how often it occurs and where first."""
+    places = defaultdict(list)
+    for kind, where in problems:
+        places[kind].append(where)
+    return {kind: {"count": len(found), "first": found[0]} for kind, found in places.items()}

@@ -1,0 +1,142 @@
+"""COCO JSON: one file for each split."""
+
+import mmap
+from collections import Counter
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+import numpy as np
+
+from jaxvision.data.dataset import Dataset, Example
+from jaxvision.data.files import Folder, read_text, split_named_in
+from jaxvision.data.images import image_size
+from jaxvision.data.readers.source import Source, lazily
+from jaxvision.errors import UserError
+
+Document = TypeVar("Document")
+
+
+class _Image(msgspec.Struct, gc=False):
+    id: int | str
+    file_name: str = ""
+    width: float | None = None
+    height: float | None = None
+
+
+class _Annotation(msgspec.Struct, gc=False):
+    image_id: int | str
+    category_id: int
+    bbox: tuple[float, float, float, float]
+    area: float | None = None
+    iscrowd: bool | None = None
+
+
+class _Category(msgspec.Struct):
+    id: int
+    name: str | None = None
+
+
+class _File(msgspec.Struct):
+    images: list[_Image]
+    annotations: list[_Annotation]
+    categories: list[_Category]
+
+
+def read_json(path: Path, kind: type[Document]) -> Document:
+    """Decodes just the fields of `kind`, which skips the masks that make COCO files large."""
+    try:
+        return msgspec.json.decode(read_text(path), type=kind, strict=False)
+    except msgspec.DecodeError as error:
+        raise UserError(f"{path}: {error}") from None
+
+
+def index_by_id(wanted: list, known: list, where: str, what: str) -> np.ndarray:
+    """The place of each wanted id among the known ones. 7 and "7" are one id."""
+    places = {str(id): place for place, id in enumerate(known)}
+    places |= {id: place for place, id in enumerate(known)}
+    found = np.array([places.get(id, -1) for id in wanted], np.int32)
+    for index in np.flatnonzero(found < 0):
+        if str(wanted[index]) not in places:
+            raise UserError(f"{where}[{index}]: there is no {what} with id {wanted[index]!r}")
+        found[index] = places[str(wanted[index])]
+    return found
+
+
+def _refuse_repeats(ids: list, path: Path, what: str) -> None:
+    for id, count in Counter(map(str, ids)).items():
+        if count > 1:
+            raise UserError(f"{path}: {what}: the id {id} is used {count} times")
+
+
+def _objects_by_image(file: _File, path: Path, category_ids: list[int]) -> list[dict]:
+    notes, where = file.annotations, f"{path}: annotations"
+    image = index_by_id([n.image_id for n in notes], [i.id for i in file.images], where, "image")
+    corner, size = np.array([n.bbox for n in notes]).reshape(-1, 2, 2).swapaxes(0, 1)
+    areas = np.array([n.area or 0 for n in notes], np.float64)
+    columns = {
+        "boxes": np.concatenate([corner, corner + size], axis=1),
+        "labels": index_by_id([n.category_id for n in notes], category_ids, where, "category"),
+        "crowd": np.array([bool(n.iscrowd) for n in notes], bool),
+        "difficult": np.zeros(len(notes), bool),
+        "areas": np.where(areas > 0, areas, np.abs(size.prod(axis=1))),
+    }
+    order = np.argsort(image, kind="stable")
+    columns = {name: values[order] for name, values in columns.items()}
+    starts = np.searchsorted(image[order], np.arange(len(file.images) + 1)).tolist()
+    parts = map(slice, starts, starts[1:])
+    return [{name: values[part] for name, values in columns.items()} for part in parts]
+
+
+def _class_names(categories: list[_Category]) -> list[str]:
+    # Roboflow repeats a class's name for its super-category.
+    names = [category.name or str(category.id) for category in categories]
+    last_id = dict(zip(names, (category.id for category in categories), strict=True))
+    return [
+        n if last_id[n] == c.id else f"{n} ({c.id})" for n, c in zip(names, categories, strict=True)
+    ]
+
+
+def _read(folder: Folder, files: list[Path]) -> Dataset:
+    path, *others = files
+    if others:
+        raise UserError(f"{path} and {others[0]} both label one split; name the file to use")
+    file = read_json(path, _File)
+    categories = sorted(file.categories, key=lambda category: category.id)
+    category_ids = [category.id for category in categories]
+    _refuse_repeats(category_ids, path, "categories")
+    _refuse_repeats([image.id for image in file.images], path, "images")
+    examples = []
+    for image, objects in zip(
+        file.images, _objects_by_image(file, path, category_ids), strict=True
+    ):
+        place = f": image {image.id}"
+        locate = partial(folder.require_image, image.file_name, path, place)
+        height, width = round(image.height or 0), round(image.width or 0)
+        size = (height, width) if height > 0 and width > 0 else image_size(locate())
+        examples.append(Example(image.id, f"{path}{place}", locate, size, **objects))
+    return Dataset(examples, _class_names(categories), category_ids)
+
+
+def _looks_like_coco(path: Path) -> bool:
+    if not path.is_file() or path.stat().st_size == 0:
+        return False
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        return data.find(b'"images"') >= 0 and data.rfind(b'"annotations"') >= 0
+
+
+def recognise(folder: Folder) -> Source | None:
+    files = folder.with_suffix(".json")
+    # The official download has captions and keypoints for the same images.
+    instances = [path for path in files if path.name.lower().startswith("instances")]
+    files = instances or [path for path in files if _looks_like_coco(path)]
+    if not files:
+        return None
+    splits = folder.by_split(files, names_count=True)
+    return Source("coco", lazily(partial(_read, folder), splits), declares_classes=True)
+
+
+def open_file(path: Path, folder: Folder) -> Source:
+    splits = {split_named_in(path.name) or "train": [path]}
+    return Source("coco", lazily(partial(_read, folder), splits), declares_classes=True)

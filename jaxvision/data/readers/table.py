@@ -1,0 +1,134 @@
+"""CSV: a row for each box, with the image's name, the box in pixels and the class."""
+
+from collections import defaultdict
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from jaxvision.data.dataset import Dataset, Example
+from jaxvision.data.files import Folder, portable, split_named_in
+from jaxvision.data.images import image_size
+from jaxvision.data.readers.source import ClassIndex, Source, lazily, parse_number
+from jaxvision.data.tables import Row, read_table, with_decimal_point
+from jaxvision.errors import UserError
+
+_IMAGE = ("filename", "file", "image", "imagename", "imagepath", "filepath", "path", "imageid")
+_CLASS = ("class", "label", "classname", "labelname", "category", "name", "classid")
+_CORNERS = (
+    ("xmin", "ymin", "xmax", "ymax"),
+    ("x1", "y1", "x2", "y2"),
+    ("left", "top", "right", "bottom"),
+)
+_CORNER_AND_SIZE = (
+    ("bboxx", "bboxy", "bboxwidth", "bboxheight"),
+    ("x", "y", "w", "h"),
+    ("x", "y", "width", "height"),
+    ("left", "top", "width", "height"),
+)
+_SIZE = (("imageheight", "imagewidth"), ("height", "width"))
+
+
+class _Columns(NamedTuple):
+    image: str
+    label: str
+    box: tuple[str, ...]
+    size: tuple[str, ...] | None
+
+
+class _Entry(NamedTuple):
+    path: Path
+    columns: _Columns
+    row: Row
+
+    @property
+    def where(self) -> str:
+        return f"{self.path}: line {self.row.line}"
+
+    def text(self, column: str) -> str:
+        if not self.row.cells.get(column):
+            raise UserError(f"{self.where}: {column} is missing")
+        return self.row.cells[column]
+
+    def number(self, column: str) -> float:
+        return parse_number(with_decimal_point(self.text(column), self.where), self.where, column)
+
+    def has_object(self) -> bool:
+        """A row with just an image's name marks it as background."""
+        return any(self.row.cells.get(column) for column in self.columns.box)
+
+    def box(self) -> list[float]:
+        a, b, c, d = map(self.number, self.columns.box)
+        return [a, b, c, d] if self.columns.box in _CORNERS else [a, b, a + c, b + d]
+
+    def declared_size(self) -> tuple[int, int] | None:
+        if not self.columns.size or not all(map(self.row.cells.get, self.columns.size)):
+            return None
+        height, width = (round(self.number(column)) for column in self.columns.size)
+        return (height, width) if height > 0 and width > 0 else None
+
+
+def _find_columns(header: list[str]) -> _Columns | None:
+    image = next((name for name in _IMAGE if name in header), None)
+    label = next((name for name in _CLASS if name in header), None)
+    box = next((names for names in _CORNERS + _CORNER_AND_SIZE if set(names) <= set(header)), None)
+    if not (image and label and box):
+        return None
+    size = next((names for names in _SIZE if set(names) <= set(header) - set(box)), None)
+    return _Columns(image, label, box, size)
+
+
+def _open_table(path: Path) -> tuple[list[str], list[_Entry]]:
+    table = read_table(path, lambda header: _find_columns(header) is not None)
+    if table is None or (columns := _find_columns(table[0])) is None:
+        raise UserError(
+            f"{path}: no header names the image, the class and the box, as in "
+            "`filename,class,xmin,ymin,xmax,ymax`"
+        )
+    return table[0], [_Entry(path, columns, row) for row in table[1]]
+
+
+def _read_example(folder: Folder, name: str, entries: list[_Entry], classes: ClassIndex) -> Example:
+    first, objects = entries[0], [entry for entry in entries if entry.has_object()]
+    locate = partial(folder.require_image, name, first.path, f": line {first.row.line}")
+    return Example.of(
+        id=name,
+        origin=first.where,
+        locate=locate,
+        size=first.declared_size() or image_size(locate()),
+        boxes=[entry.box() for entry in objects],
+        labels=[classes[entry.text(entry.columns.label)] for entry in objects],
+        difficult=[e.row.cells.get("difficult", "").lower() in ("1", "true") for e in objects],
+    )
+
+
+def _read(folder: Folder, entries: list[_Entry]) -> Dataset:
+    by_image, classes = defaultdict(list), ClassIndex()
+    for entry in entries:
+        by_image[entry.path.parent, str(portable(entry.text(entry.columns.image)))].append(entry)
+    examples = [_read_example(folder, name, rows, classes) for (_, name), rows in by_image.items()]
+    return Dataset(examples, list(classes))
+
+
+def _source(folder: Folder, files: dict[str, list[Path]]) -> Source:
+    def read_files(paths: list[Path]) -> Dataset:
+        return _read(folder, [entry for path in paths for entry in _open_table(path)[1]])
+
+    every_file = [path for paths in files.values() for path in paths]
+    header, entries = _open_table(every_file[0]) if len(every_file) == 1 else ([], [])
+    if "split" not in header:
+        return Source("csv", lazily(read_files, files), declares_classes=False)
+    by_split = defaultdict(list)
+    for entry in entries:
+        by_split[split_named_in(entry.text("split")) or entry.text("split")].append(entry)
+    return Source("csv", lazily(partial(_read, folder), by_split), declares_classes=False)
+
+
+def recognise(folder: Folder) -> Source | None:
+    files = folder.with_suffix(".csv", ".tsv")
+    # Other tables may lie there too. If none has boxes, reading the first says what it lacks.
+    files = [p for p in files if read_table(p, lambda h: bool(_find_columns(h)))] or files[:1]
+    return _source(folder, folder.by_split(files, names_count=True)) if files else None
+
+
+def open_file(path: Path, folder: Folder) -> Source:
+    return _source(folder, {split_named_in(path.name) or "train": [path]})
