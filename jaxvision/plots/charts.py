@@ -1,0 +1,41 @@
+"""Line charts."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import matplotlib
+from matplotlib.figure import Figure
+
+_MAX_LEGEND = 12
+
+
+class Chart(NamedTuple):
+    title: str
+    x_label: str
+    y_label: str
+    lines: Mapping[str, tuple[Any, Any]]
+    """The x and y values of each line, by name."""
+    options: Mapping[str, Any] = {}
+    """For Matplotlib's `Axes.set`, such as `ylim` or `yscale`."""
+
+
+def _draw(axes: Any, chart: Chart) -> None:
+    drawn = [axes.plot(x, y, marker="o" if len(x) < 15 else "")[0] for x, y in chart.lines.values()]
+    axes.set(title=chart.title, xlabel=chart.x_label, ylabel=chart.y_label, **chart.options)
+    axes.grid(alpha=0.3)
+    if drawn:
+        # Named here, because Matplotlib would hide a line whose own label starts with "_".
+        axes.legend(drawn[:_MAX_LEGEND], list(chart.lines)[:_MAX_LEGEND], fontsize="small")
+
+
+def save_charts(path: Path, *charts: Chart) -> None:
+    """Draws the charts side by side, three to a row."""
+    columns, rows = min(len(charts), 3), math.ceil(len(charts) / 3)
+    # A class may be called "$5", which is not a formula.
+    with matplotlib.rc_context({"text.parse_math": False, "axes.formatter.use_mathtext": False}):
+        figure = Figure(figsize=(5.2 * columns, 4 * rows), layout="constrained")
+        for place, chart in enumerate(charts, start=1):
+            _draw(figure.add_subplot(rows, columns, place), chart)
+        figure.savefig(path, dpi=100)
