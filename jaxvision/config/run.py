@@ -1,0 +1,117 @@
+"""A run folder's `config.json`: what was asked for, what was derived, and whether it finished."""
+
+import dataclasses
+import os
+import shlex
+import sys
+from importlib import metadata
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from jaxvision.config.training import TrainConfig
+from jaxvision.errors import UserError
+
+FORMAT_VERSION = 1
+_FILE = "config.json"
+_LIBRARIES = ("jaxvision", "jax", "flax", "optax", "orbax-checkpoint", "grain", "numpy")
+
+Plan = TypeVar("Plan")
+
+
+class _Version(msgspec.Struct):
+    format_version: int
+
+
+def _settings_of(config: TrainConfig) -> dict[str, Any]:
+    """The config as JSON values, with full paths, so that any working directory can resume it."""
+    settings = dataclasses.asdict(config)
+    del settings["out"]
+    if config.data != "synthetic" and not config.data.startswith("tfds:"):
+        settings["data"] = Path(config.data).expanduser()
+    return msgspec.json.decode(msgspec.json.encode(settings, enc_hook=os.path.realpath))
+
+
+@dataclasses.dataclass(kw_only=True)
+class Run:
+    folder: Path
+    task: str
+    settings: dict[str, Any]
+    """The user's config."""
+    plan: dict[str, Any] = dataclasses.field(default_factory=dict)
+    """All that the task derived, such as classes, sizes and anchors. A resume reuses it."""
+    data_fingerprint: str | None = None
+    steps: int | None = None
+    finished: bool = False
+    command: str = ""
+    versions: dict[str, str] = dataclasses.field(default_factory=dict)
+
+    @classmethod
+    def open(cls, folder: str | os.PathLike) -> "Run":
+        path = Path(folder) / _FILE
+        if not path.is_file():
+            raise UserError(f"{folder}: not a run folder: it has no {_FILE}")
+        try:
+            stored = msgspec.json.decode(path.read_bytes(), type=dict)
+            version = msgspec.convert(stored, _Version).format_version
+            if version > FORMAT_VERSION:
+                raise UserError(
+                    f"{path}: format version {version} is newer than {FORMAT_VERSION}, "
+                    "which this jaxvision reads; upgrade jaxvision"
+                )
+            return msgspec.convert(stored | {"folder": Path(folder)}, cls)
+        except msgspec.DecodeError as error:
+            raise UserError(f"{path}: not a run's config: {error}") from None
+
+    @classmethod
+    def for_training(cls, task: str, config: TrainConfig) -> "Run":
+        """The run in `config.out` if it has the same settings, or a new one. Writes nothing."""
+        folder, settings = Path(config.out), _settings_of(config)
+        if (folder / _FILE).exists():
+            run = cls.open(folder)
+            run._refuse_changes({"task": task} | settings)
+            return run
+        if folder.exists() and (not folder.is_dir() or any(folder.glob("[!.]*"))):
+            raise UserError(f"{folder}: exists and is not a run folder; choose another --out")
+        versions = {name: metadata.version(name) for name in _LIBRARIES}
+        command = shlex.join([Path(sys.argv[0]).name, *sys.argv[1:]])
+        return cls(folder=folder, task=task, settings=settings, command=command, versions=versions)
+
+    def _refuse_changes(self, wanted: dict[str, Any]) -> None:
+        stored = {"task": self.task} | self.settings
+        changes = [
+            f"{name} was {stored[name]}, now {value}"
+            for name, value in wanted.items()
+            if name in stored and stored[name] != value
+        ]
+        if changes:
+            raise UserError(
+                f"{self.folder / _FILE}: this run has other settings ({'; '.join(changes)}); "
+                "choose another --out"
+            )
+
+    def use_data(self, fingerprint: str) -> None:
+        """Notes which data the run trains on, and refuses to resume it on other data."""
+        if self.data_fingerprint not in (None, fingerprint):
+            raise UserError(
+                f"{self.settings['data']}: the data has changed since {self.folder} began; "
+                "choose another --out"
+            )
+        self.data_fingerprint = fingerprint
+
+    def read_plan(self, kind: type[Plan]) -> Plan:
+        try:
+            return msgspec.convert(self.plan, kind)
+        except msgspec.ValidationError as error:
+            raise UserError(f"{self.folder / _FILE}: damaged plan: {error}") from None
+
+    def set_plan(self, plan: Any) -> None:
+        self.plan = msgspec.json.decode(msgspec.json.encode(plan))
+
+    def save(self) -> None:
+        stored = {"format_version": FORMAT_VERSION} | dataclasses.asdict(self)
+        del stored["folder"]
+        draft = self.folder / f".{_FILE}.draft"
+        draft.write_bytes(msgspec.json.format(msgspec.json.encode(stored)) + b"\n")
+        draft.replace(self.folder / _FILE)

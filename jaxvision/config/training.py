@@ -1,0 +1,55 @@
+"""What every training command takes."""
+
+import dataclasses
+import math
+from pathlib import Path
+from typing import Literal
+
+from jaxvision.errors import UserError
+
+BackboneName = Literal["tiny", "resnet18", "resnet50"]
+DEFAULT_SECONDS = 300.0
+
+
+def require(holds: bool, field: str, expected: str, value: object) -> None:
+    if not holds:
+        raise UserError(f"--{field.replace('_', '-')} must be {expected}, not {value}")
+
+
+def require_positive(config: object, *fields: str) -> None:
+    for field in fields:
+        value = getattr(config, field)
+        require(value is None or 0 < value < math.inf, field, "above 0", value)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TrainConfig:
+    data: str
+    """A folder, an annotation file, "tfds:NAME" or "synthetic"."""
+    out: Path
+    """The run folder. The same command resumes it."""
+    seconds: float | None = None
+    """Wall time of the whole command. Without this or --epochs, 300."""
+    epochs: int | None = None
+    """Passes over the training data, in place of --seconds. Nothing then depends on the clock."""
+    image_size: int | None = None
+    """The long side of the network's input. Derived if not given."""
+    batch_size: int | None = None
+    """Images in a step, over all devices. Derived if not given."""
+    learning_rate: float | None = None
+    """The peak learning rate. Derived if not given."""
+    weights: Path | None = None
+    """A local safetensors file of the pretrained weights, in place of the download."""
+    seed: int = 0
+    """Seeds the first weights, the order of the data and the augmentation."""
+
+    @property
+    def time_allowed(self) -> float | None:
+        return None if self.epochs else self.seconds or DEFAULT_SECONDS
+
+    def check(self) -> None:
+        """Raises a UserError for settings that cannot work."""
+        if self.seconds is not None and self.epochs is not None:
+            raise UserError("give --seconds or --epochs, not both")
+        require_positive(self, "seconds", "epochs", "image_size", "batch_size", "learning_rate")
+        require(0 <= self.seed < 2**31, "seed", "from 0 to 2147483647", self.seed)

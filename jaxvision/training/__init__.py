@@ -1,0 +1,25 @@
+"""The state, the pmapped step, the loop and checkpoints. Nothing here knows a task."""
+
+from jaxvision.training.budget import Budget
+from jaxvision.training.checkpoints import best_figures, restore
+from jaxvision.training.loop import Validation, fit
+from jaxvision.training.optimizers import default_optimizer, warmup_then_decay
+from jaxvision.training.runs import fit_run
+from jaxvision.training.state import DEVICE_AXIS, TrainState, init_state
+from jaxvision.training.step import device_mean, make_step
+
+__all__ = [
+    "DEVICE_AXIS",
+    "Budget",
+    "TrainState",
+    "Validation",
+    "best_figures",
+    "default_optimizer",
+    "device_mean",
+    "fit",
+    "fit_run",
+    "init_state",
+    "make_step",
+    "restore",
+    "warmup_then_decay",
+]

@@ -1,0 +1,173 @@
+"""The one training loop."""
+
+import math
+import os
+import time
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import grain
+import jax
+import numpy as np
+
+from jaxvision.console import progress_bar, say
+from jaxvision.data.batches import prefetched
+from jaxvision.errors import UserError
+from jaxvision.training.budget import Budget, count_validations
+from jaxvision.training.checkpoints import Checkpoints
+from jaxvision.training.guards import locked, stop_requests
+from jaxvision.training.logs import Log, draw_curves
+from jaxvision.training.state import UNKNOWN_LENGTH, TrainState
+from jaxvision.training.step import Metrics, Step
+
+_SAVE_EVERY_SECONDS = 60
+
+
+class Validation(NamedTuple):
+    measure: Callable[[Any], dict[str, Any]]
+    """Gives figures for a model in evaluation mode. They are stored with the best checkpoint."""
+    score: str | None
+    """The figure whose highest value marks the best checkpoint. With None the last is best."""
+    cost: float = 1
+    """About how many training steps take as long as one validation."""
+
+
+_NO_VALIDATION = Validation(lambda model: {}, score=None, cost=0)
+
+
+def _format(figures: dict[str, Any]) -> str:
+    return "  ".join(f"{name} {value:.3f}" for name, value in figures.items() if value is not None)
+
+
+class _Recorder:
+    """Collects the steps' metrics, and reads them from the device only to log them."""
+
+    def __init__(self, log: Log, folder: Path, watch: Callable[[int, dict], None] | None) -> None:
+        self._log, self._folder, self._watch = log, folder, watch
+        self._pending: list[Metrics] = []
+        self._images, self._seconds = 0, 0.0
+        self.status = "compiling"
+
+    def add(self, metrics: Metrics, images: int, seconds: float) -> None:
+        self._pending.append(metrics)
+        self._images += images
+        self._seconds += seconds
+
+    def flush(self, done: int) -> None:
+        if not self._pending:
+            return
+        rows = jax.device_get(self._pending)
+        for number, row in enumerate(rows, start=done - len(rows) + 1):
+            if not math.isfinite(row["loss"] + row["gradient_norm"]):
+                raise _diverged(self._folder, number)
+        means = {name: float(np.mean([row[name] for row in rows])) for name in rows[0]}
+        speed = self._images / self._seconds
+        self._log.write(done, "train", means | {"images_per_second": speed})
+        self._pending, self._images, self._seconds = [], 0, 0.0
+        self.status = f"loss {means['loss']:.3f}  {speed:,.0f} images/s"
+        if self._watch:
+            self._watch(done, means)
+
+
+def _diverged(folder: Path, step: int) -> UserError:
+    return UserError(
+        f"{folder}: step {step}: the loss or its gradient is not finite, so training stopped; "
+        "earlier checkpoints are untouched; try a lower --learning-rate in a new run"
+    )
+
+
+class _Loop:
+    def __init__(
+        self,
+        folder: Path,
+        budget: Budget,
+        validation: Validation,
+        checkpoints: Checkpoints,
+        log: Log,
+        recorder: _Recorder,
+    ) -> None:
+        self._folder, self._budget, self._validation = folder, budget, validation
+        self._checkpoints, self._log, self._recorder = checkpoints, log, recorder
+        self._saved_at = time.monotonic()
+
+    def run(self, state: TrainState, step: Step, batches: grain.MapDataset) -> TrainState:
+        done, total, previous = int(state.step), None, None
+        stream = prefetched(batches[done:])
+        with closing(stream), stop_requests() as stop, progress_bar() as bar:
+            task = bar.add_task("Training", total=None, status="")
+            while done < (self._budget.steps or UNKNOWN_LENGTH):
+                if total != self._budget.steps:
+                    total = self._budget.steps
+                    state = state.with_length(total or UNKNOWN_LENGTH)
+                bar.update(task, completed=done, total=total, status=self._recorder.status)
+                began, batch = time.monotonic(), next(stream)
+                state, metrics = step(state, batch)
+                # Staying one step ahead keeps the device busy and the clock true.
+                jax.block_until_ready(previous or metrics)
+                done, previous, seconds = done + 1, metrics, time.monotonic() - began
+                self._recorder.add(metrics, len(jax.tree.leaves(batch)[0]), seconds)
+                self._budget.note_step(done, seconds, self._validation.cost)
+                self._after_step(state, done, stopping=stop.is_set())
+        return state
+
+    def _after_step(self, state: TrainState, done: int, *, stopping: bool) -> None:
+        total = self._budget.steps or UNKNOWN_LENGTH
+        validations = count_validations(total, self._validation.cost)
+        validating = done * validations // total > (done - 1) * validations // total
+        saving = validating or stopping or time.monotonic() - self._saved_at > _SAVE_EVERY_SECONDS
+        if saving or done % max(10, (self._budget.steps or 0) // 1000) == 0:
+            self._recorder.flush(done)
+        if saving and not all(np.isfinite(x).all() for x in jax.tree.leaves(state.average)):
+            raise _diverged(self._folder, done)
+        if validating:
+            self._validate(state, done)
+        if saving:
+            self._checkpoints.save_latest(state)
+            self._saved_at = time.monotonic()
+        if stopping:
+            say(f"Saving step {done}. The same command resumes from there.")
+            raise KeyboardInterrupt
+
+    def _validate(self, state: TrainState, done: int) -> None:
+        began = time.monotonic()
+        figures = self._validation.measure(state.model())
+        if figures:
+            self._log.write(done, "val", figures)
+            say(f"step {done}/{self._budget.steps}  validation: {_format(figures)}")
+        self._checkpoints.save_if_best(state, figures, self._validation.score)
+        self._budget.note_validation(time.monotonic() - began)
+
+
+def fit(
+    state: TrainState,
+    step: Step,
+    batches: grain.MapDataset,
+    *,
+    folder: str | os.PathLike,
+    budget: Budget,
+    validation: Validation = _NO_VALIDATION,
+    watch: Callable[[int, dict[str, float]], None] | None = None,
+) -> TrainState:
+    """Trains until the budget is spent, with logs and checkpoints in `folder`.
+
+    If `folder` has a checkpoint, training goes on from it exactly as if it had never stopped:
+    step `i` always gets `batches[i]`. `watch(step, metrics)` sees all that is logged, and may
+    raise to stop the run.
+    """
+    if budget.steps is None and budget.seconds is None:
+        raise UserError("the budget needs steps or seconds")
+    folder = Path(folder)
+    with locked(folder), closing(Checkpoints(folder)) as checkpoints:
+        state = checkpoints.resume(state)
+        if done := int(state.step):
+            say(f"Resuming {folder} from step {done}.")
+            if budget.steps is None and int(state.total_steps) != UNKNOWN_LENGTH:
+                budget = Budget(steps=int(state.total_steps))
+        with closing(Log(folder, done)) as log:
+            recorder = _Recorder(log, folder, watch)
+            loop = _Loop(folder, budget, validation, checkpoints, log, recorder)
+            state = loop.run(state, step, batches)
+        draw_curves(folder)
+    return state

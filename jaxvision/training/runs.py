@@ -1,0 +1,65 @@
+"""`fit` for a command's run folder, which also has a `config.json`."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import grain
+
+from jaxvision.config.clock import Clock
+from jaxvision.config.run import Run
+from jaxvision.config.training import TrainConfig
+from jaxvision.console import say
+from jaxvision.training.budget import Budget
+from jaxvision.training.checkpoints import best_figures
+from jaxvision.training.devices import describe_devices
+from jaxvision.training.guards import locked
+from jaxvision.training.loop import Validation, fit
+from jaxvision.training.state import TrainState
+from jaxvision.training.step import Step
+
+
+def _budget(run: Run, config: TrainConfig, clock: Clock, steps_per_epoch: float) -> Budget:
+    def store(steps: int) -> None:
+        if run.steps is None:
+            say(f"{steps} steps, about {steps / steps_per_epoch:.1f} epochs")
+        run.steps = steps
+        run.save()
+
+    if run.steps is None and config.epochs:
+        store(math.ceil(config.epochs * steps_per_epoch))
+    if run.steps is not None:
+        return Budget(steps=run.steps)
+    return Budget(seconds=config.time_allowed, clock=clock, on_change=store)
+
+
+def fit_run(
+    run: Run,
+    config: TrainConfig,
+    clock: Clock,
+    *,
+    state: TrainState,
+    step: Step,
+    batches: grain.MapDataset,
+    steps_per_epoch: float,
+    validation: Validation,
+    watch: Callable[[int, dict[str, Any]], None] | None = None,
+) -> None:
+    """Trains for the config's seconds or epochs. This is the first that writes to the folder."""
+    with locked(run.folder):
+        run.save()
+        say(f"Training on {describe_devices()}")
+        budget = _budget(run, config, clock, steps_per_epoch)
+        fit(
+            state,
+            step,
+            batches,
+            folder=run.folder,
+            budget=budget,
+            validation=validation,
+            watch=watch,
+        )
+        run.finished = True
+        run.save()
+    best = best_figures(run.folder)["step"]
+    say(f"Finished {run.folder} in {clock.elapsed:.0f} s. The best checkpoint is from step {best}.")

@@ -1,0 +1,75 @@
+"""All that training changes, as one pytree of plain arrays."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import numpy as np
+import optax
+from flax import nnx
+from jaxtyping import Array
+
+DEVICE_AXIS = "devices"
+"""The name of the pmapped axis, for collectives inside a loss."""
+RUNNING = nnx.Any(nnx.BatchStat, nnx.RngCount)
+"""The variables that a forward pass changes."""
+UNKNOWN_LENGTH = 2**31 - 1
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class TrainState:
+    graph: Any = dataclasses.field(metadata={"static": True}, repr=False)
+    params: dict
+    running: dict
+    """BatchNorm's statistics."""
+    fixed: dict
+    """Frozen weights."""
+    average: dict
+    """The moving average of `params` and `running`."""
+    optimizer_state: Any
+    key: Array
+    step: Array
+    total_steps: Array
+
+    def model(self, *, averaged: bool = True) -> Any:
+        """The network in evaluation mode. It shares its arrays with this state."""
+        latest = {"params": self.params, "running": self.running}
+        weights = self.average if averaged else latest
+        model = nnx.merge(self.graph, weights["params"], weights["running"], self.fixed, copy=True)
+        model.eval()
+        return model
+
+    def with_length(self, steps: int) -> "TrainState":
+        total = jax.device_put(np.int32(steps), getattr(self.total_steps, "sharding", None))
+        return dataclasses.replace(self, total_steps=total)
+
+
+def on_all_devices(tree: Any, devices: list | None = None) -> Any:
+    """Places a copy on each device, as the step leaves it, so that the step compiles once."""
+    mesh = jax.sharding.Mesh(devices or jax.local_devices(), DEVICE_AXIS)
+    return jax.device_put(tree, jax.NamedSharding(mesh, jax.P()), may_alias=False)
+
+
+def init_state(
+    model: nnx.Module, optimizer: optax.GradientTransformation, *, seed: int = 0
+) -> TrainState:
+    """The state before the first step, with the model's BatchNorm synchronised over the devices."""
+    model = nnx.clone(model)
+    model.train()
+    for _, layer in nnx.iter_modules(model):
+        if isinstance(layer, nnx.BatchNorm):
+            layer.axis_name = DEVICE_AXIS
+    graph, *parts = nnx.split(model, nnx.Param, RUNNING, ...)
+    params, running, fixed = map(nnx.to_pure_dict, parts)
+    return TrainState(
+        graph=graph,
+        params=params,
+        running=running,
+        fixed=fixed,
+        average={"params": params, "running": running},
+        optimizer_state=jax.jit(optimizer.init)(params),
+        key=jax.random.key(seed),
+        step=jax.device_put(np.int32(0)),
+        total_steps=jax.device_put(np.int32(UNKNOWN_LENGTH)),
+    )

@@ -1,0 +1,116 @@
+"""The one pmapped training step."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from flax import nnx
+from jaxtyping import Array
+
+from jaxvision.errors import UserError
+from jaxvision.training.state import DEVICE_AXIS, RUNNING, TrainState, on_all_devices
+
+Metrics = dict[str, Array]
+LossFn = Callable[[Any, Any, Array], Array | tuple[Array, Metrics]]
+Step = Callable[[TrainState, Any], tuple[TrainState, Metrics]]
+Schedule = Callable[[Array, Array], Array]
+
+
+def device_mean(value: Array) -> Array:
+    """Inside a loss, the mean over the devices. Divide by this of a count, not by the count."""
+    return jax.lax.pmean(value, DEVICE_AXIS)
+
+
+def _example_keys(state: TrainState, count: int) -> Array:
+    """Keys that depend on an example's place in the whole batch, and not on its device."""
+    places = jax.lax.axis_index(DEVICE_AXIS) * count + jnp.arange(count)
+    return jax.vmap(jax.random.fold_in, (None, 0))(
+        jax.random.fold_in(state.key, state.step), places
+    )
+
+
+def _update_average(average: dict, latest: dict, step: Array) -> dict:
+    """Averages over about the last twentieth of the steps so far, so it suits any length of run."""
+    rate = jnp.maximum(20 / (20 + step.astype(jnp.float32)), 1e-4)
+
+    def update(old: Array, new: Array) -> Array:
+        is_count = not jnp.issubdtype(new.dtype, jnp.floating)
+        return new if is_count else optax.incremental_update(new, old, rate)
+
+    return jax.tree.map(update, average, latest)
+
+
+def _shard(batch: Any, devices: int) -> Any:
+    size = len(jax.tree.leaves(batch)[0])
+    if size % devices:
+        raise UserError(f"a batch of {size} cannot be shared evenly among {devices} devices")
+    return jax.tree.map(lambda x: x.reshape(devices, size // devices, *x.shape[1:]), batch)
+
+
+def make_step(
+    loss_fn: LossFn,
+    optimizer: optax.GradientTransformation,
+    *,
+    schedule: Schedule | None = None,
+    devices: list | None = None,
+) -> Step:
+    """The pmapped step: `state, metrics = step(state, batch)`.
+
+    `loss_fn(model, batch, keys)` gets one device's share of the batch and a random key for each
+    example. It returns the mean loss, or that and a dict of scalars to log. The step averages
+    these and the gradients over the devices. It reuses the memory of the state that it is given.
+
+    `schedule(step, total_steps)` scales the optimiser's update. Unlike an Optax schedule, it lets
+    the length of a run be settled after the step has been compiled and timed.
+    """
+    devices = devices or jax.local_devices()
+    optimizer = optax.with_extra_args_support(optimizer)
+
+    def objective(params: dict, state: TrainState, batch: Any) -> tuple[Array, tuple]:
+        model = nnx.merge(state.graph, params, state.running, state.fixed, copy=True)
+        result = loss_fn(model, batch, _example_keys(state, len(jax.tree.leaves(batch)[0])))
+        loss, metrics = result if isinstance(result, tuple) else (result, {})
+        return loss, ({"loss": loss, **metrics}, nnx.to_pure_dict(nnx.state(model, RUNNING)))
+
+    def on_one_device(state: TrainState, batch: Any) -> tuple[TrainState, Metrics]:
+        gradients, (metrics, running) = jax.grad(objective, has_aux=True)(
+            state.params, state, batch
+        )
+        metrics = jax.tree.map(jnp.float32, metrics)
+        gradients, metrics = jax.lax.pmean((gradients, metrics), DEVICE_AXIS)
+        updates, optimizer_state = optimizer.update(
+            gradients, state.optimizer_state, state.params, value=metrics["loss"]
+        )
+        if schedule is not None:
+            metrics["schedule"] = schedule(state.step, state.total_steps)
+            updates = optax.tree.scale(metrics["schedule"], updates)
+        params = optax.apply_updates(state.params, updates)
+        average = _update_average(state.average, {"params": params, "running": running}, state.step)
+        state = dataclasses.replace(
+            state,
+            params=params,
+            running=running,
+            average=average,
+            optimizer_state=optimizer_state,
+            step=state.step + 1,
+        )
+        return state, metrics | {"gradient_norm": optax.tree.norm(gradients)}
+
+    mapped = jax.pmap(
+        on_one_device,
+        DEVICE_AXIS,
+        in_axes=(None, 0),
+        out_axes=None,
+        devices=devices,
+        donate_argnums=0,
+    )
+
+    def step(state: TrainState, batch: Any) -> tuple[TrainState, Metrics]:
+        if not isinstance(getattr(state.step, "sharding", None), jax.NamedSharding):
+            state = on_all_devices(state, devices)
+        return mapped(state, _shard(batch, len(devices)))
+
+    return step
