@@ -1,0 +1,3 @@
+from jaxvision.cli import main
+
+main()

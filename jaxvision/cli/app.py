@@ -1,0 +1,57 @@
+"""The table of commands, and what all of them share: the cache and the exit status."""
+
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from tyro.conf import OmitArgPrefixes
+from tyro.extras import SubcommandApp
+
+from jaxvision import tasks
+from jaxvision.cli import datasets, runs
+from jaxvision.cli.command import Command
+from jaxvision.config.clock import Clock
+from jaxvision.console import say
+from jaxvision.errors import UserError
+
+
+def _app() -> SubcommandApp:
+    train = SubcommandApp()
+    for name, task in tasks.TASKS.items():
+        train.command(task.config, name=name)
+    app = SubcommandApp()
+    app.command(train, name="train", help="Train a model, or resume its run.")
+    app.command(runs.Evaluate, name="evaluate")
+    app.command(runs.Predict, name="predict")
+    app.command(datasets.Inspect, name="inspect")
+    app.command(datasets.Score, name="score")
+    return app
+
+
+def _keep_compiled_code() -> None:
+    """Turns on JAX's compilation cache, through the variables that JAX reads when imported."""
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(home / "jaxvision" / "compiled"))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    clock = Clock()
+    command = _app().cli(
+        prog="jaxvision",
+        description="Object detection, face recognition and style transfer in JAX.",
+        args=arguments,
+        config=(OmitArgPrefixes,),
+    )
+    _keep_compiled_code()
+    try:
+        if isinstance(command, Command):
+            command.run()
+        else:
+            tasks.train(command, clock)
+    except (UserError, OSError) as error:
+        say(f"error: {' '.join(str(error).splitlines())}")
+        sys.exit(2)
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,60 @@
+"""Results on standard output: one JSON document, or tables for a person."""
+
+import json
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+
+def print_json(document: Any) -> None:
+    print(json.dumps(document, allow_nan=False))
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.3f}" if 0 < abs(value) <= 1 or not value else f"{value:g}"
+    if isinstance(value, list):
+        return ", ".join(map(_cell, value))
+    return "-" if value is None else str(value)
+
+
+def _table(name: str, rows: dict[str, dict[str, Any]]) -> Table:
+    table, first = Table(box=box.SIMPLE_HEAD, show_edge=False), next(iter(rows.values()))
+    table.add_column(name.replace("_", " "), overflow="fold")
+    for column, value in first.items():
+        table.add_column(
+            column, justify="left" if isinstance(value, str) else "right", overflow="fold"
+        )
+    for label, row in rows.items():
+        table.add_row(label, *map(_cell, row.values()))
+    return table
+
+
+def print_report(report: dict[str, Any], *, as_json: bool) -> None:
+    """Plain values come first, then a table for each dict of rows."""
+    if as_json:
+        print_json(report)
+        return
+    console = Console(markup=False, emoji=False, highlight=False)
+    figures = Table.grid(padding=(0, 2))
+    for name, value in report.items():
+        if not isinstance(value, dict):
+            figures.add_row(name, _cell(value))
+    console.print(figures)
+    for name, rows in report.items():
+        if isinstance(rows, dict) and rows:
+            console.print()
+            console.print(_table(name, rows))
+
+
+def print_prediction(result: dict[str, Any]) -> None:
+    """The image's name, and below it a line for each item that was found."""
+    print(result["image"])
+    for name, value in result.items():
+        if isinstance(value, list):
+            for item in value or [{name: f"no {name}"}]:
+                print("  " + "  ".join(_cell(item[key]) for key in reversed(item)))
+        elif name != "image":
+            print(f"  {name}: {_cell(value)}")

@@ -1,0 +1,72 @@
+"""Running a detector over a data set: `jaxvision evaluate`, and validation during training."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxvision.config.run import Run
+from jaxvision.console import say, track
+from jaxvision.data.dataset import Dataset
+from jaxvision.data.loading import Splits
+from jaxvision.detection.predictor import Detections, Detector
+from jaxvision.detection.results import write_results
+from jaxvision.detection.scoring import draw_precision_recall, score_detections
+from jaxvision.errors import UserError
+from jaxvision.metrics import Found
+
+EVALUATION_THRESHOLDS = {"score_threshold": 0.001, "iou_threshold": 0.5}
+"""AP measures the whole curve, so nearly every detection is kept."""
+_CHUNK = 256
+
+
+def as_columns(detections: Sequence[Detections], classes: list[str], dataset: Dataset) -> Found:
+    """Each image's detections as one table, matching `classes` to the data set's by name."""
+    places = {name: label for label, name in enumerate(dataset.classes)}
+    boxes, scores, labels = map(np.concatenate, zip(*detections, strict=True))
+    labels = np.array([places.get(name, -1) for name in classes])[labels]
+    image = np.repeat(np.arange(len(detections)), [len(one.scores) for one in detections])
+    return Found(*(column[labels >= 0] for column in (image, boxes, labels, scores)))
+
+
+def detect_dataset(detector: Detector, dataset: Dataset) -> Found:
+    detections = []
+    starts = range(0, len(dataset), _CHUNK)
+    for start in track(starts, "Evaluating", len(starts)):
+        sources = [example.checked_source() for example in dataset[start : start + _CHUNK]]
+        detections += detector(sources, **EVALUATION_THRESHOLDS)
+    return as_columns(detections, detector.classes, dataset)
+
+
+def _check_classes(detector: Detector, dataset: Dataset, source: str) -> None:
+    if dataset.classes and not set(dataset.classes) & set(detector.classes):
+        raise UserError(
+            f"{source}: none of its classes ({', '.join(dataset.classes[:5])}) is one that the "
+            f"run knows ({', '.join(detector.classes[:5])})"
+        )
+    present = {dataset.classes[label] for label in np.unique(dataset.column("labels"))}
+    if unknown := sorted(present - set(detector.classes)):
+        say(f"The run does not know these classes, so they score 0: {', '.join(unknown)}")
+
+
+def evaluate_detector(
+    detector: Detector, run: Run, source: str | None, split: str | None
+) -> dict[str, Any]:
+    """Scores a split, and writes its COCO results and precision-recall curves into the run."""
+    own = run.settings["data"]
+    trained_on = source is None or own in (source, os.path.realpath(source))
+    splits = Splits(source or own)
+    split, dataset = splits.for_evaluation(split, trained_on=trained_on)
+    _check_classes(detector, dataset, splits.name)
+    found = detect_dataset(detector, dataset)
+    scores = score_detections(dataset, found)
+    if os.access(run.folder, os.W_OK):
+        name = split if trained_on else f"{Path(splits.name).resolve().stem}-{split}"
+        folder = run.folder / "evaluation" / "".join(c if c.isalnum() else "-" for c in name)
+        folder.mkdir(parents=True, exist_ok=True)
+        write_results(folder / "results.json", dataset, found)
+        draw_precision_recall(scores, folder / "precision_recall.png")
+        say(f"Wrote results.json and precision_recall.png to {folder}")
+    return {"split": split, "images": len(dataset), **scores.figures}

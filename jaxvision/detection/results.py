@@ -1,0 +1,46 @@
+"""COCO results files: a list of `{image_id, category_id, bbox, score}`."""
+
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from jaxvision.data.dataset import Dataset
+from jaxvision.data.readers.coco import index_by_id, read_json
+from jaxvision.errors import UserError
+from jaxvision.metrics import Found
+
+
+class _Result(msgspec.Struct, gc=False):
+    image_id: int | str
+    category_id: int
+    bbox: tuple[float, float, float, float]
+    score: float
+
+
+def read_results(path: Path, dataset: Dataset) -> Found:
+    results, where = read_json(path, list[_Result]), f"{path}: results"
+    image_ids, category_ids = [r.image_id for r in results], [r.category_id for r in results]
+    corner, size = np.array([r.bbox for r in results]).reshape(-1, 2, 2).swapaxes(0, 1)
+    scores = np.array([r.score for r in results], np.float64)
+    sound = np.isfinite(np.column_stack([corner, size, scores])).all(axis=1) & (size >= 0).all(
+        axis=1
+    )
+    if not sound.all():
+        raise UserError(f"{where}[{sound.argmin()}]: a size is negative or a value is not finite")
+    return Found(
+        image=index_by_id(image_ids, [e.id for e in dataset], where, "labelled image"),
+        boxes=np.concatenate([corner, corner + size], axis=1),
+        labels=index_by_id(category_ids, dataset.category_ids, where, "labelled category"),
+        scores=scores,
+    )
+
+
+def write_results(path: Path, dataset: Dataset, found: Found) -> None:
+    """Uses the source's own image and category ids."""
+    category_ids = dataset.category_ids
+    results = [
+        _Result(dataset[image].id, category_ids[label], (x1, y1, x2 - x1, y2 - y1), score)
+        for image, (x1, y1, x2, y2), label, score in zip(*(c.tolist() for c in found), strict=True)
+    ]
+    path.write_bytes(msgspec.json.encode(results))

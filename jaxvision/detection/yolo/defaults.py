@@ -1,0 +1,156 @@
+"""Deriving a YOLO plan from the data, the devices and the time allowed.
+
+Short runs are limited by how many images the network gets to see. So the images shrink, the
+backbone freezes and the augmentation softens until enough of them fit in the time.
+"""
+
+import math
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from jaxvision import ops
+from jaxvision.config.yolo import YoloConfig
+from jaxvision.data import Augmentation, Dataset
+from jaxvision.data.augmentation import MOSAIC_GROUP
+from jaxvision.detection.yolo.plan import YoloPlan
+from jaxvision.errors import UserError
+from jaxvision.models.backbones import BACKBONES, STRIDES
+from jaxvision.training.devices import multiply_adds_per_second, on_cpu
+
+_ENOUGH_IMAGES = 3500
+"""A frozen backbone's head has learnt the most of what it can after seeing this many."""
+_PLENTY_OF_IMAGES = 12000
+"""From here on, training a further stage gains more than its cost loses."""
+_SMALLEST_SIDE, _AMPLE_SIDE = 12, 72
+"""In canvas pixels: small objects are lost below the first, and gain nothing above the second."""
+_NECK_COST = 3500
+_STARTUP_SECONDS = 15
+
+
+class _Objects(NamedTuple):
+    """The training objects, weighted so that a rare class counts nearly as much as a common one."""
+
+    sizes: np.ndarray
+    """Widths and heights, as shares of the canvas's long side."""
+    weights: np.ndarray
+
+    def side(self, quantile: float) -> float:
+        sides = np.sqrt(self.sizes.prod(axis=1))
+        return float(np.quantile(sides, quantile, weights=self.weights, method="inverted_cdf"))
+
+
+def _canvas_shape(dataset: Dataset) -> np.ndarray:
+    """Height and width as shares of the long side, so that most pictures fit with little border."""
+    sizes = dataset.image_sizes()
+    shape = np.quantile(sizes / sizes.max(axis=1, keepdims=True), 0.75, axis=0)
+    return shape / shape.max()
+
+
+def _measure_objects(dataset: Dataset, shape: np.ndarray, source: str) -> _Objects:
+    image_sizes = dataset.image_sizes()[dataset.image_of_each_object()]
+    boxes = np.clip(dataset.column("boxes"), 0, np.tile(image_sizes[:, ::-1], 2))
+    sizes = (boxes[:, 2:] - boxes[:, :2]) * (shape / image_sizes).min(axis=1, keepdims=True)
+    usable = (sizes > 0).all(axis=1) & ~dataset.column("crowd")
+    if not usable.any():
+        raise UserError(f"{source}: the training images have no boxes to learn from")
+    labels = dataset.column("labels")[usable]
+    return _Objects(sizes[usable], np.bincount(labels)[labels] ** -0.75)
+
+
+def _cost_per_pixel(backbone: str, stages: int, frozen: int) -> float:
+    """Multiply-adds in training, where a trained layer costs three times a frozen one."""
+    costs = BACKBONES[backbone].costs[:stages]
+    return sum(costs[:frozen]) + 3 * (sum(costs[frozen:]) + _NECK_COST)
+
+
+def _work_allowed(config: YoloConfig) -> float:
+    seconds = config.time_allowed
+    if seconds is None:
+        return math.inf
+    return max(seconds - _STARTUP_SECONDS, seconds / 4) * multiply_adds_per_second()
+
+
+def _long_side(config: YoloConfig, dataset: Dataset, objects: _Objects, shape: np.ndarray) -> float:
+    pretrained = BACKBONES[config.backbone].repository is not None
+    cost = _cost_per_pixel(config.backbone, 3, 3 * pretrained) * shape.prod()
+    wanted_images = max(_ENOUGH_IMAGES if pretrained else _PLENTY_OF_IMAGES, 3 * len(dataset))
+    affordable = math.sqrt(_work_allowed(config) / wanted_images / cost)
+    needed, ample = (side / objects.side(0.1) for side in (_SMALLEST_SIDE, _AMPLE_SIDE))
+    usual = min(affordable, ample, 320 if on_cpu() and config.epochs else 640)
+    # Small objects may claim a larger canvas than the time suggests, but not at any price.
+    side = max(usual, min(needed, 2 * affordable, 1280), 128)
+    return min(side, max(np.median(dataset.image_sizes().max(axis=1)), 128))
+
+
+def _strides(objects: _Objects, long_side: int, rich: bool) -> tuple[int, ...]:
+    small, large = objects.side(0.1) * long_side, objects.side(0.9) * long_side
+    finest = 8 if small < (32 if rich else _SMALLEST_SIDE) else 16 if small < 128 else 32
+    coarsest = 32 if large > 12 * finest and large > 128 else 16 if large > 48 else 8
+    return tuple(stride for stride in STRIDES if finest <= stride <= max(coarsest, finest))
+
+
+def _anchors(objects: _Objects, long_side: int, scales: int, per_cell: int) -> tuple:
+    sample = np.random.default_rng(0).permutation(len(objects.sizes))[:20000]
+    sizes, weights = objects.sizes[sample] * long_side, objects.weights[sample]
+    fitted = ops.fit_anchors(jax.random.key(0), sizes, weights, count=scales * per_cell)
+    anchors = np.maximum(np.asarray(fitted, np.float64), 1).round(1).reshape(scales, per_cell, 2)
+    return tuple(tuple(map(tuple, scale)) for scale in anchors.tolist())
+
+
+def _batch_size(images_seen: float, pixels: int) -> int:
+    """The largest batch that leaves a thousand steps or so, in whole mosaic groups a device."""
+    unit = MOSAIC_GROUP * jax.local_device_count()
+    most_groups = (2 if on_cpu() else 4) * (640 * 640 // 2 if on_cpu() else 640 * 640) / pixels
+    groups = min(images_seen / 1000 / unit, most_groups, 2 if on_cpu() else 16)
+    return unit * 2 ** int(math.log2(max(groups, 1)))
+
+
+def derive_plan(config: YoloConfig, train: Dataset, val: Dataset) -> YoloPlan:
+    shape = _canvas_shape(train)
+    objects = _measure_objects(train, shape, config.data)
+    side = config.image_size or _long_side(config, train, objects, shape)
+    long_side = 32 * max(1, round(side / 32))
+    height, width = (32 * max(1, round(long_side * share / 32)) for share in shape)
+
+    def images_seen(stages: int, frozen: int) -> float:
+        if config.epochs:
+            return config.epochs * len(train)
+        cost = _cost_per_pixel(config.backbone, stages, frozen) * height * width
+        return _work_allowed(config) / cost
+
+    rich = not on_cpu() or (not config.epochs and images_seen(4, 0) > 4 * _PLENTY_OF_IMAGES)
+    strides = tuple(sorted(set(config.strides or _strides(objects, long_side, rich))))
+    stages = 4 if rich or 32 in strides or objects.side(0.9) * long_side > 112 else 3
+    frozen = config.frozen_stages
+    if BACKBONES[config.backbone].repository is None:
+        frozen = 0
+    elif frozen is None:
+        affordable = (n for n in range(1, stages) if images_seen(stages, n) > _PLENTY_OF_IMAGES)
+        frozen = next(affordable, stages)
+    seen = images_seen(stages, frozen)
+    batch_size = config.batch_size or _batch_size(seen, height * width)
+    # Strong augmentation pays only once the same images have come round many times.
+    strength = float(np.clip(math.log(max(seen / len(train), 1) / 15, 10), 0, 1))
+    return YoloPlan(
+        classes=tuple(train.classes),
+        image_size=(height, width),
+        pad_size=max(len(example.labels) for example in (*train, *val)),
+        backbone=config.backbone,
+        stages=stages,
+        frozen_stages=min(frozen, stages),
+        strides=strides,
+        anchors=_anchors(objects, long_side, len(strides), config.anchors or 3),
+        neck_width=64 if config.backbone == "tiny" else 128,
+        neck_depth=3,
+        assignment=config.assignment,
+        loss=config.loss,
+        batch_size=batch_size,
+        learning_rate=config.learning_rate or 4e-3,
+        augmentation=Augmentation(
+            flip=config.flip,
+            scale=round(0.25 + 0.25 * strength, 2),
+            mosaic=round(0.5 * strength, 2) if config.mosaic is None else config.mosaic,
+        ),
+    )

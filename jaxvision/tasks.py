@@ -1,0 +1,55 @@
+"""The table of tasks. A task's package is imported only when it is used.
+
+A task's module offers:
+
+- `train(config, run, clock)`
+- `load(run)`, which gives the predictor
+- `evaluate(run, source, split)`, which gives a dict for JSON
+- `predict(run, images, pictures, config)`, which yields a dict or a UserError for each image
+"""
+
+import importlib
+import os
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from jaxvision.config.clock import Clock
+from jaxvision.config.run import Run
+from jaxvision.config.training import TrainConfig
+from jaxvision.config.yolo import YoloConfig
+from jaxvision.console import say
+from jaxvision.errors import UserError
+
+
+class Task(NamedTuple):
+    config: type[TrainConfig]
+    module: str
+
+
+TASKS = {
+    "yolo": Task(YoloConfig, "jaxvision.detection.yolo"),
+}
+
+
+def module_of(run: Run) -> ModuleType:
+    if run.task not in TASKS:
+        raise UserError(f"{run.folder}: this jaxvision has no task {run.task!r}; upgrade it")
+    return importlib.import_module(TASKS[run.task].module)
+
+
+def train(config: TrainConfig, clock: Clock | None = None) -> None:
+    """Trains the task that `config` belongs to, or resumes it, as `jaxvision train` does."""
+    clock = clock or Clock()
+    config.check()
+    task = next(name for name, task in TASKS.items() if type(config) is task.config)
+    run = Run.for_training(task, config)
+    if run.finished:
+        say(f"{run.folder} has already finished its {run.steps} steps.")
+        return
+    module_of(run).train(config, run, clock)
+
+
+def load(run: str | os.PathLike) -> Any:
+    """The predictor of a run, with its best weights. It needs nothing but the folder."""
+    opened = Run.open(run)
+    return module_of(opened).load(opened)
