@@ -44,3 +44,26 @@ def command(capsys):
         return status, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def build_tfds(tmp_path, monkeypatch):
+    """Writes a TFDS data set of the given features and examples where `tfds:NAME` finds it."""
+    import tensorflow_datasets as tfds
+
+    monkeypatch.setattr(tfds.core.utils.gcs_utils, "_is_gcs_disabled", True)
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "tfds"))
+
+    def build(name, features, splits):
+        tfds.dataset_builders.store_as_tfds_dataset(
+            name=name,
+            version="1.0.0",
+            features=tfds.features.FeaturesDict(features),
+            split_datasets={split: list(enumerate(rows)) for split, rows in splits.items()},
+            data_dir=tmp_path / "tfds",
+            file_format="array_record",
+            disable_shuffling=True,
+        )
+        return f"tfds:{name}"
+
+    return build

@@ -9,7 +9,7 @@ from jaxvision import data, losses, models, ops, training
 from jaxvision.detection.yolo.plan import YoloPlan
 from jaxvision.training.step import LossFn, Metrics
 
-_ASSIGNMENTS = {"nearby": ops.assign_nearby, "textbook": ops.assign_best_anchor}
+ASSIGNMENTS = {"nearby": ops.assign_nearby, "textbook": ops.assign_best_anchor}
 
 
 class ImageLosses(NamedTuple):
@@ -31,7 +31,7 @@ def _in_a_crowd(grid: ops.AnchorGrid, batch: data.Batch) -> Array:
 
 def image_losses(plan: YoloPlan, model: models.Yolo, rows: Array, batch: data.Batch) -> ImageLosses:
     grid, labels = model.grid(batch.images), jnp.where(batch.crowd, -1, batch.labels)
-    owners = _ASSIGNMENTS[plan.assignment](grid, batch.boxes, labels)
+    owners = ASSIGNMENTS[plan.assignment](grid, batch.boxes, labels)
     targets = ops.encode_slots(grid, batch.boxes, labels, owners, num_classes=model.num_classes)
     terms = losses.yolo_loss(rows, targets, _in_a_crowd(grid, batch) & (owners < 0), kind=plan.loss)
     return ImageLosses(terms, targets[..., 0].sum(axis=-1), ops.count_unplaced(owners, labels))
