@@ -51,7 +51,8 @@ def _opened(source: ImageSource) -> Iterator[Image.Image]:
 
 
 def _is_sideways(image: Image.Image) -> bool:
-    return image.getexif().get(ExifTags.Base.Orientation, 1) in (5, 6, 7, 8)
+    turned = image.getexif().get(ExifTags.Base.Orientation, 1) in (5, 6, 7, 8)
+    return turned and image.format != "TIFF"  # Pillow gives a TIFF's size upright already.
 
 
 def _to_eight_bits(image: Image.Image) -> Image.Image:

@@ -48,7 +48,7 @@ class TrainState:
 def on_all_devices(tree: Any, devices: list | None = None) -> Any:
     """Places a copy on each device, as the step leaves it, so that the step compiles once."""
     mesh = jax.sharding.Mesh(devices or jax.local_devices(), DEVICE_AXIS)
-    return jax.device_put(tree, jax.NamedSharding(mesh, jax.P()), may_alias=False)
+    return jax.device_put(tree, jax.NamedSharding(mesh, jax.P()))
 
 
 def init_state(

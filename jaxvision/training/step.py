@@ -14,7 +14,7 @@ from jaxvision.errors import UserError
 from jaxvision.training.state import DEVICE_AXIS, RUNNING, TrainState, on_all_devices
 
 Metrics = dict[str, Array]
-LossFn = Callable[[Any, Any, Array], Array | tuple[Array, Metrics]]
+LossFn = Callable[..., Array | tuple[Array, Metrics]]
 Step = Callable[[TrainState, Any], tuple[TrainState, Metrics]]
 Schedule = Callable[[Array, Array], Array]
 
@@ -43,10 +43,20 @@ def _update_average(average: dict, latest: dict, step: Array) -> dict:
     return jax.tree.map(update, average, latest)
 
 
-def _shard(batch: Any, devices: int) -> Any:
-    size = len(jax.tree.leaves(batch)[0])
+@jax.jit
+def _copy(state: TrainState) -> TrainState:
+    """A new state shares arrays with its model and within itself, so it cannot be donated."""
+    return jax.tree.map(jnp.copy, state)
+
+
+def check_batch_size(size: int, devices: int) -> None:
     if size % devices:
         raise UserError(f"a batch of {size} cannot be shared evenly among {devices} devices")
+
+
+def _shard(batch: Any, devices: int) -> Any:
+    size = len(jax.tree.leaves(batch)[0])
+    check_batch_size(size, devices)
     return jax.tree.map(lambda x: x.reshape(devices, size // devices, *x.shape[1:]), batch)
 
 
@@ -55,6 +65,7 @@ def make_step(
     optimizer: optax.GradientTransformation,
     *,
     schedule: Schedule | None = None,
+    constants: tuple = (),
     devices: list | None = None,
 ) -> Step:
     """The pmapped step: `state, metrics = step(state, batch)`.
@@ -65,19 +76,28 @@ def make_step(
 
     `schedule(step, total_steps)` scales the optimiser's update. Unlike an Optax schedule, it lets
     the length of a run be settled after the step has been compiled and timed.
+
+    `constants` are passed to `loss_fn` after the keys. They suit large fixed arrays, such as a
+    loss network's, which belong neither in the compiled code nor in a checkpoint.
     """
     devices = devices or jax.local_devices()
+    constants = on_all_devices(constants, devices)
     optimizer = optax.with_extra_args_support(optimizer)
 
-    def objective(params: dict, state: TrainState, batch: Any) -> tuple[Array, tuple]:
+    def objective(
+        params: dict, state: TrainState, batch: Any, constants: tuple
+    ) -> tuple[Array, tuple]:
         model = nnx.merge(state.graph, params, state.running, state.fixed, copy=True)
-        result = loss_fn(model, batch, _example_keys(state, len(jax.tree.leaves(batch)[0])))
+        keys = _example_keys(state, len(jax.tree.leaves(batch)[0]))
+        result = loss_fn(model, batch, keys, *constants)
         loss, metrics = result if isinstance(result, tuple) else (result, {})
         return loss, ({"loss": loss, **metrics}, nnx.to_pure_dict(nnx.state(model, RUNNING)))
 
-    def on_one_device(state: TrainState, batch: Any) -> tuple[TrainState, Metrics]:
+    def on_one_device(
+        state: TrainState, batch: Any, constants: tuple
+    ) -> tuple[TrainState, Metrics]:
         gradients, (metrics, running) = jax.grad(objective, has_aux=True)(
-            state.params, state, batch
+            state.params, state, batch, constants
         )
         metrics = jax.tree.map(jnp.float32, metrics)
         gradients, metrics = jax.lax.pmean((gradients, metrics), DEVICE_AXIS)
@@ -102,7 +122,7 @@ def make_step(
     mapped = jax.pmap(
         on_one_device,
         DEVICE_AXIS,
-        in_axes=(None, 0),
+        in_axes=(None, 0, None),
         out_axes=None,
         devices=devices,
         donate_argnums=0,
@@ -110,7 +130,7 @@ def make_step(
 
     def step(state: TrainState, batch: Any) -> tuple[TrainState, Metrics]:
         if not isinstance(getattr(state.step, "sharding", None), jax.NamedSharding):
-            state = on_all_devices(state, devices)
-        return mapped(state, _shard(batch, len(devices)))
+            state = _copy(on_all_devices(state, devices))
+        return mapped(state, _shard(batch, len(devices)), constants)
 
     return step

@@ -1,5 +1,6 @@
 """`jaxvision train yolo`."""
 
+import jax
 import numpy as np
 
 from jaxvision import data, models, training
@@ -14,6 +15,7 @@ from jaxvision.detection.yolo.objective import make_loss
 from jaxvision.detection.yolo.plan import YoloPlan
 from jaxvision.detection.yolo.validation import make_validation
 from jaxvision.training.logs import read_log
+from jaxvision.training.step import check_batch_size
 
 _MIN_VALIDATION_IMAGES = 200
 
@@ -48,6 +50,7 @@ def train(config: YoloConfig, run: Run, clock: Clock) -> None:
     if not run.plan:
         run.set_plan(derive_plan(config, train_set, val_set))
     plan = run.read_plan(YoloPlan)
+    check_batch_size(plan.batch_size, jax.local_device_count())
     examples = data.Canvases(train_set, plan.image_size, plan.pad_size)
     sample = _validation_sample(val_set, config)
     held_out = data.Canvases(sample, plan.image_size, plan.pad_size, cache_bytes=CACHE_BYTES // 4)
