@@ -50,20 +50,28 @@ def command(capsys):
 def build_tfds(tmp_path, monkeypatch):
     """Writes a TFDS data set of the given features and examples where `tfds:NAME` finds it."""
     import tensorflow_datasets as tfds
+    from array_record.python.array_record_module import ArrayRecordWriter
 
     monkeypatch.setattr(tfds.core.utils.gcs_utils, "_is_gcs_disabled", True)
-    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "tfds"))
+    monkeypatch.setattr(tfds.core.constants, "DATA_DIR", str(tmp_path / "tfds"))
 
     def build(name, features, splits):
-        tfds.dataset_builders.store_as_tfds_dataset(
-            name=name,
-            version="1.0.0",
-            features=tfds.features.FeaturesDict(features),
-            split_datasets={split: list(enumerate(rows)) for split, rows in splits.items()},
-            data_dir=tmp_path / "tfds",
-            file_format="array_record",
-            disable_shuffling=True,
+        folder, version = tmp_path / "tfds" / name / "1.0.0", tfds.core.Version("1.0.0")
+        folder.mkdir(parents=True)
+        identity = tfds.core.DatasetIdentity(name, version, str(folder), module_name=name)
+        info = tfds.core.DatasetInfo(
+            builder=identity, features=tfds.features.FeaturesDict(features)
         )
+        info.set_file_format("array_record")
+        written = []
+        for split, rows in splits.items():
+            writer = ArrayRecordWriter(f"{folder}/{name}-{split}.array_record-00000-of-00001")
+            for row in rows:
+                writer.write(info.features.serialize_example(row))
+            writer.close()
+            written.append(tfds.core.SplitInfo(split, [len(rows)], num_bytes=0))
+        info.set_splits(tfds.core.SplitDict(written))
+        info.write_to_directory(folder)
         return f"tfds:{name}"
 
     return build

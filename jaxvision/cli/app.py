@@ -19,13 +19,13 @@ from jaxvision.errors import UserError
 def _app() -> SubcommandApp:
     train = SubcommandApp()
     for name, task in tasks.TASKS.items():
-        train.command(task.config, name=name)
+        train.command(name=name)(task.config)
     app = SubcommandApp()
     app.command(train, name="train", help="Train a model, or resume its run.")
-    app.command(runs.Evaluate, name="evaluate")
-    app.command(runs.Predict, name="predict")
-    app.command(datasets.Inspect, name="inspect")
-    app.command(datasets.Score, name="score")
+    app.command(name="evaluate")(runs.Evaluate)
+    app.command(name="predict")(runs.Predict)
+    app.command(name="inspect")(datasets.Inspect)
+    app.command(name="score")(datasets.Score)
     return app
 
 

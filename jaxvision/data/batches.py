@@ -1,6 +1,6 @@
 """Examples as batches of one fixed shape."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -102,7 +102,7 @@ def shuffled_batches(examples: Sequence[Any], batch_size: int, *, seed: int) -> 
     return indices.batch(batch_size).map(lambda batch: stack([examples[i] for i in batch.tolist()]))
 
 
-def prefetched(items: grain.MapDataset) -> Iterator[Any]:
+def prefetched(items: grain.MapDataset) -> Generator[Any]:
     """The items in order, made a little ahead by background threads."""
     options = grain.ReadOptions(num_threads=8, prefetch_buffer_size=8)
     iterator = iter(items.to_iter_dataset(options))

@@ -7,7 +7,7 @@ from pathlib import Path
 from jaxvision.data.dataset import Dataset
 from jaxvision.data.files import Folder, Surroundings, split_named_in
 from jaxvision.data.problems import apply_box_rules
-from jaxvision.data.readers import coco, synthetic, table, tfds, voc, yolo
+from jaxvision.data.readers import coco, pictures, synthetic, table, tfds, voc, yolo
 from jaxvision.data.readers.source import Source
 from jaxvision.errors import UserError
 
@@ -30,7 +30,7 @@ _FILE_READERS = {
 }
 
 
-def _recognise(name: str) -> Source:
+def _recognise(name: str, need_labels: bool) -> Source:
     if name == "synthetic":
         return synthetic.open_scenes()
     if name.startswith("tfds:"):
@@ -43,6 +43,8 @@ def _recognise(name: str) -> Source:
             raise UserError(f"{path}: an annotation file ends in {', '.join(_FILE_READERS)}")
         return _FILE_READERS[path.suffix.lower()](path, Surroundings(path))
     folder = Folder(path)
+    if not need_labels:
+        return pictures.open_folder(folder)
     for recognise in _FOLDER_READERS:
         if source := recognise(folder):
             return source
@@ -50,11 +52,14 @@ def _recognise(name: str) -> Source:
 
 
 class Splits:
-    """The splits of a source, each read when it is first asked for."""
+    """The splits of a source, each read when it is first asked for.
 
-    def __init__(self, source: str | os.PathLike) -> None:
+    Without `need_labels` a folder is read as plain pictures, whatever else lies in it.
+    """
+
+    def __init__(self, source: str | os.PathLike, *, need_labels: bool = True) -> None:
         self.name = os.fspath(source)
-        self._source = _recognise(self.name)
+        self._source = _recognise(self.name, need_labels)
         self.format = self._source.format
         order = {"train": 0, "val": 1, "test": 2}
         self.names = sorted(self._source.splits, key=lambda name: (order.get(name, 3), name))

@@ -12,6 +12,8 @@ from jaxvision.errors import UserError
 
 def list_pictures(inputs: list[str]) -> list[str]:
     """The files as given, and in place of each folder the pictures below it."""
+    if not inputs:
+        raise UserError("name at least one picture or folder")
     pictures = []
     for given in inputs:
         if not Path(given).exists():

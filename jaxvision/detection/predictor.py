@@ -26,21 +26,15 @@ class Detections(NamedTuple):
     boxes: np.ndarray
     """`[objects, 4]`: `xyxy` in the picture's pixels."""
     scores: np.ndarray
-    labels: np.ndarray
+    labels: Any
     """Indices into the predictor's `classes`."""
 
 
-def suppress(
-    boxes: Array, scores: Array, labels: Array, score_threshold: Any, iou_threshold: Any, limit: int
-) -> Detections:
-    """A batch of candidates after the threshold and NMS for each class, padded with label -1."""
-    thresholds = {"score_threshold": score_threshold, "iou_threshold": iou_threshold}
-    kept = ops.nms(boxes, scores, labels, max_output=limit, **thresholds)
-    return Detections(
-        jnp.take_along_axis(boxes, kept[..., None], axis=-2),  # type: ignore[arg-type]
-        jnp.take_along_axis(scores, kept, axis=-1),  # type: ignore[arg-type]
-        jnp.where(kept >= 0, jnp.take_along_axis(labels, kept, axis=-1), -1),  # type: ignore[arg-type]
-    )
+def suppress(candidates: tuple[Array, ...], limit: int, thresholds: dict[str, Any]) -> Detections:
+    """A batch of boxes, scores and labels after NMS for each class, padded with label -1."""
+    kept = ops.nms(*candidates, max_output=limit, **thresholds)
+    boxes, scores, labels = jax.vmap(lambda kept, *xs: [x[kept] for x in xs])(kept, *candidates)
+    return Detections(boxes, scores, jnp.where(kept >= 0, labels, -1))
 
 
 def unpad(padded: Detections, index: int, letterbox: Letterbox) -> Detections:
@@ -50,8 +44,8 @@ def unpad(padded: Detections, index: int, letterbox: Letterbox) -> Detections:
     return Detections(boxes[real], padded.scores[index][real], padded.labels[index][real])
 
 
-def _detect(graph: Any, limit: int, weights: dict, images: Array, *thresholds: Array) -> Detections:
-    return suppress(*nnx.merge(graph, weights).candidates(images), *thresholds, limit=limit)  # type: ignore[call-arg]
+def _detect(graph: Any, limit: int, weights: dict, images: Array, thresholds: dict) -> Detections:
+    return suppress(nnx.merge(graph, weights).candidates(images), limit, thresholds)
 
 
 class Detector:
@@ -102,8 +96,12 @@ class Detector:
 
         Detections score above `score_threshold`, by default the one calibrated in training.
         """
-        score_threshold = self.score_threshold if score_threshold is None else score_threshold
-        thresholds = np.float32(score_threshold), np.float32(iou_threshold)
+        if score_threshold is None:
+            score_threshold = self.score_threshold
+        thresholds = {
+            "score_threshold": np.float32(score_threshold),
+            "iou_threshold": np.float32(iou_threshold),
+        }
         if len(images) == 1:
             yield from self._run([self._prepare(images[0])], 1, thresholds)
             return
@@ -121,13 +119,11 @@ class Detector:
         except UserError as error:
             return error
 
-    def _run(
-        self, prepared: list, size: int, thresholds: tuple
-    ) -> Iterator[Detections | UserError]:
+    def _run(self, prepared: list, size: int, thresholds: dict) -> Iterator[Detections | UserError]:
         canvases = np.zeros((size, *self.canvas, 3), np.uint8)
         for index, item in enumerate(prepared):
             if not isinstance(item, UserError):
                 canvases[index] = item[1]
-        padded = jax.device_get(self._detect(self._weights, canvases, *thresholds))
+        padded = jax.device_get(self._detect(self._weights, canvases, thresholds))
         for index, item in enumerate(prepared):
             yield item if isinstance(item, UserError) else unpad(padded, index, item[0])

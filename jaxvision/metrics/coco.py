@@ -47,6 +47,7 @@ def _precision_and_recall(truth: Truth, found: Found, num_classes: int) -> tuple
     evaluation = hotcoco.COCOeval(labelled, labelled.load_res(rows), "bbox")
     evaluation.evaluate()
     evaluation.accumulate()
+    assert evaluation.eval is not None
     return np.asarray(evaluation.eval["precision"]), np.asarray(evaluation.eval["recall"])
 
 

@@ -79,7 +79,7 @@ def _suppress(
 def _nms_one_image(
     boxes: _Boxes, scores: Array, *, max_output: int, threshold: ScalarLike, tile: int, group: int
 ) -> Array:
-    def play_round(state: tuple[Array, ...]) -> tuple[Array, ...]:
+    def play_round(state: tuple) -> tuple:
         scores, kept, count, _ = state
         best_scores, best = lax.top_k(scores, tile)
         in_play = best_scores > OUT_OF_PLAY

@@ -14,7 +14,7 @@ _SPLITS = {"train": 600, "val": 64, "test": 128}
 _SKIN, _TYRE, _GLASS, _PAINT = (224, 172, 130), (20, 20, 24), (190, 225, 240), None
 
 # Each part is a shape, its corners as fractions of the object's box, and its colour.
-_PARTS = {
+_PARTS: dict[str, list[tuple]] = {
     "pedestrian": [
         ("rectangle", (0.15, 0.55, 0.45, 1), (35, 45, 90)),
         ("rectangle", (0.55, 0.55, 0.85, 1), (35, 45, 90)),
@@ -46,7 +46,7 @@ _SIZES = np.array([[17, 46], [74, 34], [42, 38]])
 
 def _place_objects(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Boxes and labels in drawing order. Some pedestrians stand right in front of a car."""
-    boxes, labels = np.zeros((0, 4)), []
+    boxes, labels = np.zeros((0, 4)), list[int]()
     for label in rng.integers(0, 3, size=rng.integers(0, 7)):
         size = _SIZES[label] * rng.uniform(0.8, 1.4) * rng.uniform(0.9, 1.1, 2)
         low = rng.uniform([0, _HORIZON + 14 - size[1] / 2], [_WIDTH, _HEIGHT] - size)

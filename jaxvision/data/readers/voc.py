@@ -7,6 +7,7 @@ from pathlib import Path
 from jaxvision.data.dataset import Dataset, Example
 from jaxvision.data.files import Folder, is_image, portable, read_lines, split_named_in
 from jaxvision.data.images import image_size
+from jaxvision.data.readers.pictures import without_objects
 from jaxvision.data.readers.source import ClassIndex, Source, lazily, parse_number
 from jaxvision.errors import UserError
 
@@ -68,20 +69,12 @@ def _read_example(folder: Folder, path: Path, classes: ClassIndex) -> Example:
     )
 
 
-def _background(image: Path) -> Example:
-    return Example.of(
-        id=image.stem,
-        origin=str(image),
-        locate=lambda: image,
-        size=image_size(image),
-        boxes=[],
-        labels=[],
-    )
-
-
 def _read(folder: Folder, files: list[Path]) -> Dataset:
     classes = ClassIndex()
-    examples = [_background(p) if is_image(p) else _read_example(folder, p, classes) for p in files]
+    examples = [
+        without_objects(p, p.stem) if is_image(p) else _read_example(folder, p, classes)
+        for p in files
+    ]
     return Dataset(examples, list(classes))
 
 

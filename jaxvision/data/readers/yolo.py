@@ -108,9 +108,9 @@ def _read(classes: list[str], images: list[Path]) -> Dataset:
 def _find(reference: str, *bases: Path) -> Path | None:
     """A path written for another machine or working directory: the longest end that exists."""
     parts = portable(reference).parts
-    # Roboflow writes `../train/images` for a folder beside the YAML file.
-    ends = [parts[start:] for start in range(max(len(parts), 1))]
-    ends.sort(key=lambda end: ".." in end)
+    # Without its split, `test/images` could turn into the folder of all images.
+    shortest = 2 if len(parts) > 1 and split_named_in(parts[-2]) else 1
+    ends = [parts[start:] for start in range(max(len(parts) - shortest + 1, 1))]
     places = (base.joinpath(*end) for end in ends for base in bases)
     return next((path for path in places if path.exists()), None)
 

@@ -22,7 +22,7 @@ def _run_batch(
     model = nnx.merge(graph, weights)
     rows = model(batch.images)
     candidates = model.decode(batch.images, rows)
-    found = suppress(*candidates, **EVALUATION_THRESHOLDS, limit=plan.max_detections)
+    found = suppress(candidates, plan.max_detections, EVALUATION_THRESHOLDS)
     return found, image_losses(plan, model, rows, batch)
 
 

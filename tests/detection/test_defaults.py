@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+
+from jaxvision import UserError, data
+from jaxvision.config.yolo import YoloConfig
+from jaxvision.detection.yolo import defaults
+
+
+@pytest.fixture(autouse=True)
+def two_cores(monkeypatch):
+    monkeypatch.setattr(defaults, "multiply_adds_per_second", lambda: 44e9)
+
+
+def plan_for(sides, size=(1500, 2000), **options):
+    boxes = [[0, 0, side, side] for side in sides]
+    fields = {"origin": "", "locate": None, "size": size, "labels": [0] * len(sides)}
+    dataset = data.Dataset(
+        [data.Example.of(id=i, boxes=boxes, **fields) for i in range(200)], ["a"]
+    )
+    config = YoloConfig(data="set", out="", **{"seconds": 150} | options)
+    return defaults.derive_plan(config, dataset, dataset)
+
+
+def test_small_objects_get_more_pixels_and_finer_cells():
+    small, large = plan_for([40, 50, 60]), plan_for([900, 1000, 1200])
+    assert small.image_size[1] >= 2 * large.image_size[1]
+    assert small.strides[0] == 8 < large.strides[0]
+
+
+def test_more_time_buys_more_pixels_and_a_trained_backbone():
+    short, long = plan_for([100, 200, 300]), plan_for([100, 200, 300], seconds=20_000)
+    assert long.image_size[1] > short.image_size[1]
+    assert short.frozen_stages == short.stages
+    assert long.frozen_stages < 2
+
+
+def test_the_canvas_follows_the_pictures_and_the_pad_size_the_objects():
+    plan = plan_for([100, 200, 300], size=(2000, 1000), image_size=320)
+    assert (plan.image_size, plan.pad_size) == ((320, 160), 3)
+    np.testing.assert_allclose(np.unique(plan.anchors), [16, 32, 48])
+
+
+def test_pictures_are_not_enlarged():
+    assert plan_for([4, 5, 6], size=(160, 160), seconds=20_000).image_size == (160, 160)
+
+
+def test_an_accelerator_gets_larger_images_and_batches(monkeypatch):
+    on_cpu = plan_for([100, 200, 300], seconds=60)
+    monkeypatch.setattr(defaults, "on_cpu", lambda: False)
+    monkeypatch.setattr(defaults, "multiply_adds_per_second", lambda: 60e12)
+    plan = plan_for([100, 200, 300], seconds=60)
+    assert plan.image_size == (480, 640)
+    assert plan.batch_size > on_cpu.batch_size
+
+
+def test_no_boxes():
+    with pytest.raises(UserError, match="set: the training images have no boxes"):
+        plan_for([])

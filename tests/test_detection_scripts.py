@@ -1,0 +1,31 @@
+"""The quick mode of each detection experiment and benchmark."""
+
+import re
+
+from benchmarks import boxes
+from experiments import anchors, street_scenes, yolo
+from jaxvision import data
+from tests import writers
+
+
+def test_yolo(tmp_path, capsys):
+    yolo.main(out=tmp_path, quick=True)
+    assert re.fullmatch(r"validation AP 0\.\d+, AP50 0\.\d+\n", capsys.readouterr().out)
+    assert (tmp_path / "checkpoints/best/4").is_dir()
+
+
+def test_anchors(tmp_path, capsys):
+    writers.as_voc(tmp_path / "data", "train", data.load("synthetic")[:40])
+    anchors.main(str(tmp_path / "data"), tmp_path / "runs", quick=True)
+    assert "| textbook-assignment-and-loss | 4 x 4 | 2 |" in capsys.readouterr().out
+
+
+def test_street_scenes(tmp_path):
+    street_scenes.main(tmp_path, count=2)
+    written = data.read_image(tmp_path / "street-1.png")
+    assert (written == data.load("synthetic", "test")[1].image).all()
+
+
+def test_boxes_benchmark(capsys):
+    boxes.main(quick=True)
+    assert len(capsys.readouterr().out.splitlines()) == 5
