@@ -6,7 +6,7 @@ from pathlib import Path
 
 from jaxvision.data.dataset import Dataset
 from jaxvision.data.files import Folder, Surroundings, split_named_in
-from jaxvision.data.problems import apply_box_rules
+from jaxvision.data.problems import apply_label_rules
 from jaxvision.data.readers import coco, pictures, synthetic, table, tfds, voc, yolo
 from jaxvision.data.readers.source import Source
 from jaxvision.errors import UserError
@@ -88,7 +88,7 @@ class Splits:
             raise UserError(f"{self.name}: the split {name!r} has no images")
         if not self._source.declares_classes:
             dataset = dataset.with_classes(self._classes_for(dataset))
-        return apply_box_rules(dataset)
+        return apply_label_rules(dataset)
 
     def for_training(self) -> tuple[Dataset, Dataset]:
         """The training and validation sets. Without the latter, a fixed tenth is held out."""

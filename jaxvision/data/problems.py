@@ -1,6 +1,7 @@
-"""The rules for boxes that are not as they should be."""
+"""The rules for labels that are not as they should be."""
 
 import dataclasses
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -13,6 +14,7 @@ REVERSED = "reversed box (corners swapped)"
 FLAT = "flat box (not trained on)"
 PARTLY_OUTSIDE = "box partly outside its picture (clipped for training)"
 OUTSIDE = "box outside its picture (not trained on)"
+LOOKALIKE = "class names that differ only in case or punctuation (kept apart)"
 
 
 def _in_order(boxes: np.ndarray) -> np.ndarray:
@@ -31,7 +33,15 @@ def _refuse_nonsense(dataset: Dataset, boxes: np.ndarray, image: np.ndarray) -> 
         )
 
 
-def apply_box_rules(dataset: Dataset) -> Dataset:
+def _lookalike_classes(classes: list[str]) -> list[Problem]:
+    groups = defaultdict(list)
+    for name in classes:
+        letters = filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold())
+        groups["".join(letters) or name].append(name)
+    return [Problem(LOOKALIKE, " / ".join(names)) for names in groups.values() if len(names) > 1]
+
+
+def apply_label_rules(dataset: Dataset) -> Dataset:
     """Puts reversed corners in order and notes every odd box. No box is removed."""
     written, image = dataset.column("boxes"), dataset.image_of_each_object()
     _refuse_nonsense(dataset, written, image)
@@ -46,6 +56,7 @@ def apply_box_rules(dataset: Dataset) -> Dataset:
         OUTSIDE: outside,
     }
     found = [Problem(kind, dataset[i].origin) for kind in faults for i in image[faults[kind]]]
+    found += _lookalike_classes(dataset.classes)
     examples = list(dataset.examples)
     for index in np.unique(image[faults[REVERSED]]):
         example = examples[index]

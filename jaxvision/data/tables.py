@@ -38,7 +38,7 @@ def _rows(records: Iterator[tuple[int, list[str]]], header: list[str], path: Pat
     for line, cells in records:
         if any(cells[len(header) :]):
             raise UserError(f"{path}: line {line}: {len(cells)} values under {len(header)} columns")
-        if cells[0].lower() == cells[0].upper() or list(map(_column_name, cells)) != header:
+        if any(_column_name(cell) != name for cell, name in zip(cells, header, strict=False)):
             yield Row(line, dict(zip(header, cells, strict=False)))
 
 

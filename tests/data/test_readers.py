@@ -122,6 +122,13 @@ def test_odd_boxes_are_kept_and_counted(tmp_path):
     assert data.Canvases(dataset, (100, 100))[0].labels.tolist() == [0, -1, 0, -1, 0]
 
 
+def test_names_that_look_the_same_are_one_class_and_near_twins_are_counted(tmp_path):
+    names = ["caf\u00e9", "cafe\u0301", "red  car", "red\tcar", "Red car"]
+    dataset = one_voc(tmp_path, voc_xml([(name, (1, 2, 30, 40)) for name in names]))
+    assert dataset.classes == ["Red car", "café", "red car"]
+    assert dataset.problems == [(problems.LOOKALIKE, "Red car / red car")]
+
+
 def one_yolo(folder, rows, names="[cat, dog]", **options):
     picture(folder / "images/a.jpg", **options)
     write(folder / "labels/a.txt", rows)

@@ -12,7 +12,7 @@ import numpy as np
 from jaxvision.data.dataset import Dataset, Example
 from jaxvision.data.files import Folder, read_text, split_named_in
 from jaxvision.data.images import image_size
-from jaxvision.data.readers.source import Source, lazily
+from jaxvision.data.readers.source import Source, class_name, lazily
 from jaxvision.errors import UserError
 
 Document = TypeVar("Document")
@@ -91,7 +91,7 @@ def _objects_by_image(file: _File, path: Path, category_ids: list[int]) -> list[
 
 def _class_names(categories: list[_Category]) -> list[str]:
     # Roboflow repeats a class's name for its super-category.
-    names = [category.name or str(category.id) for category in categories]
+    names = [class_name(category.name or "") or str(category.id) for category in categories]
     last_id = dict(zip(names, (category.id for category in categories), strict=True))
     return [
         n if last_id[n] == c.id else f"{n} ({c.id})" for n, c in zip(names, categories, strict=True)

@@ -1,6 +1,7 @@
 """What the readers share."""
 
 import math
+import unicodedata
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -23,12 +24,23 @@ def lazily(
     return {split: cache(partial(read, part)) for split, part in parts.items()}
 
 
-class ClassIndex(dict[str, int]):
-    """Numbers class names as they turn up."""
+def class_name(written: str) -> str:
+    """One spelling for names that look the same, with no control character left in it."""
+    text = unicodedata.normalize("NFC", written)
+    return " ".join("".join(" " if unicodedata.category(c) == "Cc" else c for c in text).split())
 
-    def __missing__(self, name: str) -> int:
-        self[name] = len(self)
-        return self[name]
+
+class ClassIndex(dict[str, int]):
+    """Numbers the classes as they turn up, by their names as written."""
+
+    def __init__(self) -> None:
+        self.names: list[str] = []
+
+    def __missing__(self, written: str) -> int:
+        if (name := class_name(written)) not in self.names:
+            self.names.append(name)
+        self[written] = self.names.index(name)
+        return self[written]
 
 
 def parse_number(text: str | None, where: str, what: str) -> float:

@@ -106,7 +106,7 @@ def _read(folder: Folder, entries: list[_Entry]) -> Dataset:
     for entry in entries:
         by_image[entry.path.parent, str(portable(entry.text(entry.columns.image)))].append(entry)
     examples = [_read_example(folder, name, rows, classes) for (_, name), rows in by_image.items()]
-    return Dataset(examples, list(classes))
+    return Dataset(examples, classes.names)
 
 
 def _source(folder: Folder, files: dict[str, list[Path]]) -> Source:

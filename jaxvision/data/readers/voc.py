@@ -75,7 +75,7 @@ def _read(folder: Folder, files: list[Path]) -> Dataset:
         without_objects(p, p.stem) if is_image(p) else _read_example(folder, p, classes)
         for p in files
     ]
-    return Dataset(examples, list(classes))
+    return Dataset(examples, classes.names)
 
 
 def _listed_files(folder: Folder, annotations: list[Path], listing: Path) -> list[Path]:

@@ -18,7 +18,7 @@ from jaxvision.data.files import (
     walk,
 )
 from jaxvision.data.images import image_size
-from jaxvision.data.readers.source import Source, lazily, parse_number
+from jaxvision.data.readers.source import Source, class_name, lazily, parse_number
 from jaxvision.errors import UserError
 
 NO_IMAGE = "label file without a picture (skipped)"
@@ -142,8 +142,9 @@ def _class_names(names: Any, path: Path) -> list[str]:
         if set(names) != set(map(str, range(len(names)))):
             raise UserError(f"{path}: names: the classes must be numbered 0 to {len(names) - 1}")
         names = [names[str(index)] for index in range(len(names))]
-    if not isinstance(names, list) or not names or not all(isinstance(n, str) for n in names):
+    if not isinstance(names, list) or not names or not all(isinstance(n, str) and n for n in names):
         raise UserError(f"{path}: names: expected a list of class names, or numbers with names")
+    names = list(map(class_name, names))
     if len(set(names)) < len(names):
         raise UserError(f"{path}: names: {max(names, key=names.count)!r} is there twice")
     return names
