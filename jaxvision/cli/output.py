@@ -7,6 +7,9 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from jaxvision.console import say
+from jaxvision.errors import UserError
+
 
 def print_json(document: Any) -> None:
     print(json.dumps(document, allow_nan=False))
@@ -14,7 +17,7 @@ def print_json(document: Any) -> None:
 
 def _cell(value: Any) -> str:
     if isinstance(value, float):
-        return f"{value:.3f}" if 0 < abs(value) <= 1 or not value else f"{value:g}"
+        return f"{value:.3f}" if 0 < abs(value) <= 1 else f"{value:g}"
     if isinstance(value, list):
         return ", ".join(map(_cell, value))
     return "-" if value is None else str(value)
@@ -58,3 +61,11 @@ def print_prediction(result: dict[str, Any]) -> None:
                 print("  " + "  ".join(_cell(item[key]) for key in reversed(item)))
         elif name != "image":
             print(f"  {name}: {_cell(value)}")
+
+
+def raise_failures(failures: list[UserError]) -> None:
+    """Reports the inputs that a command passed over, and so makes it fail."""
+    for failure in failures[:-1]:
+        say(f"error: {failure}")
+    if failures:
+        raise failures[-1]

@@ -8,10 +8,9 @@ import tyro
 
 from jaxvision import tasks
 from jaxvision.cli.command import Command, Flag, RunFolder
-from jaxvision.cli.output import print_json, print_prediction, print_report
+from jaxvision.cli.output import print_json, print_prediction, print_report, raise_failures
 from jaxvision.config.prediction import PredictConfig
 from jaxvision.config.run import Run
-from jaxvision.console import say
 from jaxvision.errors import UserError
 
 
@@ -61,7 +60,4 @@ class Predict(Command):
                 print_prediction(result)
         if self.json:
             print_json(results)
-        for failure in failures[:-1]:
-            say(f"error: {failure}")
-        if failures:
-            raise failures[-1]
+        raise_failures(failures)

@@ -100,6 +100,18 @@ class Run:
             )
         self.data_fingerprint = fingerprint
 
+    def is_own_data(self, source: str | None) -> bool:
+        return source is None or self.settings["data"] in (source, os.path.realpath(source))
+
+    def evaluation_folder(self, source: str | None, split: str) -> Path | None:
+        """Makes the folder for what an evaluation writes. None if the run is read-only."""
+        if not os.access(self.folder, os.W_OK):
+            return None
+        name = split if self.is_own_data(source) else f"{Path(source or '').resolve().stem}-{split}"
+        folder = self.folder / "evaluation" / "".join(c if c.isalnum() else "-" for c in name)
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
     def read_plan(self, kind: type[Plan]) -> Plan:
         try:
             return msgspec.convert(self.plan, kind)

@@ -1,8 +1,6 @@
 """Running a detector over a data set: `jaxvision evaluate`, and validation during training."""
 
-import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -55,17 +53,12 @@ def evaluate_detector(
     detector: Detector, run: Run, source: str | None, split: str | None
 ) -> dict[str, Any]:
     """Scores a split, and writes its COCO results and precision-recall curves into the run."""
-    own = run.settings["data"]
-    trained_on = source is None or own in (source, os.path.realpath(source))
-    splits = Splits(source or own)
-    split, dataset = splits.for_evaluation(split, trained_on=trained_on)
+    splits = Splits(source or run.settings["data"])
+    split, dataset = splits.for_evaluation(split, trained_on=run.is_own_data(source))
     _check_classes(detector, dataset, splits.name)
     found = detect_dataset(detector, dataset)
     scores = score_detections(dataset, found)
-    if os.access(run.folder, os.W_OK):
-        name = split if trained_on else f"{Path(splits.name).resolve().stem}-{split}"
-        folder = run.folder / "evaluation" / "".join(c if c.isalnum() else "-" for c in name)
-        folder.mkdir(parents=True, exist_ok=True)
+    if folder := run.evaluation_folder(source, split):
         write_results(folder / "results.json", dataset, found)
         draw_precision_recall(scores, folder / "precision_recall.png")
         say(f"Wrote results.json and precision_recall.png to {folder}")

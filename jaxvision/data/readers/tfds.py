@@ -83,7 +83,12 @@ def _read(builder: Any, name: str, split: str) -> Dataset:
     return Dataset(examples, list(builder.info.features["objects"][key].names))
 
 
+def split_names(builder: Any) -> dict[str, str]:
+    """Our name of each split, with the builder's."""
+    return {(s.isalpha() and split_named_in(s)) or s: s for s in map(str, builder.info.splits)}
+
+
 def open_name(name: str) -> Source:
     builder = prepared_builder(name)
-    splits = {(s.isalpha() and split_named_in(s)) or s: s for s in map(str, builder.info.splits)}
-    return Source("tfds", lazily(partial(_read, builder, name), splits), declares_classes=True)
+    splits = lazily(partial(_read, builder, name), split_names(builder))
+    return Source("tfds", splits, declares_classes=True)
