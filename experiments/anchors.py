@@ -8,6 +8,7 @@ no free anchor.
 RESULT
 """
 
+import time
 from pathlib import Path
 from typing import Any
 
@@ -43,11 +44,12 @@ def share_without_place(plan: YoloPlan, dataset: data.Dataset) -> float:
 
 def main(
     source: str = "synthetic",
-    out: Path = Path("runs/anchors"),
+    out: Path | None = None,
     epochs: int = 2,
     image_size: int = 192,
     quick: bool = False,
 ) -> None:
+    out = out or Path("runs", time.strftime("anchors-%Y%m%d-%H%M%S"))
     names = list(VARIANTS)[-1:] if quick else list(VARIANTS)
     length = (
         {"epochs": 1, "image_size": 64} if quick else {"epochs": epochs, "image_size": image_size}

@@ -5,6 +5,7 @@
 RESULT
 """
 
+import time
 from pathlib import Path
 
 import jax
@@ -47,10 +48,12 @@ def loss_fn(model: models.Yolo, batch: data.Batch, keys: Array) -> tuple[Array, 
 
 def main(
     source: str = "synthetic",
-    out: Path = Path("runs/yolo-experiment"),
+    out: Path | None = None,
     steps: int = 600,
     quick: bool = False,
 ) -> None:
+    # A new folder each time, because `fit` would resume an old one and skip your new loss.
+    out = out or Path("runs", time.strftime("yolo-%Y%m%d-%H%M%S"))
     canvas, steps = ((64, 96), 4) if quick else ((192, 256), steps)
     train, val = data.Splits(source).for_training()
     examples = data.Canvases(train, canvas)

@@ -18,6 +18,10 @@ class Problem(NamedTuple):
     where: str
 
 
+def areas_of(boxes: np.ndarray) -> np.ndarray:
+    return np.abs(np.prod(boxes[:, 2:] - boxes[:, :2], axis=1))
+
+
 @dataclasses.dataclass(frozen=True, slots=True, eq=False)
 class Example:
     """One image and its objects. The pixels are read when `image` is asked for."""
@@ -45,7 +49,7 @@ class Example:
         for flag in ("difficult", "crowd"):
             fields[flag] = np.asarray(fields.get(flag, np.zeros(len(boxes))), bool)
         if "areas" not in fields:
-            fields["areas"] = np.abs(np.prod(boxes[:, 2:] - boxes[:, :2], axis=1))
+            fields["areas"] = areas_of(boxes)
         return cls(boxes=boxes, labels=np.asarray(labels, np.int32), **fields)
 
     def checked_source(self) -> ImageSource:
@@ -88,6 +92,9 @@ class Dataset(Sequence[Example]):
     def subset(self, examples: Iterable[Example]) -> "Dataset":
         return Dataset(list(examples), self.classes, self.source_ids)
 
+    def with_problems(self, problems: Iterable[Problem]) -> "Dataset":
+        return dataclasses.replace(self, problems=[*self.problems, *problems])
+
     def column(self, field: str) -> np.ndarray:
         """One field of all objects in the data set, such as "boxes" or "labels"."""
         return np.concatenate([getattr(example, field) for example in self.examples])
@@ -104,7 +111,16 @@ class Dataset(Sequence[Example]):
             return self
         new = np.array([classes.index(name) for name in self.classes], np.int32)
         examples = [dataclasses.replace(e, labels=new[e.labels]) for e in self.examples]
-        return Dataset(examples, classes, None, self.problems)
+        return Dataset(examples, classes, self._ids_for(classes), self.problems)
+
+    def _ids_for(self, classes: list[str]) -> list[int] | None:
+        if not self.source_ids:
+            return None
+        known, unused = (
+            dict(zip(self.classes, self.source_ids, strict=True)),
+            max(self.source_ids) + 1,
+        )
+        return [known.get(name, unused + label) for label, name in enumerate(classes)]
 
     def fingerprint(self) -> str:
         """Changes when the labels do."""
@@ -112,3 +128,7 @@ class Dataset(Sequence[Example]):
         for values in (self.column("boxes"), self.column("labels"), self.image_of_each_object()):
             digest.update(values.astype("<f8").tobytes())
         return digest.hexdigest()[:16]
+
+
+def fingerprint(*datasets: Dataset) -> str:
+    return "".join(dataset.fingerprint() for dataset in datasets)

@@ -13,6 +13,7 @@ from pathlib import Path, PurePosixPath
 from jaxvision.data.images import IMAGE_SUFFIXES
 from jaxvision.errors import UserError
 
+UNSPLIT = "unsplit"
 _SPLIT_WORDS = {
     **dict.fromkeys(["train", "training"], "train"),
     **dict.fromkeys(["val", "valid", "validation"], "val"),
@@ -107,13 +108,28 @@ class Folder:
     def by_split(self, files: Iterable[Path], *, names_count: bool) -> dict[str, list[Path]]:
         """Groups files by the split that their folders name, or, if `names_count`, their names.
 
-        Files of no split are the training set, unless other files have a split: they may then
-        repeat the test set, so they stay apart as "unsplit".
+        Files of no split are training data. But one annotation file beside those of the splits
+        may repeat them all, so it stays apart as "unsplit".
         """
+        splits = {path: self.split_of(path if names_count else path.parent) for path in files}
+        rest = UNSPLIT if names_count and any(splits.values()) else "train"
         groups = defaultdict(list)
-        for path in files:
-            groups[self.split_of(path if names_count else path.parent) or "unsplit"].append(path)
-        return {"train": groups["unsplit"]} if set(groups) == {"unsplit"} else dict(groups)
+        for path, split in splits.items():
+            groups[split or rest].append(path)
+        return dict(groups)
+
+    @cached_property
+    def _split_of_folder(self) -> dict[Path, str | None]:
+        return {folder: self.split_of(folder) for folder in {path.parent for path in self.images}}
+
+    def _candidates(self, wanted: PurePosixPath, split: str | None) -> list[Path]:
+        """The pictures of that name. A split with pictures of its own borrows none of another."""
+        stem = _folded(wanted.stem if is_image(wanted) else wanted.name)
+        found, splits = self._images_by_stem.get(stem, []), self._split_of_folder
+        if split is None or split not in splits.values():
+            return found
+        allowed = (None, split, split_named_in(*wanted.parent.parts))
+        return [path for path in found if splits[path.parent] in allowed]
 
     def find_image(self, reference: str, labels: Path) -> Path | None:
         """The picture that the label file `labels` means by `reference`, with or without suffix.
@@ -122,15 +138,16 @@ class Folder:
         one in the label file's split, then the one nearest to the label file.
         """
         wanted = portable(reference)
-        found = self._images_by_stem.get(_folded(wanted.stem if is_image(wanted) else wanted.name))
-        if not found or len(found) == 1:
+        split = self.split_of(labels.parent if labels.suffix.lower() == ".xml" else labels)
+        found = self._candidates(wanted, split)
+        if len(found) < 2:
             return found[0] if found else None
 
         def likeness(path: Path) -> tuple[int, ...]:
             return (
                 _shared_start(reversed(path.parts), reversed(wanted.parts)),
                 _shared_start(reversed(path.parent.parts), reversed(wanted.parent.parts)),
-                self.split_of(path.parent) == self.split_of(labels),
+                self._split_of_folder[path.parent] == split,
                 _shared_start(path.parts, labels.parts),
                 -len(path.parts),
                 path.name == wanted.name or path.stem == wanted.name,

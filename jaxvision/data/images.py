@@ -50,8 +50,14 @@ def _opened(source: ImageSource) -> Iterator[Image.Image]:
         raise UserError(f"{name}: cannot read the picture: {cause}") from None
 
 
+def _orientation(image: Image.Image) -> int:
+    if image.format == "PNG" and "exif" not in image.info:
+        return 1  # Pillow would decode all the pixels to look behind them.
+    return image.getexif().get(ExifTags.Base.Orientation, 1)
+
+
 def _is_sideways(image: Image.Image) -> bool:
-    turned = image.getexif().get(ExifTags.Base.Orientation, 1) in (5, 6, 7, 8)
+    turned = _orientation(image) in (5, 6, 7, 8)
     return turned and image.format != "TIFF"  # Pillow gives a TIFF's size upright already.
 
 
@@ -66,7 +72,7 @@ def _to_eight_bits(image: Image.Image) -> Image.Image:
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:
-    if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+    if _orientation(image) != 1:
         image = ImageOps.exif_transpose(image)
     if image.mode.startswith(("I", "F")):
         image = _to_eight_bits(image)

@@ -4,10 +4,10 @@ import os
 import zlib
 from pathlib import Path
 
-from jaxvision.data.dataset import Dataset
-from jaxvision.data.files import Folder, Surroundings, split_named_in
-from jaxvision.data.problems import apply_label_rules
-from jaxvision.data.readers import coco, pictures, synthetic, table, tfds, voc, yolo
+from jaxvision.data.dataset import Dataset, Problem
+from jaxvision.data.files import UNSPLIT, Folder, Surroundings, split_named_in
+from jaxvision.data.problems import ALSO_IN_VAL, NO_SPLIT, apply_label_rules
+from jaxvision.data.readers import coco, csv, synthetic, tfds, unlabelled, voc, yolo
 from jaxvision.data.readers.source import Source
 from jaxvision.errors import UserError
 
@@ -18,15 +18,15 @@ _FOLDER_READERS = (
     voc.recognise,
     coco.recognise,
     yolo.recognise_names,
-    table.recognise,
+    csv.recognise,
 )
 _FILE_READERS = {
     ".json": coco.open_file,
     ".xml": voc.open_file,
     ".yaml": yolo.open_file,
     ".yml": yolo.open_file,
-    ".csv": table.open_file,
-    ".tsv": table.open_file,
+    ".csv": csv.open_file,
+    ".tsv": csv.open_file,
 }
 
 
@@ -44,7 +44,7 @@ def _recognise(name: str, need_labels: bool) -> Source:
         return _FILE_READERS[path.suffix.lower()](path, Surroundings(path))
     folder = Folder(path)
     if not need_labels:
-        return pictures.open_folder(folder)
+        return unlabelled.open_folder(folder)
     for recognise in _FOLDER_READERS:
         if source := recognise(folder):
             return source
@@ -63,6 +63,11 @@ class Splits:
         self.format = self._source.format
         order = {"train": 0, "val": 1, "test": 2}
         self.names = sorted(self._source.splits, key=lambda name: (order.get(name, 3), name))
+
+    @property
+    def _problems(self) -> list[Problem]:
+        unused = [Problem(NO_SPLIT, self.name)] if UNSPLIT in self.names else []
+        return [*self._source.problems, *unused]
 
     def _resolve(self, split: str | None) -> str:
         # An annotation file is one split, whatever it is called.
@@ -88,14 +93,16 @@ class Splits:
             raise UserError(f"{self.name}: the split {name!r} has no images")
         if not self._source.declares_classes:
             dataset = dataset.with_classes(self._classes_for(dataset))
-        return apply_label_rules(dataset)
+        return apply_label_rules(dataset).with_problems(
+            self._problems if name == self.names[0] else ()
+        )
 
     def for_training(self) -> tuple[Dataset, Dataset]:
         """The training and validation sets. Without the latter, a fixed tenth is held out."""
         if "train" in self.names and "val" in self.names:
             train, val = self.read("train"), self.read("val")
             classes = train.classes + [name for name in val.classes if name not in train.classes]
-            return train.with_classes(classes), val.with_classes(classes)
+            return _keep_apart(train.with_classes(classes), val.with_classes(classes))
         whole = self.read("val" if self.names == ["val"] else "train")
         if len(whole) < 2:
             raise UserError(
@@ -110,7 +117,19 @@ class Splits:
         if trained_on and split_named_in(split or "val") == "val":
             return "val", self.for_training()[1]
         name = self._resolve(split or ("val" if "val" in self.names else None))
+        if trained_on and name not in (split, split_named_in(split or "")):
+            raise UserError(f"{self.name}: no split {split!r}; the run trained on this file")
         return name, self.read(name)
+
+
+def _keep_apart(train: Dataset, val: Dataset) -> tuple[Dataset, Dataset]:
+    """Takes val's pictures out of train. If the two are the same, there is really no val."""
+    in_val = {example.origin for example in val}
+    rest = [example for example in train if example.origin not in in_val]
+    if not rest:
+        return _hold_out(train) if len(train) > 1 else (train, val)
+    shared = [Problem(ALSO_IN_VAL, e.origin) for e in train if e.origin in in_val]
+    return train.subset(rest).with_problems([*train.problems, *shared]), val
 
 
 def _hold_out(whole: Dataset) -> tuple[Dataset, Dataset]:
@@ -123,7 +142,7 @@ def _hold_out(whole: Dataset) -> tuple[Dataset, Dataset]:
     held = held or {min(whole, key=lambda example: len(example.labels))}
     train = [example for example in whole if example not in held]
     val = whole.subset(example for example in whole if example in held)
-    return Dataset(train, whole.classes, whole.source_ids, whole.problems), val
+    return whole.subset(train).with_problems(whole.problems), val
 
 
 def load(source: str | os.PathLike, split: str | None = None) -> Dataset:

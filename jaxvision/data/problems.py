@@ -2,18 +2,24 @@
 
 import dataclasses
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 import numpy as np
 
-from jaxvision.data.dataset import Dataset, Problem
+from jaxvision.data.dataset import Dataset, Example, Problem
 from jaxvision.errors import UserError
 
 REVERSED = "reversed box (corners swapped)"
 FLAT = "flat box (not trained on)"
 PARTLY_OUTSIDE = "box partly outside its picture (clipped for training)"
 OUTSIDE = "box outside its picture (not trained on)"
+NO_IMAGE = "label file without a picture (skipped)"
+NO_LABELS = "picture without a label file (background)"
+UNLISTED = "picture without a label file or a place in a list (skipped)"
+NO_FOLDER = "split whose folder is missing (left out)"
+NO_SPLIT = "annotation file of no split (not trained on)"
+ALSO_IN_VAL = "training picture that is also in val (not trained on)"
 LOOKALIKE = "class names that differ only in case or punctuation (kept apart)"
 
 
@@ -41,6 +47,18 @@ def _lookalike_classes(classes: list[str]) -> list[Problem]:
     return [Problem(LOOKALIKE, " / ".join(names)) for names in groups.values() if len(names) > 1]
 
 
+def _with_distinct_ids(dataset: Dataset) -> list[Example]:
+    """Pictures in different folders may share a name, but a results file must tell them apart."""
+    seen, examples = Counter[int | str](), []
+    for example in dataset:
+        seen[example.id] += 1
+        copy = seen[example.id]
+        examples.append(
+            dataclasses.replace(example, id=f"{example.id}#{copy}") if copy > 1 else example
+        )
+    return examples
+
+
 def apply_label_rules(dataset: Dataset) -> Dataset:
     """Puts reversed corners in order and notes every odd box. No box is removed."""
     written, image = dataset.column("boxes"), dataset.image_of_each_object()
@@ -57,7 +75,7 @@ def apply_label_rules(dataset: Dataset) -> Dataset:
     }
     found = [Problem(kind, dataset[i].origin) for kind in faults for i in image[faults[kind]]]
     found += _lookalike_classes(dataset.classes)
-    examples = list(dataset.examples)
+    examples = _with_distinct_ids(dataset)
     for index in np.unique(image[faults[REVERSED]]):
         example = examples[index]
         examples[index] = dataclasses.replace(example, boxes=_in_order(example.boxes))

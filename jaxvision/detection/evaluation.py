@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxvision.config.run import Run
 from jaxvision.console import say, track
-from jaxvision.data.dataset import Dataset
+from jaxvision.data.dataset import Dataset, fingerprint
 from jaxvision.data.loading import Splits
 from jaxvision.detection.predictor import Detections, Detector
 from jaxvision.detection.results import write_results
@@ -49,12 +49,20 @@ def _check_classes(detector: Detector, dataset: Dataset, source: str) -> None:
         say(f"The run does not know these classes, so they score 0: {', '.join(unknown)}")
 
 
+def _trained_on(run: Run, source: str | None, splits: Splits) -> bool:
+    """Whether this is the run's own data, even if it has moved and has no splits to tell by."""
+    if run.is_own_data(source) or len(splits.names) > 1 or len(splits.read()) < 2:
+        return run.is_own_data(source)
+    can_train = splits.names[0] in ("train", "val")
+    return can_train and run.data_fingerprint == fingerprint(*splits.for_training())
+
+
 def evaluate_detector(
     detector: Detector, run: Run, source: str | None, split: str | None
 ) -> dict[str, Any]:
     """Scores a split, and writes its COCO results and precision-recall curves into the run."""
     splits = Splits(source or run.settings["data"])
-    split, dataset = splits.for_evaluation(split, trained_on=run.is_own_data(source))
+    split, dataset = splits.for_evaluation(split, trained_on=_trained_on(run, source, splits))
     _check_classes(detector, dataset, splits.name)
     found = detect_dataset(detector, dataset)
     scores = score_detections(dataset, found)

@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from jaxvision.data.dataset import Dataset
-from jaxvision.data.readers.coco import index_by_id, read_json
+from jaxvision.data.readers.coco import corners_of, index_by_id, read_json
 from jaxvision.errors import UserError
 from jaxvision.metrics import Found
 
@@ -21,16 +21,13 @@ class _Result(msgspec.Struct, gc=False):
 def read_results(path: Path, dataset: Dataset) -> Found:
     results, where = read_json(path, list[_Result]), f"{path}: results"
     image_ids, category_ids = [r.image_id for r in results], [r.category_id for r in results]
-    corner, size = np.array([r.bbox for r in results]).reshape(-1, 2, 2).swapaxes(0, 1)
-    scores = np.array([r.score for r in results], np.float64)
-    sound = np.isfinite(np.column_stack([corner, size, scores])).all(axis=1) & (size >= 0).all(
-        axis=1
-    )
+    boxes, scores = corners_of([r.bbox for r in results]), np.array([r.score for r in results])
+    sound = np.isfinite(boxes.sum(axis=1) + scores) & (boxes[:, 2:] >= boxes[:, :2]).all(axis=1)
     if not sound.all():
         raise UserError(f"{where}[{sound.argmin()}]: a size is negative or a value is not finite")
     return Found(
         image=index_by_id(image_ids, [e.id for e in dataset], where, "labelled image"),
-        boxes=np.concatenate([corner, corner + size], axis=1),
+        boxes=boxes,
         labels=index_by_id(category_ids, dataset.category_ids, where, "labelled category"),
         scores=scores,
     )

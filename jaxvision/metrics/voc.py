@@ -1,5 +1,6 @@
 """Pascal VOC's average precision, and the score threshold of best F1."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -24,25 +25,29 @@ def _overlap(found: np.ndarray, true: np.ndarray, crowd: np.ndarray) -> np.ndarr
     return shared / np.maximum(np.where(crowd, own, own + other - shared), 1e-300)
 
 
-def _pairs(truth: Truth, found: Found) -> tuple[np.ndarray, np.ndarray]:
-    """Every detection with every true object of its image and class, as two lists of indices."""
+def _pairs(truth: Truth, found: Found) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Every detection with every true object of its image and class, as two lists of indices.
+
+    They come a few detections at a time, since a crowded image alone has half a million.
+    """
     true_key, found_key = ((x.image.astype(np.int64) << 31) + x.labels for x in (truth, found))
     order = np.argsort(true_key, kind="stable")
     first, end = (np.searchsorted(true_key[order], found_key, side) for side in ("left", "right"))
-    detection = np.repeat(np.arange(len(found_key)), end - first)
-    place = np.arange(len(detection)) - (np.cumsum(end - first) - end)[detection]
-    return detection, order[place]
+    for chunk in np.array_split(np.arange(len(found_key)), 1 + (end - first).sum() // 200_000):
+        counts = (end - first)[chunk]
+        places = np.arange(counts.sum()) + (end[chunk] - np.cumsum(counts)).repeat(counts)
+        yield chunk.repeat(counts), order[places]
 
 
 def _nearest_objects(truth: Truth, found: Found, threshold: float) -> np.ndarray:
     """The object that each detection overlaps most, or -1. A crowd comes after any other."""
-    detection, target = _pairs(truth, found)
-    overlap = _overlap(found.boxes[detection], truth.boxes[target], truth.crowd[target])
-    detection, target, overlap = (x[overlap >= threshold] for x in (detection, target, overlap))
-    order = np.lexsort((-overlap, truth.crowd[target], detection))
-    matched, best = np.unique(detection[order], return_index=True)
     nearest = np.full(len(found.scores), -1)
-    nearest[matched] = target[order][best]
+    for detection, target in _pairs(truth, found):
+        overlap = _overlap(found.boxes[detection], truth.boxes[target], truth.crowd[target])
+        detection, target, overlap = (x[overlap >= threshold] for x in (detection, target, overlap))
+        order = np.lexsort((-overlap, truth.crowd[target], detection))
+        matched, best = np.unique(detection[order], return_index=True)
+        nearest[matched] = target[order][best]
     return nearest
 
 

@@ -2,13 +2,14 @@
 
 import dataclasses
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray, Real
 
+from jaxvision.errors import UserError
 from jaxvision.ops.batching import map_leading_axes
 from jaxvision.ops.iou import shape_iou
 
@@ -29,7 +30,7 @@ class AnchorGrid:
     One anchor of one cell is a *slot*. Slots are numbered by scale, row, column and anchor.
     """
 
-    anchors: Array
+    anchors: Any
     """`[scales, anchors, 2]`: width and height in pixels."""
     image_size: tuple[int, int] = dataclasses.field(metadata={"static": True})
     """Height and width in pixels."""
@@ -110,6 +111,8 @@ def fit_anchors(
         anchors = tries[fits.argmax()]
         return anchors[anchors.prod(axis=1).argsort()]
 
+    if sizes.shape[-2] == 0:
+        raise UserError("there are no boxes to fit anchors to")
     real = (sizes > 0).all(axis=-1)
     weights = jnp.where(real, 1.0 if weights is None else weights.astype(jnp.float32), 0)
     sizes = jnp.where(real[..., None], sizes.astype(jnp.float32), 1)

@@ -20,6 +20,8 @@ _GOOD_FIT = 0.4
 """The IoU of shapes from which an anchor is worth training on an object."""
 _CORE = 0.3
 """How far a cell's centre may lie from an object's, as a share of the object's size."""
+_MIN_RADIUS = 0.9
+"""The same in cells, for small objects, which look alike from both sides of a cell's border."""
 
 
 def _midpoints(grid: AnchorGrid, boxes: Array) -> tuple[Array, Array]:
@@ -69,10 +71,11 @@ def _nearby_claims(grid: AnchorGrid, boxes: Array) -> tuple[Array, Array]:
     midpoints, home = _midpoints(grid, boxes)
     cells = home[:, None] + _NEIGHBOURS[:, None]
     on_grid = ((cells >= 0) & (cells < np.array(grid.cells, np.int32)[:, ::-1])).all(axis=-1)
-    offset = jnp.abs(cells.astype(jnp.float32) + 0.5 - midpoints[:, None]) * grid.cell_sizes
-    offset = (offset / jnp.maximum(box_sizes(boxes), 1e-6)[:, None, None]).max(axis=-1)
+    apart = jnp.abs(cells.astype(jnp.float32) + 0.5 - midpoints[:, None])
+    sizes = box_sizes(boxes)[:, None, None] / grid.cell_sizes
+    offset = (apart / jnp.maximum(_CORE * sizes, _MIN_RADIUS)).max(axis=-1)
     is_home = (_NEIGHBOURS == 0).all(axis=1)[:, None]
-    near = (is_home | (on_grid & (offset < _CORE)))[..., None]
+    near = (is_home | (on_grid & (offset < 1)))[..., None]
 
     fits = _anchor_fits(grid, boxes).reshape(len(boxes), 1, *grid.anchors.shape[:2])
     is_best = fits == fits.max(axis=(2, 3), keepdims=True)

@@ -8,7 +8,10 @@ from typing import Any, NamedTuple
 import matplotlib
 from matplotlib.figure import Figure
 
+from jaxvision.errors import UserError
+
 _MAX_LEGEND = 12
+_SUFFIXES = (".png", ".jpg", ".jpeg", ".svg", ".pdf")
 
 
 class Chart(NamedTuple):
@@ -32,6 +35,8 @@ def _draw(axes: Any, chart: Chart) -> None:
 
 def save_charts(path: Path, *charts: Chart) -> None:
     """Draws the charts side by side, three to a row."""
+    if path.suffix.lower() not in _SUFFIXES:
+        raise UserError(f"{path}: a chart is saved as one of {', '.join(_SUFFIXES)}")
     columns, rows = min(len(charts), 3), math.ceil(len(charts) / 3)
     # A class may be called "$5", which is not a formula.
     with matplotlib.rc_context({"text.parse_math": False, "axes.formatter.use_mathtext": False}):

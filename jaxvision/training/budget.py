@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Callable
 
 from jaxvision.config.clock import Clock
+from jaxvision.errors import UserError
 from jaxvision.training.optimizers import WARMUP_STEPS
 
 _VALIDATION_SHARE = 0.04
@@ -29,6 +30,11 @@ class Budget:
     """Told the number of steps, to store it for a resume."""
     _step_times: list[float] = dataclasses.field(default_factory=list, init=False)
     _validation_times: list[float] = dataclasses.field(default_factory=list, init=False)
+
+    def __post_init__(self) -> None:
+        length = self.seconds if self.steps is None else self.steps
+        if length is None or length <= 0:
+            raise UserError("a budget needs a number of steps or seconds above 0")
 
     def note_validation(self, seconds: float) -> None:
         self._validation_times.append(seconds)

@@ -156,8 +156,6 @@ def fit(
     step `i` always gets `batches[i]`. `watch(step, metrics)` sees all that is logged, and may
     raise to stop the run.
     """
-    if budget.steps is None and budget.seconds is None:
-        raise UserError("the budget needs steps or seconds")
     folder = Path(folder)
     with locked(folder), closing(Checkpoints(folder)) as checkpoints:
         state = checkpoints.resume(state)

@@ -19,7 +19,7 @@ Step = Callable[[TrainState, Any], tuple[TrainState, Metrics]]
 Schedule = Callable[[Array, Array], Array]
 
 
-def device_mean(value: Array) -> Array:
+def device_mean(value: Any) -> Any:
     """Inside a loss, the mean over the devices. Divide by this of a count, not by the count."""
     return jax.lax.pmean(value, DEVICE_AXIS)
 
@@ -101,8 +101,14 @@ def make_step(
         )
         metrics = jax.tree.map(jnp.float32, metrics)
         gradients, metrics = jax.lax.pmean((gradients, metrics), DEVICE_AXIS)
+
+        def value_fn(params: dict) -> Array:
+            """For a line search. The inner mean changes no value, but averages the gradient."""
+            return device_mean(objective(device_mean(params), state, batch, constants)[0])
+
+        extras = {"value": metrics["loss"], "grad": gradients, "value_fn": value_fn}
         updates, optimizer_state = optimizer.update(
-            gradients, state.optimizer_state, state.params, value=metrics["loss"]
+            gradients, state.optimizer_state, state.params, **extras
         )
         if schedule is not None:
             metrics["schedule"] = schedule(state.step, state.total_steps)

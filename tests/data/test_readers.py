@@ -211,6 +211,53 @@ def test_bad_labels_get_one_line(tmp_path, files, message):
     assert "\n" not in str(caught.value)
 
 
+def ids(dataset):
+    return sorted(example.id for example in dataset)
+
+
+def test_a_split_column_counts_in_every_file(tmp_path):
+    for name in "ab":
+        rows = [
+            f"{picture(tmp_path / f'{name}{s}.jpg').name},1,2,8,9,cat,{s}"
+            for s in ("train", "test")
+        ]
+        write(tmp_path / f"{name}.csv", "\n".join([HEADER.strip() + ",split", *rows]))
+    assert ids(data.load(tmp_path, "train")) == ["atrain.jpg", "btrain.jpg"]
+
+
+def test_a_missing_picture_is_not_taken_from_another_split(tmp_path):
+    for name in ("train/1", "train/2", "test/2"):
+        write(tmp_path / f"{name}.xml", voc_xml([]))
+        picture(tmp_path / f"{name}.jpg")
+    (tmp_path / "train/2.jpg").unlink()
+    with pytest.raises(UserError, match=r"train/2\.xml: its picture"):
+        _ = data.load(tmp_path, "train")[1].image
+
+
+def test_a_class_folder_called_train_and_repeated_names(tmp_path):
+    for name in ("bus", "train"):
+        write(tmp_path / name / "1.xml", voc_xml([(name, (1, 2, 30, 40))]))
+        picture(tmp_path / name / "1.jpg")
+    picture(tmp_path / "bus/2.jpg")
+    dataset = data.load(tmp_path)
+    assert (dataset.classes, ids(dataset)) == (["bus", "train"], ["1", "1#2"])
+    assert [problem.kind for problem in dataset.problems] == [problems.UNLISTED]
+
+
+def test_nested_and_missing_yolo_splits_and_poses(tmp_path):
+    for name in ("a", "b", "c", "test/d"):
+        picture(tmp_path / f"images/{name}.jpg")
+        write(tmp_path / f"labels/{name}.txt", "0 .7 .7 .2 .2 .65 .65 .75 .75")
+    common = "names: [cat]\nkpt_shape: [2, 2]\ntrain: images\nval: images\n"
+    write(tmp_path / "data.yaml", common + "test: images/test")
+    train, val = data.Splits(tmp_path).for_training()
+    assert (len(val), sorted(ids(train) + ids(val))) == (1, ["a", "b", "c"])
+    np.testing.assert_allclose(val[0].boxes, [[60, 60, 80, 80]])
+    write(tmp_path / "data.yaml", common + "test: ../test/images")
+    assert data.Splits(tmp_path).names == ["train", "val"]
+    assert [problem.kind for problem in data.load(tmp_path).problems] == [problems.NO_FOLDER]
+
+
 def test_a_fixed_share_is_held_out_and_test_is_never_opened(tmp_path):
     writers.as_voc(tmp_path, "train", data.load("synthetic")[:30])
     write(tmp_path / "ImageSets/Main/test.txt", "broken")

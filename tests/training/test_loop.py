@@ -7,6 +7,7 @@ import filelock
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 from flax import nnx
 from tensorboardX.proto.event_pb2 import Event
@@ -76,6 +77,29 @@ def test_a_loss_that_is_not_finite_leaves_the_last_good_checkpoint(tmp_path):
         nnx.state(training.restore(tmp_path, toy.network(), which="latest"))
     )
     assert int(toy.fit(tmp_path).step) == 4
+
+
+def test_a_line_search_gives_the_same_on_four_devices():
+    optimizer, results = optax.lbfgs(), []
+    for count in (1, 4):
+        step = training.make_step(toy.loss_fn, optimizer, devices=jax.devices()[:count])
+        state, first = step(training.init_state(toy.network(), optimizer), toy.EXAMPLES)
+        state, second = step(state, toy.EXAMPLES)
+        assert second["loss"] < first["loss"]
+        results.append(jax.device_get(state.params))
+    chex.assert_trees_all_close(*results, atol=1e-4)
+
+
+def test_a_timed_run_fixes_its_steps_and_reaches_them(tmp_path):
+    clock, stored = Stopwatch(), []
+
+    def tick(step, metrics):
+        clock.elapsed += 1
+
+    budget = training.Budget(seconds=8, clock=clock, on_change=stored.append)
+    state = toy.fit(tmp_path, budget=budget, watch=tick)
+    assert int(state.step) == stored[-1] == read_log(tmp_path)[-1]["step"]
+    assert training.best_figures(tmp_path)["step"] == stored[-1]
 
 
 def events(folder):

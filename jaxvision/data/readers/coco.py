@@ -9,7 +9,7 @@ from typing import TypeVar
 import msgspec
 import numpy as np
 
-from jaxvision.data.dataset import Dataset, Example
+from jaxvision.data.dataset import Dataset, Example, areas_of
 from jaxvision.data.files import Folder, read_text, split_named_in
 from jaxvision.data.images import image_size
 from jaxvision.data.readers.source import Source, class_name, lazily
@@ -53,15 +53,20 @@ def read_json(path: Path, kind: type[Document]) -> Document:
 
 
 def index_by_id(wanted: list, known: list, where: str, what: str) -> np.ndarray:
-    """The place of each wanted id among the known ones. 7 and "7" are one id."""
-    places = {str(id): place for place, id in enumerate(known)}
+    """The place of each wanted id among the known ones. 7, "7" and "007" are one id."""
+    places: dict = {str(id).lstrip("0"): place for place, id in enumerate(known)}
     places |= {id: place for place, id in enumerate(known)}
     found = np.array([places.get(id, -1) for id in wanted], np.int32)
     for index in np.flatnonzero(found < 0):
-        if str(wanted[index]) not in places:
+        found[index] = places.get(str(wanted[index]).lstrip("0"), -1)
+        if found[index] < 0:
             raise UserError(f"{where}[{index}]: there is no {what} with id {wanted[index]!r}")
-        found[index] = places[str(wanted[index])]
     return found
+
+
+def corners_of(bboxes: list) -> np.ndarray:
+    """COCO's `xywh` as `xyxy`, in float64 so that scores equal the reference to the last digit."""
+    return np.array(bboxes, np.float64).reshape(-1, 2, 2).cumsum(axis=1).reshape(-1, 4)
 
 
 def _refuse_repeats(ids: list, path: Path, what: str) -> None:
@@ -73,14 +78,14 @@ def _refuse_repeats(ids: list, path: Path, what: str) -> None:
 def _objects_by_image(file: _File, path: Path, category_ids: list[int]) -> list[dict]:
     notes, where = file.annotations, f"{path}: annotations"
     image = index_by_id([n.image_id for n in notes], [i.id for i in file.images], where, "image")
-    corner, size = np.array([n.bbox for n in notes]).reshape(-1, 2, 2).swapaxes(0, 1)
+    boxes = corners_of([n.bbox for n in notes])
     areas = np.array([n.area or 0 for n in notes], np.float64)
     columns = {
-        "boxes": np.concatenate([corner, corner + size], axis=1),
+        "boxes": boxes,
         "labels": index_by_id([n.category_id for n in notes], category_ids, where, "category"),
         "crowd": np.array([bool(n.iscrowd) for n in notes], bool),
         "difficult": np.zeros(len(notes), bool),
-        "areas": np.where(areas > 0, areas, np.abs(size.prod(axis=1))),
+        "areas": np.where(areas > 0, areas, areas_of(boxes)),
     }
     order = np.argsort(image, kind="stable")
     columns = {name: values[order] for name, values in columns.items()}

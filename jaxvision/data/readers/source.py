@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import Any, NamedTuple
 
-from jaxvision.data.dataset import Dataset
+from jaxvision.data.dataset import Dataset, Problem
 from jaxvision.errors import UserError
 
 
@@ -16,6 +16,8 @@ class Source(NamedTuple):
     """Each split is read only when it is asked for."""
     declares_classes: bool
     """False where the classes are just the names that turn up in the labels."""
+    problems: tuple[Problem, ...] = ()
+    """Those of the whole source, and not of one split."""
 
 
 def lazily(

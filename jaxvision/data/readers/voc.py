@@ -4,11 +4,12 @@ import xml.etree.ElementTree as ElementTree
 from functools import partial
 from pathlib import Path
 
-from jaxvision.data.dataset import Dataset, Example
+from jaxvision.data.dataset import Dataset, Example, Problem
 from jaxvision.data.files import Folder, is_image, portable, read_lines, split_named_in
 from jaxvision.data.images import image_size
-from jaxvision.data.readers.pictures import without_objects
+from jaxvision.data.problems import NO_LABELS, UNLISTED
 from jaxvision.data.readers.source import ClassIndex, Source, lazily, parse_number
+from jaxvision.data.readers.unlabelled import without_objects
 from jaxvision.errors import UserError
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
@@ -75,7 +76,8 @@ def _read(folder: Folder, files: list[Path]) -> Dataset:
         without_objects(p, p.stem) if is_image(p) else _read_example(folder, p, classes)
         for p in files
     ]
-    return Dataset(examples, classes.names)
+    problems = [Problem(NO_LABELS, str(path)) for path in files if is_image(path)]
+    return Dataset(examples, classes.names, problems=problems)
 
 
 def _listed_files(folder: Folder, annotations: list[Path], listing: Path) -> list[Path]:
@@ -101,7 +103,7 @@ def _split_lists(folder: Folder) -> dict[str, list[Path]]:
         if is_list and "_" not in path.stem and read_lines(path):
             lists.setdefault(split_named_in(path.stem) or path.stem.lower(), []).append(path)
     for whole in ("trainval", "default"):
-        if whole in lists and "train" not in lists and "val" not in lists:
+        if whole in lists and "train" not in lists:
             lists["train"] = lists.pop(whole)
     return lists
 
@@ -117,7 +119,10 @@ def recognise(folder: Folder) -> Source | None:
     if lists := _split_lists(folder):
         return Source("voc", lazily(read_listed, lists), declares_classes=False)
     splits = folder.by_split(annotations, names_count=False)
-    return Source("voc", lazily(partial(_read, folder), splits), declares_classes=False)
+    # labelImg writes no file for a picture that is still to be labelled, so it is no background.
+    labelled = {path.stem for path in annotations}
+    unlisted = tuple(Problem(UNLISTED, str(p)) for p in folder.images if p.stem not in labelled)
+    return Source("voc", lazily(partial(_read, folder), splits), False, unlisted)
 
 
 def open_file(path: Path, folder: Folder) -> Source:

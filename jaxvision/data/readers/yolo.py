@@ -1,8 +1,9 @@
 """YOLO text: rows of `class cx cy w h` for each image, with a YAML file or a list of names."""
 
+import re
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import yaml
@@ -18,17 +19,24 @@ from jaxvision.data.files import (
     walk,
 )
 from jaxvision.data.images import image_size
+from jaxvision.data.problems import NO_FOLDER, NO_IMAGE, NO_LABELS
 from jaxvision.data.readers.source import Source, class_name, lazily, parse_number
 from jaxvision.errors import UserError
 
-NO_IMAGE = "label file without a picture (skipped)"
-NO_LABELS = "picture without a label file (background)"
+_NAMES_KEY = re.compile(rb"\bnames[\"']?\s*:")
 _IMAGE_FOLDERS = ("images", "jpegimages")
 
 
-def _read_row(line: str, where: str, num_classes: int) -> tuple[int, np.ndarray]:
+class _Format(NamedTuple):
+    classes: list[str]
+    has_keypoints: bool = False
+    """Whether the values after the box are a pose. If not, a long row is a polygon."""
+
+
+def _read_row(line: str, where: str, form: _Format) -> tuple[int, np.ndarray]:
     """The class, and the box as fractions of the picture. A polygon gives the box around it."""
     label, *values = (parse_number(word, where, "a value") for word in line.split())
+    values, num_classes = values[:4] if form.has_keypoints else values, len(form.classes)
     if not label.is_integer() or not 0 <= label < num_classes:
         raise UserError(f"{where}: class {label:g} is not one of 0 to {num_classes - 1}")
     if len(values) != 4 and (len(values) < 6 or len(values) % 2):
@@ -62,9 +70,9 @@ def _label_file(image: Path) -> Path | None:
     return next((path for path in places if path.is_file()), None)
 
 
-def _read_example(image: Path, labels: Path | None, num_classes: int) -> Example:
+def _read_example(image: Path, labels: Path | None, form: _Format) -> Example:
     lines = read_lines(labels) if labels else []
-    rows = [_read_row(line, f"{labels}: line {number}", num_classes) for number, line in lines]
+    rows = [_read_row(line, f"{labels}: line {number}", form) for number, line in lines]
     height, width = image_size(image)
     fractions = np.reshape([box for _, box in rows], (-1, 4))
     # Rounding leaves edges a hair outside. Larger overhangs stay, to be counted as problems.
@@ -92,7 +100,7 @@ def _orphans(images: list[Path], labels: list[Path | None]) -> list[Path]:
     return orphans
 
 
-def _read(classes: list[str], images: list[Path]) -> Dataset:
+def _read(form: _Format, images: list[Path]) -> Dataset:
     labels = [_label_file(image) for image in images]
     if images and not any(labels):
         raise UserError(
@@ -101,8 +109,8 @@ def _read(classes: list[str], images: list[Path]) -> Dataset:
     pairs = list(zip(images, labels, strict=True))
     problems = [Problem(NO_LABELS, str(image)) for image, label in pairs if label is None]
     problems += [Problem(NO_IMAGE, str(path)) for path in _orphans(images, labels)]
-    examples = [_read_example(image, label, len(classes)) for image, label in pairs]
-    return Dataset(examples, classes, problems=problems)
+    examples = [_read_example(image, label, form) for image, label in pairs]
+    return Dataset(examples, form.classes, problems=problems)
 
 
 def _find(reference: str, *bases: Path) -> Path | None:
@@ -125,16 +133,32 @@ def _listed_images(listing: Path, *bases: Path) -> list[Path]:
     return images
 
 
-def _images_of_entry(entry: Any, settings: dict, path: Path) -> list[Path]:
-    if isinstance(entry, list):
-        return [image for part in entry for image in _images_of_entry(part, settings, path)]
-    bases = (path.parent / portable(str(settings.get("path") or ".")), path.parent)
-    found = _find(str(entry), *bases)
-    if found is None:
-        raise UserError(f"{path}: there is no folder or list {entry}")
-    return (
-        [p for p in walk(found) if is_image(p)] if found.is_dir() else _listed_images(found, *bases)
-    )
+def _images_in(places: list[Path], others: list[Path], bases: tuple[Path, ...]) -> list[Path]:
+    """The pictures in folders and lists, without those of another split's folder inside them."""
+    images = []
+    for place in places:
+        inner = [other for other in others if place in other.parents]
+        found = filter(is_image, walk(place)) if place.is_dir() else _listed_images(place, *bases)
+        images += [image for image in found if not any(map(image.is_relative_to, inner))]
+    return images
+
+
+def _split_places(settings: dict, path: Path, bases: tuple) -> tuple[dict, list[Problem]]:
+    """The folders or lists of each split. Roboflow names a test folder even if it made none."""
+    places, problems = {}, []
+    for key, entry in settings.items():
+        if not (key.isalpha() and (split := split_named_in(key))) or entry in ("", "null", "~", []):
+            continue
+        found = [
+            _find(str(part), *bases) for part in (entry if isinstance(entry, list) else [entry])
+        ]
+        if all(found):
+            places[split] = found
+        elif split == "train" or any(found):
+            raise UserError(f"{path}: {key}: there is no folder or list {entry}")
+        else:
+            problems.append(Problem(NO_FOLDER, f"{path}: {key}: {entry}"))
+    return places, problems
 
 
 def _class_names(names: Any, path: Path) -> list[str]:
@@ -163,19 +187,17 @@ def _read_yaml(path: Path) -> dict:
 
 def open_file(path: Path, folder: Folder) -> Source:
     settings = _read_yaml(path)
-    classes = _class_names(settings.get("names"), path)
-    entries = {
-        split: entry
-        for key, entry in settings.items()
-        if key.isalpha() and (split := split_named_in(key)) and entry not in ("", "null", "~", [])
-    }
-    if not entries:
-        return _by_layout(folder, classes)
+    form = _Format(_class_names(settings.get("names"), path), "kpt_shape" in settings)
+    bases = (path.parent / portable(str(settings.get("path") or ".")), path.parent)
+    places, problems = _split_places(settings, path, bases)
+    if not places:
+        return _by_layout(folder, form)
 
-    def read(entry: Any) -> Dataset:
-        return _read(classes, _images_of_entry(entry, settings, path))
+    def read(own: list[Path]) -> Dataset:
+        others = [place for split in places.values() if split is not own for place in split]
+        return _read(form, _images_in(own, others, bases))
 
-    return Source("yolo", lazily(read, entries), declares_classes=True)
+    return Source("yolo", lazily(read, places), True, tuple(problems))
 
 
 def _is_names_file(path: Path) -> bool:
@@ -187,21 +209,24 @@ def _is_names_or_list(path: Path) -> bool:
 
 
 def _is_split_list(path: Path) -> bool:
-    return path.suffix.lower() == ".txt" and path.stem.isalpha() and bool(split_named_in(path.stem))
+    """`train.txt` is one, unless it is the labels of a picture of a train."""
+    if path.suffix.lower() != ".txt" or not (path.stem.isalpha() and split_named_in(path.stem)):
+        return False
+    return any(is_image(portable(line)) for _, line in read_lines(path)[:1])
 
 
-def _by_layout(folder: Folder, classes: list[str]) -> Source:
+def _by_layout(folder: Folder, form: _Format) -> Source:
     """Without a YAML file the splits are Darknet's lists, such as `train.txt`, or folders."""
     lists = {split_named_in(p.stem) or "": p for p in folder.files if _is_split_list(p)}
     if lists:
-        splits = lazily(lambda path: _read(classes, _listed_images(path, folder.root)), lists)
+        splits = lazily(lambda path: _read(form, _listed_images(path, folder.root)), lists)
     else:
-        splits = lazily(partial(_read, classes), folder.by_split(folder.images, names_count=False))
+        splits = lazily(partial(_read, form), folder.by_split(folder.images, names_count=False))
     return Source("yolo", splits, declares_classes=True)
 
 
 def recognise_yaml(folder: Folder) -> Source | None:
-    files = [p for p in folder.with_suffix(".yaml", ".yml") if b"names" in p.read_bytes()]
+    files = [p for p in folder.with_suffix(".yaml", ".yml") if _NAMES_KEY.search(p.read_bytes())]
     files = [path for path in files if len(path.parts) == min(len(p.parts) for p in files)]
     if len(files) > 1:
         raise UserError(f"{files[0]} and {files[1]} both describe a data set; name the one to use")
@@ -218,4 +243,4 @@ def recognise_names(folder: Folder) -> Source | None:
     for path, names in zip(files[1:], others, strict=True):
         if names != first:
             raise UserError(f"{files[0]} and {path} list different classes")
-    return _by_layout(folder, first)
+    return _by_layout(folder, _Format(first))

@@ -1,5 +1,7 @@
 """`jaxvision train yolo`."""
 
+from contextlib import nullcontext
+
 import jax
 import numpy as np
 
@@ -9,6 +11,7 @@ from jaxvision.config.run import Run
 from jaxvision.config.yolo import YoloConfig
 from jaxvision.console import say
 from jaxvision.data.batches import CACHE_BYTES
+from jaxvision.data.dataset import fingerprint
 from jaxvision.data.problems import summarize_problems
 from jaxvision.detection.yolo.defaults import derive_plan
 from jaxvision.detection.yolo.objective import make_loss
@@ -45,8 +48,10 @@ def _report_unplaced(run: Run) -> None:
 
 
 def train(config: YoloConfig, run: Run, clock: Clock) -> None:
-    train_set, val_set = data.Splits(config.data).for_training()
-    run.use_data(train_set.fingerprint() + val_set.fingerprint())
+    with clock.paused() if config.data.startswith("tfds:") else nullcontext():
+        splits = data.Splits(config.data)
+    train_set, val_set = splits.for_training()
+    run.use_data(fingerprint(train_set, val_set))
     if not run.plan:
         run.set_plan(derive_plan(config, train_set, val_set))
     plan = run.read_plan(YoloPlan)

@@ -1,7 +1,9 @@
 """CSV: a row for each box, with the image's name, the box in pixels and the class."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -77,14 +79,14 @@ def _find_columns(header: list[str]) -> _Columns | None:
     return _Columns(image, label, box, size)
 
 
-def _open_table(path: Path) -> tuple[list[str], list[_Entry]]:
+def _open_table(path: Path) -> tuple[list[str], Iterator[_Entry]]:
     table = read_table(path, lambda header: _find_columns(header) is not None)
     if table is None or (columns := _find_columns(table[0])) is None:
         raise UserError(
             f"{path}: no header names the image, the class and the box, as in "
             "`filename,class,xmin,ymin,xmax,ymax`"
         )
-    return table[0], [_Entry(path, columns, row) for row in table[1]]
+    return table[0], (_Entry(path, columns, row) for row in table[1])
 
 
 def _read_example(folder: Folder, name: str, entries: list[_Entry], classes: ClassIndex) -> Example:
@@ -101,25 +103,24 @@ def _read_example(folder: Folder, name: str, entries: list[_Entry], classes: Cla
     )
 
 
-def _read(folder: Folder, entries: list[_Entry]) -> Dataset:
+def _read(folder: Folder, parts: list[Iterable[_Entry]]) -> Dataset:
     by_image, classes = defaultdict(list), ClassIndex()
-    for entry in entries:
+    for entry in chain.from_iterable(parts):
         by_image[entry.path.parent, str(portable(entry.text(entry.columns.image)))].append(entry)
     examples = [_read_example(folder, name, rows, classes) for (_, name), rows in by_image.items()]
     return Dataset(examples, classes.names)
 
 
 def _source(folder: Folder, files: dict[str, list[Path]]) -> Source:
-    def read_files(paths: list[Path]) -> Dataset:
-        return _read(folder, [entry for path in paths for entry in _open_table(path)[1]])
-
-    every_file = [path for paths in files.values() for path in paths]
-    header, entries = _open_table(every_file[0]) if len(every_file) == 1 else ([], [])
-    if "split" not in header:
-        return Source("csv", lazily(read_files, files), declares_classes=False)
-    by_split = defaultdict(list)
-    for entry in entries:
-        by_split[split_named_in(entry.text("split")) or entry.text("split")].append(entry)
+    """A row's own `split` comes before the one that its file's name gives."""
+    by_split: dict[str, list[Iterable[_Entry]]] = defaultdict(list)
+    for split, paths in files.items():
+        for header, entries in map(_open_table, paths):
+            if "split" not in header:
+                by_split[split].append(entries)
+                continue
+            for entry in entries:
+                by_split[split_named_in(entry.text("split")) or entry.text("split")].append([entry])
     return Source("csv", lazily(partial(_read, folder), by_split), declares_classes=False)
 
 

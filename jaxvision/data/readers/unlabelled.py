@@ -25,7 +25,4 @@ def open_folder(folder: Folder) -> Source:
     if not folder.images:
         raise UserError(f"{folder.root}: there are no pictures in this folder")
     splits = folder.by_split(folder.images, names_count=False)
-    if "unsplit" in splits:
-        # Among people's own photographs, a folder called "train rides" is not a split.
-        splits = {"train": folder.images}
     return Source("pictures", lazily(partial(_read, folder), splits), declares_classes=True)
