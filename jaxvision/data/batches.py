@@ -99,7 +99,8 @@ def stack(examples: Sequence[Any]) -> Any:
 def shuffled_batches(examples: Sequence[Any], batch_size: int, *, seed: int) -> grain.MapDataset:
     """Endless batches, shuffled anew in each epoch. Batch `i` depends on `i` and the seed alone."""
     indices = grain.MapDataset.range(len(examples)).shuffle(seed).repeat()
-    return indices.batch(batch_size).map(lambda batch: stack([examples[i] for i in batch.tolist()]))
+    batches = indices.batch(batch_size, drop_remainder=True)
+    return batches.map(lambda batch: stack([examples[i] for i in batch.tolist()]))
 
 
 def prefetched(items: grain.MapDataset) -> Generator[Any]:

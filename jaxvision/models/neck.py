@@ -7,10 +7,27 @@ from jaxvision.models.backbones import STRIDES
 from jaxvision.models.layers import ConvNorm, Residual, space_to_depth
 
 
-class Neck(nnx.Module):
-    """Maps a backbone's features to `width` channels at each of `strides`, from coarse to fine.
+class _Level(nnx.Module):
+    """One stride: the backbone's features plus the coarser level's, then `depth` 3 x 3 layers."""
 
-    The finest output also reads the stage before its own, which places edges more exactly.
+    def __init__(self, inputs: int, coarser: int, width: int, depth: int, rngs: nnx.Rngs) -> None:
+        self.lateral = ConvNorm(inputs, width, 1, relu=False, rngs=rngs)
+        self.context = ConvNorm(coarser, width, 1, relu=False, rngs=rngs) if coarser else None
+        blocks = [Residual([ConvNorm(width, width, relu=False, rngs=rngs)]) for _ in range(depth)]
+        self.mixer = nnx.Sequential(*blocks)
+
+    def __call__(self, features: Array, coarser: Array | None, detail: Array | int) -> Array:
+        x = self.lateral(features) + detail
+        if self.context is not None and coarser is not None:
+            x += self.context(coarser).repeat(2, axis=1).repeat(2, axis=2)
+        return self.mixer(nnx.relu(x))
+
+
+class Neck(nnx.Module):
+    """Maps a backbone's features to one feature map for each of `strides`, with `self.channels`.
+
+    They are `width` wide, but half that at stride 8, which has four times the cells to pay for.
+    The finest also reads the stage before its own, which places edges more exactly.
     """
 
     def __init__(
@@ -22,30 +39,20 @@ class Neck(nnx.Module):
         depth: int,
         rngs: nnx.Rngs,
     ) -> None:
-        self.outputs = tuple(STRIDES.index(stride) for stride in strides)
-        self.levels = tuple(range(min(self.outputs), len(channels)))
-        self.detail = ConvNorm(4 * channels[self.levels[0] - 1], width, 1, relu=False, rngs=rngs)
-        self.laterals = nnx.List(
-            [ConvNorm(channels[level], width, 1, relu=False, rngs=rngs) for level in self.levels]
-        )
-        self.mixers = nnx.List(
-            [_mixer(width, depth if level in self.outputs else 1, rngs) for level in self.levels]
-        )
+        widths = [width if stride > 8 else width // 2 for stride in STRIDES[: len(channels)]]
+        self.outputs = tuple(map(STRIDES.index, strides))
+        self.channels = tuple(widths[stage] for stage in self.outputs)
+        self.finest = finest = min(self.outputs)
+        self.detail = ConvNorm(4 * channels[finest - 1], widths[finest], 1, relu=False, rngs=rngs)
+        self.levels = nnx.List([])
+        for stage, coarser in enumerate([*widths[finest + 1 :], 0], start=finest):
+            layers = depth if stage in self.outputs else 1
+            self.levels.append(_Level(channels[stage], coarser, widths[stage], layers, rngs))
 
     def __call__(self, features: list[Array]) -> list[Array]:
-        mixed: dict[int, Array] = {}
-        for level, lateral, mixer in reversed(
-            list(zip(self.levels, self.laterals, self.mixers, strict=True))
-        ):
-            x = lateral(features[level])
-            if level + 1 in mixed:
-                x += mixed[level + 1].repeat(2, axis=1).repeat(2, axis=2)
-            if level == self.levels[0]:
-                x += self.detail(space_to_depth(features[level - 1], 2))
-            mixed[level] = mixer(nnx.relu(x))
-        return [mixed[level] for level in self.outputs]
-
-
-def _mixer(width: int, depth: int, rngs: nnx.Rngs) -> nnx.Sequential:
-    blocks = [Residual([ConvNorm(width, width, relu=False, rngs=rngs)]) for _ in range(depth)]
-    return nnx.Sequential(*blocks)
+        detail = self.detail(space_to_depth(features[self.finest - 1], 2))
+        maps: dict[int, Array] = {}
+        for stage, level in reversed(list(enumerate(self.levels, start=self.finest))):
+            own_detail = detail if stage == self.finest else 0
+            maps[stage] = level(features[stage], maps.get(stage + 1), own_detail)
+        return [maps[stage] for stage in self.outputs]

@@ -54,7 +54,10 @@ class Yolo(nnx.Module):
         self.num_classes, self.strides, self.reach = num_classes, tuple(strides), reach
         self.backbone = backbone
         self.neck = Neck(backbone.channels, self.strides, width=width, depth=depth, rngs=rngs)
-        self.heads = nnx.List([AnchorHead(width, len(a), num_classes, rngs) for a in self.anchors])
+        per_cell = len(self.anchors[0])
+        self.heads = nnx.List(
+            [AnchorHead(n, per_cell, num_classes, rngs) for n in self.neck.channels]
+        )
 
     def grid(self, images: Array) -> ops.AnchorGrid:
         """The slots that the rows for these images belong to."""

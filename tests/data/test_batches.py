@@ -79,6 +79,7 @@ def test_each_epoch_holds_every_example_once_in_a_new_order():
     first, second = np.concatenate([batches[i] for i in range(5)]).reshape(2, 10).tolist()
     assert sorted(first) == sorted(second) == list(range(10))
     assert first != second
+    assert data.shuffled_batches(np.arange(10), 1, seed=0)[3:][0] == first[3]
 
 
 def test_what_does_not_fit_in_the_cache_streams():

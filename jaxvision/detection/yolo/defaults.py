@@ -5,6 +5,7 @@ backbone freezes and the augmentation softens until enough of them fit in the ti
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -84,10 +85,11 @@ def _long_side(config: YoloConfig, dataset: Dataset, objects: _Objects, shape: n
     return min(side, max(np.median(dataset.image_sizes().max(axis=1)), 128))
 
 
-def _strides(objects: _Objects, long_side: int, rich: bool) -> tuple[int, ...]:
+def _strides(objects: _Objects, long_side: int) -> tuple[int, ...]:
+    """A small object should span more than one cell, and a large one not too many."""
     small, large = objects.side(0.1) * long_side, objects.side(0.9) * long_side
-    finest = 8 if small < (32 if rich else _SMALLEST_SIDE) else 16 if small < 128 else 32
-    coarsest = 32 if large > 12 * finest and large > 128 else 16 if large > 48 else 8
+    finest = 8 if small < 24 else 16 if small < 128 else 32
+    coarsest = 32 if large > 192 else 16 if large > 48 else 8
     return tuple(stride for stride in STRIDES if finest <= stride <= max(coarsest, finest))
 
 
@@ -101,56 +103,66 @@ def _anchors(objects: _Objects, long_side: int, scales: int, per_cell: int) -> t
 
 def _batch_size(images_seen: float, pixels: int) -> int:
     """The largest batch that leaves a thousand steps or so, in whole mosaic groups a device."""
-    unit = MOSAIC_GROUP * jax.local_device_count()
-    most_groups = (2 if on_cpu() else 4) * (640 * 640 // 2 if on_cpu() else 640 * 640) / pixels
-    groups = min(images_seen / 1000 / unit, most_groups, 2 if on_cpu() else 16)
-    return unit * 2 ** int(math.log2(max(groups, 1)))
+    most_images, most_pixels = (8, 8 * 448**2) if on_cpu() else (64, 16 * 640**2)
+    devices = jax.local_device_count()
+    per_device = min(images_seen / 1000 / devices, most_images, most_pixels / pixels)
+    return devices * 2 ** int(math.log2(max(per_device, MOSAIC_GROUP)))
+
+
+def _augmentation(config: YoloConfig, epochs: float) -> Augmentation:
+    """Strong augmentation pays only once the same images have come round many times."""
+    strength = float(np.clip(math.log10(max(epochs, 1) / 30), 0, 1))
+    mosaic = round(0.5 * strength, 1) if config.mosaic is None else config.mosaic
+    return Augmentation(flip=config.flip, scale=round(0.25 + 0.25 * strength, 2), mosaic=mosaic)
+
+
+def _canvas(
+    config: YoloConfig, train: Dataset, objects: _Objects, shape: np.ndarray
+) -> tuple[int, int]:
+    long_side = 32 * round((config.image_size or _long_side(config, train, objects, shape)) / 32)
+    height, width = (32 * max(1, round(long_side * share / 32)) for share in shape)
+    return height, width
+
+
+def _frozen_stages(config: YoloConfig, stages: int, images_seen: Callable[[int], float]) -> int:
+    if BACKBONES[config.backbone].repository is None:
+        return 0
+    if config.frozen_stages is not None:
+        return min(config.frozen_stages, stages)
+    return next((n for n in range(1, stages) if images_seen(n) > _PLENTY_OF_IMAGES), stages)
 
 
 def derive_plan(config: YoloConfig, train: Dataset, val: Dataset) -> YoloPlan:
     shape = _canvas_shape(train)
     objects = _measure_objects(train, shape, config.data)
-    side = config.image_size or _long_side(config, train, objects, shape)
-    long_side = 32 * max(1, round(side / 32))
-    height, width = (32 * max(1, round(long_side * share / 32)) for share in shape)
+    canvas = _canvas(config, train, objects, shape)
+    strides = tuple(sorted(set(config.strides or _strides(objects, max(canvas)))))
+    # The last stage adds context, which only large objects need enough to pay for on a CPU.
+    stages = 4 if not on_cpu() or 32 in strides or objects.side(0.9) * max(canvas) > 112 else 3
 
-    def images_seen(stages: int, frozen: int) -> float:
+    def images_seen(frozen: int) -> float:
         if config.epochs:
             return config.epochs * len(train)
-        cost = _cost_per_pixel(config.backbone, stages, frozen) * height * width
+        cost = _cost_per_pixel(config.backbone, stages, frozen) * math.prod(canvas)
         return _work_allowed(config) / cost
 
-    rich = not on_cpu() or (not config.epochs and images_seen(4, 0) > 4 * _PLENTY_OF_IMAGES)
-    strides = tuple(sorted(set(config.strides or _strides(objects, long_side, rich))))
-    stages = 4 if rich or 32 in strides or objects.side(0.9) * long_side > 112 else 3
-    frozen = config.frozen_stages
-    if BACKBONES[config.backbone].repository is None:
-        frozen = 0
-    elif frozen is None:
-        affordable = (n for n in range(1, stages) if images_seen(stages, n) > _PLENTY_OF_IMAGES)
-        frozen = next(affordable, stages)
-    seen = images_seen(stages, frozen)
-    batch_size = config.batch_size or _batch_size(seen, height * width)
-    # Strong augmentation pays only once the same images have come round many times.
-    strength = float(np.clip(math.log(max(seen / len(train), 1) / 15, 10), 0, 1))
+    frozen = _frozen_stages(config, stages, images_seen)
+    # A backbone that is pretrained and also trained would forget at the higher rate.
+    fine_tunes = BACKBONES[config.backbone].repository is not None and frozen < stages
     return YoloPlan(
         classes=tuple(train.classes),
-        image_size=(height, width),
+        image_size=canvas,
         pad_size=max(len(example.labels) for example in (*train, *val)),
         backbone=config.backbone,
         stages=stages,
-        frozen_stages=min(frozen, stages),
+        frozen_stages=frozen,
         strides=strides,
-        anchors=_anchors(objects, long_side, len(strides), config.anchors or 3),
+        anchors=_anchors(objects, max(canvas), len(strides), config.anchors or 3),
         neck_width=64 if config.backbone == "tiny" else 128,
-        neck_depth=3,
+        neck_depth=3 if len(strides) == 1 else 2,
         assignment=config.assignment,
         loss=config.loss,
-        batch_size=batch_size,
-        learning_rate=config.learning_rate or 4e-3,
-        augmentation=Augmentation(
-            flip=config.flip,
-            scale=round(0.25 + 0.25 * strength, 2),
-            mosaic=round(0.5 * strength, 2) if config.mosaic is None else config.mosaic,
-        ),
+        batch_size=config.batch_size or _batch_size(images_seen(frozen), math.prod(canvas)),
+        learning_rate=config.learning_rate or (3e-3 if fine_tunes else 1e-2),
+        augmentation=_augmentation(config, images_seen(frozen) / len(train)),
     )
