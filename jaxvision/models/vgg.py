@@ -1,0 +1,105 @@
+"""The convolutions of VGG (Simonyan and Zisserman, 2015), as a fixed source of features."""
+
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jaxtyping import Array
+
+from jaxvision.errors import UserError
+from jaxvision.models import winograd
+from jaxvision.models.layers import Frozen, compute_dtype, convolve, normalize_images
+
+
+class Layout(NamedTuple):
+    depths: tuple[int, ...]
+    """The convolutions in each block. Pooling lies between the blocks."""
+    widths: tuple[int, ...] = (64, 128, 256, 512, 512)
+    repository: str | None = None
+
+
+LAYOUTS = {
+    "vgg16": Layout((2, 2, 3, 3, 3), repository="timm/vgg16.tv_in1k"),
+    "vgg19": Layout((2, 2, 4, 4, 4), repository="timm/vgg19.tv_in1k"),
+    "tiny": Layout((1, 1, 1, 2, 1), widths=(8, 16, 16, 16, 16)),
+}
+
+
+class Layer(NamedTuple):
+    name: str
+    stride: int
+    inputs: int
+    outputs: int
+
+
+def _all_layers(layout: Layout) -> list[Layer]:
+    layers: list[Layer] = []
+    for block, (depth, width) in enumerate(zip(layout.depths, layout.widths, strict=True)):
+        for index in range(depth):
+            inputs = layers[-1].outputs if layers else 3
+            layers.append(Layer(f"relu{block + 1}_{index + 1}", 2**block, inputs, width))
+    return layers
+
+
+def layers_up_to(network: str, wanted: Collection[str]) -> list[Layer]:
+    """A network's layers as far as the deepest of `wanted`, which are names like "relu4_2"."""
+    layers = _all_layers(LAYOUTS[network])
+    names = [layer.name for layer in layers]
+    for name in wanted:
+        if name not in names:
+            raise UserError(f"{network} has no layer {name!r}: use {', '.join(names)}")
+    return layers[: 1 + max(map(names.index, wanted))]
+
+
+def _max_pool(x: Array) -> Array:
+    """2 x 2 pooling that drops an odd last row or column. As a reshape it has a fast gradient."""
+    batch, height, width, channels = x.shape
+    x = x[:, : height // 2 * 2, : width // 2 * 2]
+    return x.reshape(batch, height // 2, 2, width // 2, 2, channels).max(axis=(2, 4))
+
+
+def _convolve_patches(x: Array, kernel: Array) -> Array:
+    """One product with the 3 x 3 patches, which suits an input of very few channels."""
+    _, height, width, _ = x.shape
+    x = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
+    patches = [x[:, i : i + height, j : j + width] for i in range(3) for j in range(3)]
+    return jnp.concatenate(patches, axis=-1) @ kernel.reshape(-1, kernel.shape[-1])
+
+
+class _Conv(nnx.Module):
+    def __init__(self, kernel: np.ndarray, bias: np.ndarray, dtype: Any, plain: bool) -> None:
+        self.convolve: Any = convolve if plain else _convolve_patches
+        if not plain and kernel.shape[2] > 3:
+            self.convolve, kernel = winograd.convolve, winograd.transform_kernel(kernel)
+        self.kernel = Frozen(jax.device_put(kernel.astype(dtype, copy=False)))
+        self.bias = Frozen(jax.device_put(bias.astype(dtype)))
+
+    def __call__(self, x: Array) -> Array:
+        return jax.nn.relu(self.convolve(x, self.kernel[...]) + self.bias[...])
+
+
+class Vgg(nnx.Module):
+    """RGB images from 0 to 255, `[batch, H, W, 3]`, to the features of the layers asked for.
+
+    `weights` has a kernel and a bias for each layer to build; `load_vgg` reads them. In float32
+    on a CPU the convolutions are Winograd's, and otherwise they are plain.
+    """
+
+    def __init__(
+        self, weights: Mapping[Layer, tuple[np.ndarray, np.ndarray]], *, dtype: Any = None
+    ) -> None:
+        self.layers, self.dtype = tuple(weights), dtype or compute_dtype()
+        plain = jax.default_backend() != "cpu" or self.dtype != jnp.float32
+        self.convs = nnx.List([_Conv(*pair, self.dtype, plain) for pair in weights.values()])
+
+    def __call__(self, images: Array, names: Collection[str]) -> dict[str, Array]:
+        x, stride, features = normalize_images(images, self.dtype), 1, {}
+        for layer, conv in zip(self.layers, self.convs, strict=True):
+            x, stride = conv(_max_pool(x) if layer.stride > stride else x), layer.stride
+            features[layer.name] = x
+            if features.keys() >= set(names):
+                break
+        return {name: features[name] for name in names}
