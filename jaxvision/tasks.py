@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 from jaxvision.config.clock import Clock
 from jaxvision.config.run import Run
+from jaxvision.config.style import StyleConfig
 from jaxvision.config.training import TrainConfig
 from jaxvision.config.yolo import YoloConfig
 from jaxvision.console import say
@@ -28,6 +29,7 @@ class Task(NamedTuple):
 
 TASKS = {
     "yolo": Task(YoloConfig, "jaxvision.detection.yolo"),
+    "style": Task(StyleConfig, "jaxvision.style"),
 }
 
 

@@ -25,7 +25,7 @@ _gram.defvjp(lambda rows: (_gram(rows), rows), _gram_backward)
 def gram_matrix(
     features: Real[Array, "*batch height width channels"], *, normalize: bool = True
 ) -> Float[Array, "*batch channels channels"]:
-    """G[i, j] = sum over positions of a[i] a[j], divided by H W if `normalize` (Gatys et al., 2016).
+    """G[i, j] = sum over positions of a[i] a[j], over H W if `normalize` (Gatys et al., 2016).
 
     >>> gram_matrix(jnp.array([[[1, 2], [3, 0]]])).tolist()
     [[5.0, 1.0], [1.0, 2.0]]

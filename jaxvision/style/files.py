@@ -1,0 +1,103 @@
+"""`jaxvision stylize`: check everything, paint, and write the pictures."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import jax
+
+from jaxvision.config.style import RecordConfig, StylizeConfig
+from jaxvision.console import progress_bar, say, track
+from jaxvision.data.images import IMAGE_SUFFIXES
+from jaxvision.data.pictures import list_pictures, make_folder, output_paths, write_image
+from jaxvision.errors import UserError
+from jaxvision.style.pictures import Shape
+from jaxvision.style.recording import Recording, recorded_files
+from jaxvision.style.stylizer import Progress, Stylizer
+from jaxvision.training.guards import stop_requests
+
+
+class _Job(NamedTuple):
+    photograph: str
+    out: Path
+    shape: Shape
+
+
+def _identity(path: Path) -> object:
+    """The same for all names of one file, links included."""
+    return (path.stat().st_dev, path.stat().st_ino) if path.exists() else path.resolve()
+
+
+def _check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
+    taken = dict.fromkeys(map(_identity, inputs), "is an input and would be overwritten")
+    for path in outputs:
+        if _identity(path) in taken:
+            raise UserError(f"{path}: this {taken[_identity(path)]}; choose another name")
+        if path.is_dir() or path.suffix.lower() not in IMAGE_SUFFIXES:
+            raise UserError(f"{path}: name a picture file, ending in .png or .jpg, for instance")
+        taken[_identity(path)] = "would be written twice"
+    for folder in {path.parent for path in outputs}:
+        make_folder(folder)
+
+
+def _plan_jobs(stylizer: Stylizer, content: str, out: Path) -> list[_Job]:
+    """Decodes every photograph, so that a damaged one is found now."""
+    photographs = list_pictures([content])
+    shapes = [stylizer.shape_for(p) for p in track(photographs, "Reading", len(photographs))]
+    paths = output_paths(photographs, out) if Path(content).is_dir() else [out]
+    return list(map(_Job, photographs, paths, shapes))
+
+
+def _one_for_each_device(jobs: list[_Job]) -> Iterator[list[_Job]]:
+    """Groups of one shape, since all devices run the same program."""
+    by_shape, devices = defaultdict(list), jax.local_device_count()
+    for job in jobs:
+        by_shape[job.shape].append(job)
+    for alike in by_shape.values():
+        yield from (alike[start : start + devices] for start in range(0, len(alike), devices))
+
+
+def _status(progress: Progress) -> str:
+    (height, width), costs = progress.shape, progress.costs
+    return f"{width} x {height}  content {costs.content.mean():.3f}  style {costs.style.mean():.3f}"
+
+
+def _paint(stylizer: Stylizer, jobs: list[_Job], record: RecordConfig) -> None:
+    recording, name = Recording(record), ", ".join(Path(job.photograph).name for job in jobs)
+    with stop_requests() as stop, progress_bar() as bar:
+        task = bar.add_task(name, total=None, status="compiling")
+        for progress in stylizer.progress([job.photograph for job in jobs]):
+            bar.update(
+                task, completed=progress.step, total=progress.steps, status=_status(progress)
+            )
+            recording.add(progress)
+            if stop.is_set():
+                say(f"Stopped at step {progress.step} of {progress.steps}.")
+                break
+        pictures = progress.best()
+        for job, picture in zip(jobs, pictures, strict=True):
+            write_image(job.out, picture)
+            say(f"Wrote {job.out}, {job.shape[1]} x {job.shape[0]}")
+        recording.finish(pictures[0])
+    if stop.is_set():
+        raise KeyboardInterrupt
+
+
+def stylize_files(
+    content: str, paintings: list[Path], out: Path, config: StylizeConfig, record: RecordConfig
+) -> None:
+    """`content` is a photograph and `out` a file, or both are folders."""
+    stylizer = Stylizer(paintings, config)
+    record.check(of_folder=Path(content).is_dir())
+    jobs = _plan_jobs(stylizer, content, out)
+    inputs = [
+        *paintings,
+        *(Path(job.photograph) for job in jobs),
+        config.start_file,
+        config.weights,
+    ]
+    recorded = recorded_files(record, stylizer.count_steps(jobs[0].shape))
+    _check_outputs([job.out for job in jobs] + recorded, [path for path in inputs if path])
+    for group in _one_for_each_device(jobs):
+        _paint(stylizer, group, record)

@@ -1,0 +1,87 @@
+"""The objective that both ways of stylising minimise: VGG, the style's targets and the weights."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Array
+
+from jaxvision import losses
+from jaxvision.config.style import ObjectiveConfig
+from jaxvision.models.vgg import Vgg
+from jaxvision.style.pictures import resize, shape_at
+
+
+class Costs(NamedTuple):
+    """For each picture: J, and its two main terms with their weights applied."""
+
+    total: Array
+    content: Array
+    style: Array
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Objective:
+    """A pytree, so that its arrays reach compiled code as arguments and are not baked into it.
+
+    Pictures are RGB from 0 to 255, `[batch, H, W, 3]`.
+    """
+
+    vgg: Vgg
+    content_layers: tuple[str, ...] = dataclasses.field(metadata={"static": True})
+    style_layers: tuple[str, ...] = dataclasses.field(metadata={"static": True})
+    grams: list[Array]
+    layer_weights: Array
+    alpha: Array
+    beta: Array
+    smoothness: Array
+
+    def content_of(self, photographs: Array) -> dict[str, Array]:
+        return self.vgg(photographs, self.content_layers)
+
+    def __call__(self, pictures: Array, content: dict[str, Array]) -> Costs:
+        """The costs of pictures that should show `content`, which `content_of` gives."""
+        features = self.vgg(pictures, self.content_layers + self.style_layers)
+        content_cost = sum(losses.content_loss(features[name], content[name]) for name in content)
+        content_cost /= len(content)
+        style_features = [features[name] for name in self.style_layers]
+        style_cost = losses.weighted_style_loss(style_features, self.grams, self.layer_weights)
+        total = losses.style_transfer_loss(
+            content_cost, style_cost, alpha=self.alpha, beta=self.beta
+        )
+        total += self.smoothness * losses.total_variation(pictures / 255)
+        return Costs(total, self.alpha * content_cost, self.beta * style_cost)
+
+
+@jax.jit(static_argnames="layers")
+def _grams(vgg: Vgg, painting: Array, layers: tuple[str, ...]) -> list[Array]:
+    features = vgg(painting[None], layers)
+    return [losses.gram_matrix(features[name][0]) for name in layers]
+
+
+def make_objective(
+    config: ObjectiveConfig, vgg: Vgg, paintings: Sequence[np.ndarray], long_side: int
+) -> Objective:
+    """The objective for pictures of this size. Styles blend as the mean of their Gram matrices."""
+    scaled = [resize(p, shape_at(p.shape, long_side * config.style_scale)) for p in paintings]
+    of_each = [_grams(vgg, painting, config.style_layers) for painting in scaled]
+    grams = [np.average(layer, 0, config.blend) for layer in zip(*of_each, strict=True)]
+    layer_weights = config.layer_weights or [1 / len(grams)] * len(grams)
+    alpha, beta, smoothness = map(_on_device, (config.alpha, config.beta, config.smoothness))
+    return Objective(
+        vgg=vgg,
+        content_layers=config.content_layers,
+        style_layers=config.style_layers,
+        grams=list(map(_on_device, grams)),
+        layer_weights=_on_device(layer_weights),
+        alpha=alpha,
+        beta=beta,
+        smoothness=smoothness,
+    )
+
+
+def _on_device(values: object) -> Array:
+    return jax.device_put(np.asarray(values, np.float32))

@@ -1,0 +1,1 @@
+"""Training a network to paint in one pass, and using it."""

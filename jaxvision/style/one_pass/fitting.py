@@ -1,0 +1,97 @@
+"""`jaxvision train style`."""
+
+import zlib
+from functools import partial
+
+import jax
+import numpy as np
+from jaxtyping import Array
+
+from jaxvision import data, training
+from jaxvision.config.clock import Clock
+from jaxvision.config.run import Run
+from jaxvision.config.style import StyleConfig
+from jaxvision.console import say
+from jaxvision.data.pictures import write_image
+from jaxvision.models.painter import Painter
+from jaxvision.models.vgg import layers_up_to
+from jaxvision.models.vgg_weights import load_vgg, vgg_file
+from jaxvision.style.memory import require_memory
+from jaxvision.style.objective import Objective, make_objective
+from jaxvision.style.one_pass.evaluation import mean_costs
+from jaxvision.style.one_pass.photographs import Squares
+from jaxvision.style.one_pass.plan import StylePlan, derive_plan
+from jaxvision.style.pictures import resize, shape_at
+from jaxvision.training.guards import locked
+from jaxvision.training.step import Metrics
+
+_AUGMENTATION = data.Augmentation(scale=0.2, shift=0.05, colour=0.3)
+_MAX_VALIDATION_IMAGES = 32
+
+
+def _loss(model: Painter, batch: Array, keys: Array, objective: Objective) -> tuple[Array, Metrics]:
+    photographs, _ = data.augment_images(keys, batch, settings=_AUGMENTATION)
+    costs = objective(model(photographs), objective.content_of(photographs))
+    return costs.total.mean(), {"content": costs.content.mean(), "style": costs.style.mean()}
+
+
+def _read_paintings(config: StyleConfig, plan: StylePlan) -> list[np.ndarray]:
+    """At the size that training sees them."""
+    paintings = []
+    for path in config.style:
+        painting = data.read_image(path)
+        shape = shape_at(painting.shape, plan.image_size * config.style_scale)
+        require_memory(path, shape, "--image-size or --style-scale")
+        paintings.append(resize(painting, shape))
+    return paintings
+
+
+def _keep_paintings(run: Run, plan: StylePlan, paintings: list[np.ndarray]) -> None:
+    with locked(run.folder):
+        run.save()
+        for path, painting in zip(plan.painting_files(run.folder), paintings, strict=True):
+            write_image(path, painting)
+
+
+def _validation(objective: Objective, plan: StylePlan, val: data.Dataset) -> training.Validation:
+    squares = Squares(val, plan.image_size)
+    squares.preload()
+    measure = partial(mean_costs, objective, squares, plan.batch_size)
+    return training.Validation(measure, score=None, cost=0.6 * len(val) / plan.batch_size)
+
+
+def train(config: StyleConfig, run: Run, clock: Clock) -> None:
+    layers_up_to(config.backbone, config.layers)
+    if not run.plan:
+        run.set_plan(derive_plan(config))
+    plan = run.read_plan(StylePlan)
+    shape, each = (plan.image_size,) * 2, plan.batch_size // jax.local_device_count()
+    require_memory(
+        f"a batch of {plan.batch_size}", shape, "--image-size or --batch-size", batch=each
+    )
+    paintings = _read_paintings(config, plan)
+    train_set, val_set = data.Splits(config.data, need_labels=False).for_training()
+    val_set = val_set[:: -(-len(val_set) // _MAX_VALIDATION_IMAGES)]
+    styles = "".join(f"{zlib.crc32(painting.tobytes()):08x}" for painting in paintings)
+    run.use_data(train_set.fingerprint() + val_set.fingerprint() + styles)
+    examples = Squares(train_set, plan.image_size)
+    examples.preload()
+    with clock.paused():
+        weights = config.weights or vgg_file(config.backbone)
+    vgg = load_vgg(config.backbone, config.layers, weights=weights)
+    objective = make_objective(config, vgg, paintings, plan.image_size)
+    validation = _validation(objective, plan, val_set)
+    optimizer = training.default_optimizer(plan.learning_rate)
+    schedule = training.warmup_then_decay
+    say(f"{len(train_set)} training images, {len(val_set)} for validation\n{plan.describe()}")
+    _keep_paintings(run, plan, paintings)
+    training.fit_run(
+        run,
+        config,
+        clock,
+        state=training.init_state(plan.build_model(seed=config.seed), optimizer, seed=config.seed),
+        step=training.make_step(_loss, optimizer, schedule=schedule, constants=(objective,)),
+        batches=data.shuffled_batches(examples, plan.batch_size, seed=config.seed),
+        steps_per_epoch=len(examples) / plan.batch_size,
+        validation=validation,
+    )

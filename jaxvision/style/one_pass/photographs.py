@@ -1,0 +1,40 @@
+"""A data set's pictures as squares of one size. Its labels are ignored."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from jaxvision.console import track
+from jaxvision.data import Dataset, read_image
+from jaxvision.data.batches import ImageCache
+from jaxvision.data.images import image_size
+
+
+class Squares(Sequence[np.ndarray]):
+    """The middle of each picture. A letterbox would teach the network to paint grey bars."""
+
+    def __init__(self, dataset: Dataset, side: int) -> None:
+        self._dataset, self._side = dataset, side
+        self._images = ImageCache(self._cut, len(dataset))
+
+    def _cut(self, index: int) -> np.ndarray:
+        source, side = self._dataset[index].locate(), self._side
+        size = image_size(source)
+        height, width = (round(length * side / min(size)) for length in size)
+        top, left = (height - side) // 2, (width - side) // 2
+        return read_image(source, size=(height, width))[top : top + side, left : left + side].copy()
+
+    def __len__(self) -> int:
+        return len(self._dataset)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._images[index]
+
+    def preload(self) -> None:
+        """Fills the cache, so that a bad picture is found before training starts."""
+        count = self._images.capacity
+        with ThreadPoolExecutor() as pool:
+            for _ in track(pool.map(self.__getitem__, range(count)), "Reading images", count):
+                pass

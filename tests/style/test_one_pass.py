@@ -1,0 +1,89 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import jaxvision
+from jaxvision import data
+from jaxvision.config.style import StyleConfig
+from jaxvision.style.one_pass.photographs import Squares
+from jaxvision.style.one_pass.predictor import OnePassStylizer
+
+TRAIN = ("train", "style", "--backbone", "tiny", "--image-size", 24, "--out", "run")
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory, scenes, stripes):
+    """A trained run whose photographs and painting are gone."""
+    inputs, out = tmp_path_factory.mktemp("inputs"), tmp_path_factory.mktemp("runs") / "run"
+    (inputs / "photos").mkdir()
+    for index, scene in enumerate(scenes):
+        Image.fromarray(scene).save(inputs / "photos" / f"{index}.png")
+    Image.fromarray(stripes).save(inputs / "painting.png")
+    settings = {"backbone": "tiny", "image_size": 24, "epochs": 50}
+    photos, painting = str(inputs / "photos"), inputs / "painting.png"
+    jaxvision.train(StyleConfig(data=photos, style=(painting,), out=out, **settings))
+    shutil.rmtree(inputs)
+    return out
+
+
+def test_it_learns_the_style_for_photographs_that_it_never_saw(run, command):
+    status, output, _ = command("evaluate", run, "--data", "synthetic", "--split", "val", "--json")
+    report = json.loads(output)
+    assert (status, report["images"]) == (0, 64)
+    assert report["objective"] < report["photograph_objective"] / 5
+    assert report["objective"] == pytest.approx(report["content"] + report["style"], rel=1e-4)
+
+
+def test_the_predictor_paints_any_size_in_the_paintings_colours(run, scenes, stripes):
+    odd = data.read_image(scenes[0], size=(37, 29))
+    pictures = jaxvision.load(run)([scenes[1], odd])
+    assert [(p.shape, p.dtype) for p in pictures] == [
+        ((24, 32, 3), "uint8"),
+        ((37, 29, 3), "uint8"),
+    ]
+    np.testing.assert_allclose(pictures[1].mean(axis=(0, 1)), stripes.mean(axis=(0, 1)), atol=40)
+
+
+def test_the_predictor_can_keep_the_colours(run):
+    grey = np.tile(np.arange(32, dtype=np.uint8) * 8, (24, 1))
+    picture = OnePassStylizer(jaxvision.load(run).model, keep_colours=True)(grey)
+    assert np.ptp(picture, axis=-1).max() <= 1
+    assert np.abs(picture[..., 0] - np.float32(grey)).mean() > 10
+
+
+def test_predict_paints_the_readable_pictures_and_names_the_other(run, folder, command, scenes):
+    (folder / "bad.jpg").write_text("not a picture")
+    status, output, errors = command("predict", run, "bad.jpg", "photo.png", "--out", "o", "--json")
+    assert (status, json.loads(output)) == (2, [{"image": "photo.png", "picture": "o/photo.png"}])
+    assert "bad.jpg: not a picture" in errors
+    np.testing.assert_array_equal(data.read_image("o/photo.png"), jaxvision.load(run)(scenes[0]))
+
+
+def test_predict_needs_somewhere_to_write(run, folder, command):
+    status, _, errors = command("predict", run, "photo.png")
+    assert status == 2
+    assert "give --out" in errors
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--data photos --style missing.jpg", "missing.jpg: cannot read the picture"),
+        ("--data photos --style painting.png --style-layers fc7", "no layer 'fc7'"),
+        ("--data photos --style painting.png --batch-size 40000000", "use a smaller --image-size"),
+        ("--data nowhere --style painting.png", "nowhere: no such file or folder"),
+    ],
+)
+def test_a_mistake_leaves_no_run_behind(folder, command, options, message):
+    status, _, errors = command(*TRAIN, *options.split())
+    assert (status, errors.count("\n")) == (2, 1)
+    assert message in errors
+    assert not (folder / "run").exists()
+
+
+def test_squares_are_cut_from_the_middle():
+    dataset = data.load("synthetic", "val")[:1]
+    np.testing.assert_array_equal(Squares(dataset, 192)[0], dataset[0].image[:, 32:224])
