@@ -71,5 +71,5 @@ def test_the_accelerators_plain_bfloat16_agrees_with_winograd_in_float32():
         value_and_gradient(load_vgg("tiny", ["relu4_2"], dtype=dtype))
         for dtype in (jnp.float32, jnp.bfloat16)
     )
-    assert rough_value == pytest.approx(value, rel=0.02)
+    np.testing.assert_allclose(rough_value, value, rtol=0.02)
     assert np.corrcoef(gradient.ravel(), rough_gradient.ravel())[0, 1] > 0.95

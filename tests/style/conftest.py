@@ -1,8 +1,12 @@
+import shutil
+
 import numpy as np
 import pytest
 from PIL import Image
 
+import jaxvision
 from jaxvision import data
+from jaxvision.config.style import StyleConfig
 
 
 @pytest.fixture(scope="session")
@@ -27,3 +31,18 @@ def folder(tmp_path, monkeypatch, scenes, stripes):
     for name, picture in (pictures | {"photo.png": scenes[0], "painting.png": stripes}).items():
         Image.fromarray(picture).save(name)
     return tmp_path
+
+
+@pytest.fixture(scope="session")
+def run(tmp_path_factory, scenes, stripes):
+    """A trained run whose photographs and painting are gone."""
+    inputs, out = tmp_path_factory.mktemp("inputs"), tmp_path_factory.mktemp("runs") / "run"
+    (inputs / "photos").mkdir()
+    for index, scene in enumerate(scenes):
+        Image.fromarray(scene).save(inputs / "photos" / f"{index}.png")
+    Image.fromarray(stripes).save(inputs / "painting.png")
+    settings = {"backbone": "tiny", "image_size": 24, "epochs": 50}
+    photos, painting = str(inputs / "photos"), inputs / "painting.png"
+    jaxvision.train(StyleConfig(data=photos, style=(painting,), out=out, **settings))
+    shutil.rmtree(inputs)
+    return out

@@ -14,21 +14,6 @@ from jaxvision.style.one_pass.predictor import OnePassStylizer
 TRAIN = ("train", "style", "--backbone", "tiny", "--image-size", 24, "--out", "run")
 
 
-@pytest.fixture(scope="module")
-def run(tmp_path_factory, scenes, stripes):
-    """A trained run whose photographs and painting are gone."""
-    inputs, out = tmp_path_factory.mktemp("inputs"), tmp_path_factory.mktemp("runs") / "run"
-    (inputs / "photos").mkdir()
-    for index, scene in enumerate(scenes):
-        Image.fromarray(scene).save(inputs / "photos" / f"{index}.png")
-    Image.fromarray(stripes).save(inputs / "painting.png")
-    settings = {"backbone": "tiny", "image_size": 24, "epochs": 50}
-    photos, painting = str(inputs / "photos"), inputs / "painting.png"
-    jaxvision.train(StyleConfig(data=photos, style=(painting,), out=out, **settings))
-    shutil.rmtree(inputs)
-    return out
-
-
 def test_it_learns_the_style_for_photographs_that_it_never_saw(run, command):
     status, output, _ = command("evaluate", run, "--data", "synthetic", "--split", "val", "--json")
     report = json.loads(output)

@@ -1,0 +1,54 @@
+"""A trained style network beside optimising the pixels: score and compiled time, at one size.
+
+    python -m benchmarks.style_one_pass RUN PHOTOGRAPHS [--size N] [--quick]
+
+PHOTOGRAPHS, a picture or a folder, should be new to the run. --quick optimises for two steps.
+"""
+
+import dataclasses
+import time
+from functools import partial
+from pathlib import Path
+
+import tyro
+
+import jaxvision
+from benchmarks.style_transfer import score
+from benchmarks.timing import print_header, print_row, time_calls
+from jaxvision.config.run import Run
+from jaxvision.config.style import StylizeConfig
+from jaxvision.data import read_image
+from jaxvision.data.pictures import list_pictures
+from jaxvision.style import Stylizer
+from jaxvision.style.one_pass.plan import StylePlan
+from jaxvision.style.pictures import resize
+
+COLUMNS = ("plain", "one pass", "optimised", "one pass, ms", "optimising, s", "ratio")
+
+
+def compare(run: Path, config: StylizeConfig, painting: str, path: str) -> None:
+    stylizer = Stylizer([painting], config)
+    photograph = resize(read_image(path), stylizer.shape_for(path))
+    one_pass = time_calls(partial(jaxvision.load(run), photograph))
+    Stylizer([painting], dataclasses.replace(config, steps=1))(photograph)  # Compiles.
+    began = time.perf_counter()
+    optimised = stylizer(photograph)
+    seconds = time.perf_counter() - began
+    scores = [score(config, path, painting, p) for p in (photograph, one_pass.result, optimised)]
+    times = f"{one_pass.steady * 1e3:.1f}", f"{seconds:.1f}", f"{seconds / one_pass.steady:.0f}x"
+    print_row(Path(path).stem, *(f"{value:.1f}" for value in scores), *times)
+
+
+def main(run: Path, photographs: str, /, size: int | None = None, quick: bool = False) -> None:
+    opened = Run.open(run)
+    plan = opened.read_plan(StylePlan)
+    steps = 2 if quick else StylizeConfig.steps
+    config = StylizeConfig(**vars(plan.objective), size=size or plan.image_size, steps=steps)
+    (painting,) = plan.painting_files(run)
+    print_header("photograph", *COLUMNS)
+    for path in list_pictures([photographs]):
+        compare(run, config, str(painting), path)
+
+
+if __name__ == "__main__":
+    tyro.cli(main)

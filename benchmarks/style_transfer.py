@@ -1,0 +1,80 @@
+"""`jaxvision stylize` as a whole command from an empty cache: wall time, memory and score.
+
+    python -m benchmarks.style_transfer PHOTOGRAPHS PAINTINGS [--size N] [--peer SCRIPT] [--quick]
+
+Each of the two is a picture or a folder, and every pair is painted. With --peer it also runs
+`python SCRIPT PHOTOGRAPH PAINTING --size N --steps 300 --out PICTURE`. The score is the default
+objective of the saved picture, in float32. --compiled times a second call inside one process.
+"""
+
+import itertools
+import sys
+import tempfile
+from functools import cache
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import tyro
+
+from benchmarks.timing import print_header, print_row, time_calls, time_process
+from jaxvision.config.style import StylizeConfig
+from jaxvision.data import read_image
+from jaxvision.data.pictures import list_pictures
+from jaxvision.models.vgg_weights import load_vgg
+from jaxvision.style import Stylizer, make_objective
+from jaxvision.style.pictures import resize
+
+_load_vgg = cache(load_vgg)
+_costs = jax.jit(lambda objective, x, photograph: objective(x, objective.content_of(photograph)))
+
+
+def score(config: StylizeConfig, photograph: str, painting: str, picture: np.ndarray) -> float:
+    vgg = _load_vgg(config.backbone, config.layers, dtype=jnp.float32)
+    original = resize(read_image(photograph), picture.shape[:2])
+    with jax.default_matmul_precision("highest"):
+        objective = make_objective(config, vgg, [read_image(painting)], max(picture.shape))
+        return _costs(objective, picture[None], original[None]).total.item()
+
+
+def run_command(command: list, config: StylizeConfig, pair: tuple[str, str]) -> tuple[str, ...]:
+    with tempfile.TemporaryDirectory() as folder:
+        out = Path(folder, "picture.png")
+        process = time_process([sys.executable, *command, "--size", config.size, "--out", out], cold=True)
+        value = score(config, *pair, read_image(out))
+    return f"{value:.3f}", f"{process.seconds:.1f}", f"{process.peak_bytes / 1e9:.1f}"
+
+
+def run_compiled(config: StylizeConfig, photograph: str, painting: str) -> tuple[str, ...]:
+    stylizer, pixels = Stylizer([painting], config), read_image(photograph)
+    timing = time_calls(lambda: stylizer(pixels))
+    return f"{score(config, photograph, painting, timing.result):.3f}", f"{timing.steady:.1f}", ""
+
+
+def main(
+    photographs: str,
+    paintings: str,
+    /,
+    size: int = 256,
+    steps: int = StylizeConfig.steps,
+    peer: Path | None = None,
+    compiled: bool = False,
+    quick: bool = False,
+) -> None:
+    small = StylizeConfig(size=32, steps=2, backbone="tiny")
+    config = small if quick else StylizeConfig(size=size, steps=steps)
+    options = ["--steps", config.steps, "--backbone", config.backbone]
+    print_header("photograph", "painting", "by", "score", "seconds", "peak memory, GB")
+    for pair in itertools.product(list_pictures([photographs]), list_pictures([paintings])):
+        names = [Path(path).stem for path in pair]
+        ours = ["-m", "jaxvision", "stylize", *pair, *options]
+        print_row(*names, "jaxvision", *run_command(ours, config, pair))
+        if compiled:
+            print_row(*names, "jaxvision, compiled", *run_compiled(config, *pair))
+        if peer:
+            print_row(*names, "peer", *run_command([peer, *pair, "--steps", 300], config, pair))
+
+
+if __name__ == "__main__":
+    tyro.cli(main)
