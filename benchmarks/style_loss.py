@@ -1,7 +1,7 @@
 """The Gram style loss, value and gradient, beside PyTorch, with equal answers.
 
-    python -m benchmarks.style_loss            # needs the peers: `make bench`
-    python -m benchmarks.style_loss --quick    # a small size, no peer
+python -m benchmarks.style_loss            # needs the peers: `make bench`
+python -m benchmarks.style_loss --quick    # a small size, no peer
 """
 
 from functools import partial

@@ -41,7 +41,9 @@ def score(config: StylizeConfig, photograph: str, painting: str, picture: np.nda
 def run_command(command: list, config: StylizeConfig, pair: tuple[str, str]) -> tuple[str, ...]:
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder, "picture.png")
-        process = time_process([sys.executable, *command, "--size", config.size, "--out", out], cold=True)
+        process = time_process(
+            [sys.executable, *command, "--size", config.size, "--out", out], cold=True
+        )
         value = score(config, *pair, read_image(out))
     return f"{value:.3f}", f"{process.seconds:.1f}", f"{process.peak_bytes / 1e9:.1f}"
 

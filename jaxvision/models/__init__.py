@@ -3,13 +3,19 @@
 from jaxvision.models.backbones import Backbone, pretrained_weights
 from jaxvision.models.layers import ConvNorm, freeze
 from jaxvision.models.neck import Neck
+from jaxvision.models.painter import Painter
+from jaxvision.models.vgg import Vgg
+from jaxvision.models.vgg_weights import load_vgg
 from jaxvision.models.yolo import Yolo
 
 __all__ = [
     "Backbone",
     "ConvNorm",
     "Neck",
+    "Painter",
+    "Vgg",
     "Yolo",
     "freeze",
+    "load_vgg",
     "pretrained_weights",
 ]

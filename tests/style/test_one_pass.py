@@ -1,13 +1,10 @@
 import json
-import shutil
 
 import numpy as np
 import pytest
-from PIL import Image
 
 import jaxvision
 from jaxvision import data
-from jaxvision.config.style import StyleConfig
 from jaxvision.style.one_pass.photographs import Squares
 from jaxvision.style.one_pass.predictor import OnePassStylizer
 

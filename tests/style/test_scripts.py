@@ -1,9 +1,5 @@
 """The quick mode of each style experiment and benchmark."""
 
-import pytest
-from PIL import Image
-
-import jaxvision
 from benchmarks import style_loss, style_one_pass, style_transfer
 from experiments import style_transfer as experiment
 from jaxvision import data

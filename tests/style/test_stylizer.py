@@ -43,7 +43,9 @@ def test_each_weight_scales_its_own_term(scenes, stripes):
 
 
 def test_a_painting_of_itself_costs_nothing_at_any_layers(stripes, scenes):
-    objective = objective_for(stripes, content_layers=("relu1_1", "relu2_1"), style_layers=("relu2_1",))
+    objective = objective_for(
+        stripes, content_layers=("relu1_1", "relu2_1"), style_layers=("relu2_1",)
+    )
     assert costs_of(objective, stripes, stripes).total < 1e-6
     assert min(costs_of(objective, scenes[0], stripes)) > 0.01
 
