@@ -8,12 +8,15 @@ transforms lose too many digits, and accelerators have faster convolutions of th
     y = winograd.convolve(x, transformed)            # equals layers.convolve(x, kernel)
 """
 
+import math
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
 _TILE, _WINDOW = 4, 6
+_TILES_IN_A_STRIP = 400
 _INPUT = np.array(
     [
         [4, 0, -5, 0, 1, 0],
@@ -41,25 +44,46 @@ def transform_kernel(
     return np.tensordot(_along_both_axes(_KERNEL), kernel.reshape(9, *kernel.shape[2:]), axes=1)
 
 
-def _windows(x: Array, rows: int, columns: int) -> Array:
-    """`[36, tiles * channels]`: the overlapping 6 x 6 window of each tile."""
+def _windows(x: Array) -> Array:
+    """The overlapping 6 x 6 window of each tile, `[36, tiles * channels]`.
+
+    These are slices because XLA would fuse all earlier work into a gather, and run it slowly.
+    """
+    for axis in (-2, -3):
+        starts = x.shape[axis] - _WINDOW + 1
+        x = jnp.stack([jax.lax.slice_in_dim(x, i, i + starts, _TILE, axis) for i in range(_WINDOW)])
+    return x.reshape(_WINDOW**2, -1)
+
+
+def _convolve_tiles(x: Array, transformed: Array, backward: bool) -> Array:
+    """Convolves whole tiles that come with their border.
+
+    Going backward needs the mirrored kernel. Mirroring each window and each result does the
+    same, so one copy of the weights serves both ways.
+    """
     batch, height, width, channels = x.shape
-    below, right = rows * _TILE - height + 1, columns * _TILE - width + 1
-    x = jnp.pad(x, ((0, 0), (1, below), (1, right), (0, 0)))
-    down, across, image, row, column = jnp.indices((6, 6, batch, rows, columns), sparse=True)
-    pixel = (image * x.shape[1] + row * _TILE + down) * x.shape[2] + column * _TILE + across
-    return x.reshape(-1, channels).at[pixel.ravel()].get(mode="promise_in_bounds").reshape(36, -1)
+    rows, columns, order = height // _TILE, width // _TILE, -1 if backward else 1
+    spectra = _along_both_axes(_INPUT[:, ::order]) @ _windows(x)
+    spectra = spectra.reshape(_WINDOW**2, -1, channels)
+    products = spectra @ (transformed.mT if backward else transformed)
+    tiles = _along_both_axes(_OUTPUT[::order]) @ products.reshape(_WINDOW**2, -1)
+    y = tiles.reshape(_TILE, _TILE, batch, rows, columns, -1).transpose(2, 3, 0, 4, 1, 5)
+    return y.reshape(batch, rows * _TILE, columns * _TILE, -1)
 
 
 def _convolve(x: Array, transformed: Array, *, backward: bool) -> Array:
-    batch, height, width, channels = x.shape
-    rows, columns = -(-height // _TILE), -(-width // _TILE)
-    order = -1 if backward else 1
-    spectra = _along_both_axes(_INPUT[:, ::order]) @ _windows(x, rows, columns)
-    products = spectra.reshape(36, -1, channels) @ (transformed.mT if backward else transformed)
-    tiles = _along_both_axes(_OUTPUT[::order]) @ products.reshape(36, -1)
-    y = tiles.reshape(_TILE, _TILE, batch, rows, columns, -1).transpose(2, 3, 0, 4, 1, 5)
-    return y.reshape(batch, rows * _TILE, columns * _TILE, -1)[:, :height, :width]
+    """Works through the picture in strips whose windows fit in the processor's cache."""
+    batch, height, width, _ = x.shape
+    rows, columns = math.ceil(height / _TILE), math.ceil(width / _TILE)
+    strip = _TILE * math.ceil(rows / math.ceil(batch * rows * columns / _TILES_IN_A_STRIP))
+    x = jnp.pad(x, ((0, 0), (1, 1 + -height % strip), (1, 1 + -width % _TILE), (0, 0)))
+
+    def convolve_strip(top: Array) -> Array:
+        part = jax.lax.dynamic_slice_in_dim(x, top, strip + 2, axis=1)
+        return _convolve_tiles(part, transformed, backward)
+
+    y = jax.lax.map(convolve_strip, np.arange(0, height, strip)).swapaxes(0, 1)
+    return y.reshape(batch, -1, *y.shape[3:])[:, :height, :width]
 
 
 @jax.custom_vjp
