@@ -39,7 +39,8 @@ class _Conv(nnx.Module):
 
     def __call__(self, x: Array) -> Array:
         y = _mirrored_convolve(x, self.kernel[...], self.stride).astype(jnp.float32)
-        y = jax.nn.standardize(y, axis=(1, 2), algorithm="stable")
+        y -= y.mean(axis=(1, 2), keepdims=True)
+        y *= jax.lax.rsqrt((y**2).mean(axis=(1, 2), keepdims=True) + 1e-5)
         return (y * self.scale[...] + self.bias[...]).astype(x.dtype)
 
 

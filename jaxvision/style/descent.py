@@ -1,12 +1,10 @@
 """Gradient steps on the pixels, for one picture on each device."""
 
-from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array
 
 from jaxvision.style.objective import Costs, Objective
@@ -14,28 +12,33 @@ from jaxvision.style.optimizers import OPTIMIZERS
 
 
 class Descent(NamedTuple):
-    """Pixels run from 0 to 1."""
+    """Each array starts with an axis of pictures. Pixels run from 0 to 1."""
 
+    content: dict[str, Array]
     pixels: Array
     optimizer_state: Any
+    costs: Costs
+    """Those of the pixels before the last step."""
     best_pixels: Array
     best_total: Array
 
 
 @partial(jax.pmap, in_axes=(None, None, 0, 0), static_broadcasted_argnums=0)
-def _begin(optimizer: str, objective: Objective, photograph: Array, pixels: Array) -> tuple:
-    state = Descent(
-        pixels, OPTIMIZERS[optimizer].direction.init(pixels), pixels, jnp.float32("inf")
+def begin(optimizer: str, objective: Objective, photograph: Array, pixels: Array) -> Descent:
+    unknown = jnp.float32("inf")
+    return Descent(
+        content=objective.content_of(photograph[None]),
+        pixels=pixels,
+        optimizer_state=OPTIMIZERS[optimizer].direction.init(pixels),
+        costs=Costs(unknown, unknown, unknown),
+        best_pixels=pixels,
+        best_total=unknown,
     )
-    return objective.content_of(photograph[None]), state
 
 
-@partial(jax.pmap, in_axes=(None, None, None, 0, 0), static_broadcasted_argnums=0)
-def _step(
-    optimizer: str, objective: Objective, rate: Array, content: dict, state: Descent
-) -> tuple[Descent, Costs]:
+def _step(optimizer: str, objective: Objective, rate: Array, state: Descent) -> Descent:
     def total(pixels: Array) -> tuple[Array, Costs]:
-        costs = jax.tree.map(jnp.squeeze, objective(255 * pixels[None], content))
+        costs = jax.tree.map(jnp.squeeze, objective(255 * pixels[None], state.content))
         return costs.total, costs
 
     gradient, costs = jax.grad(total, has_aux=True)(state.pixels)
@@ -43,23 +46,24 @@ def _step(
         gradient, state.optimizer_state, state.pixels
     )
     better = costs.total < state.best_total
-    return Descent(
+    return state._replace(
         pixels=jnp.clip(state.pixels - rate * direction, 0, 1),
         optimizer_state=optimizer_state,
+        costs=costs,
         best_pixels=jnp.where(better, state.pixels, state.best_pixels),
         best_total=jnp.where(better, costs.total, state.best_total),
-    ), costs
+    )
 
 
-def descend(
-    objective: Objective,
-    photographs: np.ndarray,
-    pixels: np.ndarray,
-    optimizer: str,
-    rates: np.ndarray,
-) -> Iterator[tuple[Descent, Costs]]:
-    """Takes a step at each of `rates`. Yields the state after it, and the costs from before it."""
-    content, state = _begin(optimizer, objective, photographs, pixels)
-    for rate in rates:
-        state, costs = _step(optimizer, objective, rate, content, state)
-        yield state, jax.device_get(costs)
+@partial(jax.pmap, in_axes=(None, None, None, None, None, 0), static_broadcasted_argnums=0)
+def advance(
+    optimizer: str, objective: Objective, rates: Array, first: int, last: int, state: Descent
+) -> Descent:
+    """Takes a step at each of `rates[first:last]`.
+
+    Several steps share a call, because every call costs an accelerator a wait for the host, and
+    a CPU the page faults of fresh working memory.
+    """
+    return jax.lax.fori_loop(
+        first, last, lambda index, state: _step(optimizer, objective, rates[index], state), state
+    )

@@ -67,7 +67,7 @@ def _paint(stylizer: Stylizer, jobs: list[_Job], record: RecordConfig) -> None:
     recording, name = Recording(record), ", ".join(Path(job.photograph).name for job in jobs)
     with stop_requests() as stop, progress_bar() as bar:
         task = bar.add_task(name, total=None, status="compiling")
-        for progress in stylizer.progress([job.photograph for job in jobs]):
+        for progress in stylizer.progress([job.photograph for job in jobs], record.every):
             bar.update(
                 task, completed=progress.step, total=progress.steps, status=_status(progress)
             )
@@ -97,7 +97,7 @@ def stylize_files(
         config.start_file,
         config.weights,
     ]
-    recorded = recorded_files(record, stylizer.count_steps(jobs[0].shape))
+    recorded = recorded_files(record, stylizer.levels(jobs[0].shape)[-1].last_step)
     _check_outputs([job.out for job in jobs] + recorded, [path for path in inputs if path])
     for group in _one_for_each_device(jobs):
         _paint(stylizer, group, record)

@@ -23,19 +23,20 @@ def recorded_files(config: RecordConfig, steps: int) -> list[Path]:
     """Every file that a recording of this many steps writes."""
     files = [path for path in (config.gif, config.plot) if path]
     if config.snapshots:
-        files += [_snapshot_file(config.snapshots, s) for s in range(1, steps + 1, config.every)]
+        taken = range(config.every, steps + 1, config.every)
+        files += [_snapshot_file(config.snapshots, step) for step in taken]
     return files
 
 
 class Recording:
     def __init__(self, config: RecordConfig) -> None:
         self._config = config
-        self._costs: list[list[float]] = []
+        self._costs: dict[int, list[float]] = {}
         self._frames: list[Image.Image] = []
 
     def add(self, progress: Progress) -> None:
-        self._costs.append([cost[0] for cost in progress.costs])
-        if (progress.step - 1) % self._config.every:
+        self._costs[progress.step] = [cost.item(0) for cost in progress.costs]
+        if progress.step % self._config.every:
             return
         if self._config.snapshots:
             write_image(_snapshot_file(self._config.snapshots, progress.step), progress.latest()[0])
@@ -61,7 +62,6 @@ class Recording:
     def _write_plot(self, path: Path) -> None:
         from jaxvision.plots.charts import Chart, save_charts  # Matplotlib loads slowly.
 
-        steps, costs = range(1, len(self._costs) + 1), np.transpose(self._costs)
+        steps, costs = list(self._costs), np.transpose(list(self._costs.values()))
         lines = {name: (steps, cost) for name, cost in zip(Costs._fields, costs, strict=True)}
-        scale = {"yscale": "log", "ylim": (costs[0].min() / 20, None)}
-        save_charts(path, Chart("Costs", "step", "", lines, scale))
+        save_charts(path, Chart("Costs", "step", "", lines, {"yscale": "log"}))

@@ -3,8 +3,10 @@
 from collections import deque
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
+import jax
 import numpy as np
 from jaxtyping import Array
 
@@ -13,28 +15,21 @@ from jaxvision.data.images import ImageSource, read_image
 from jaxvision.errors import UserError
 from jaxvision.models.vgg import Vgg, layers_up_to
 from jaxvision.models.vgg_weights import load_vgg
-from jaxvision.style.descent import Descent, descend
+from jaxvision.style.descent import Descent, advance, begin
+from jaxvision.style.levels import Level, plan_levels
 from jaxvision.style.memory import require_memory
 from jaxvision.style.objective import Costs, Objective, make_objective
-from jaxvision.style.optimizers import OPTIMIZERS
 from jaxvision.style.pictures import Shape, resize, shape_at, to_bytes, with_colours_of
 from jaxvision.training.devices import on_cpu
 
-_COARSEST_SIDE = 128
-
 Pictures = Sequence[np.ndarray]
-
-
-class Level(NamedTuple):
-    shape: Shape
-    rates: np.ndarray
-    """The learning rate of each step."""
 
 
 class Progress(NamedTuple):
     step: int
     steps: int
     costs: Costs
+    """On the host, for each picture."""
     state: Descent
     photographs: np.ndarray
     """At the full size."""
@@ -93,33 +88,25 @@ class Stylizer:
             require_memory("the painting", scaled, "--size or --style-scale")
         return shape
 
-    def count_steps(self, shape: Shape) -> int:
-        return sum(len(level.rates) for level in self._levels(shape))
+    def levels(self, shape: Shape) -> list[Level]:
+        return plan_levels(self.config, shape, 0 if self._start is None else max(self._start.shape))
 
-    def progress(self, photographs: Sequence[ImageSource]) -> Iterator[Progress]:
-        """Yields after each step. Takes a photograph for each device or fewer, of one shape."""
+    def progress(self, photographs: Sequence[ImageSource], every: int = 5) -> Iterator[Progress]:
+        """Yields after each `every` steps, and sometimes between.
+
+        It takes a photograph for each device, or fewer. All must have the same shape.
+        """
         originals = list(map(read_image, photographs))
         shape, *others = set(map(self.shape_for, originals))
         if others:
             raise UserError("photographs that are painted together must have the same shape")
-        full, step, steps = _resize_all(originals, shape), 0, self.count_steps(shape)
-        levels = self._levels(shape)
-        pictures = self._first_pictures(originals, levels[0].shape)
+        levels, full = self.levels(shape), _resize_all(originals, shape)
+        pictures, keep = self._first_pictures(originals, levels[0].shape), self.config.keep_colours
         for level in levels:
-            for state, costs in self._descend(level, originals, pictures):
-                step += 1
-                yield Progress(step, steps, costs, state, full, self.config.keep_colours)
+            for step, state in self._descend(level, originals, pictures, every):
+                costs = jax.device_get(state.costs)
+                yield Progress(step, levels[-1].last_step, costs, state, full, keep)
             pictures = _as_pictures(state.best_pixels)
-
-    def _levels(self, shape: Shape) -> list[Level]:
-        config, optimizer = self.config, OPTIMIZERS[self.config.optimizer]
-        coarsest = max(_COARSEST_SIDE, 0 if self._start is None else max(self._start.shape))
-        shapes = [shape]
-        while config.coarse_to_fine and max(shapes[0]) >= 2 * coarsest:
-            shapes.insert(0, shape_at(shape, max(shapes[0]) / 2))
-        decay = np.linspace(1, 0 if optimizer.decays else 1, config.steps, endpoint=False)
-        rates = np.float32(config.learning_rate or optimizer.learning_rate) * np.float32(decay)
-        return [Level(shape, rates) for shape in shapes]
 
     def _first_pictures(self, photographs: Pictures, shape: Shape) -> Pictures:
         if self.config.start == "content":
@@ -128,12 +115,14 @@ class Stylizer:
         return [noise if self._start is None else self._start] * len(photographs)
 
     def _descend(
-        self, level: Level, photographs: Pictures, pictures: Pictures
-    ) -> Iterator[tuple[Descent, Costs]]:
-        objective = self._objective(max(level.shape))
+        self, level: Level, photographs: Pictures, pictures: Pictures, every: int
+    ) -> Iterator[tuple[int, Descent]]:
+        optimizer, objective = self.config.optimizer, self._objective(max(level.shape))
         pixels = _resize_all(pictures, level.shape) / np.float32(255)
-        scaled = _resize_all(photographs, level.shape)
-        return descend(objective, scaled, pixels, self.config.optimizer, level.rates)
+        state = begin(optimizer, objective, _resize_all(photographs, level.shape), pixels)
+        for first, last in pairwise([0, *level.pauses(every)]):
+            state = advance(optimizer, objective, level.rates, first, last, state)
+            yield level.earlier_steps + last, state
 
     def _objective(self, long_side: int) -> Objective:
         if long_side not in self._objectives:

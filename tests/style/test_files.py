@@ -14,16 +14,16 @@ QUICK = ("--backbone", "tiny", "--steps", 12)
 
 
 def test_the_picture_and_its_records_are_written(folder, command, scenes, stripes):
-    records = ("--snapshots", "steps", "--gif", "a.gif", "--plot", "costs.png", "--every", 4)
+    records = ("--snapshots", "steps", "--gif", "a.gif", "--plot", "costs.png", "--every", 5)
     status, output, _ = command(
         "stylize", "photo.png", "painting.png", "--out", "new/o.png", *QUICK, *records
     )
     assert (status, output) == (0, "")
     expected = Stylizer([stripes], StylizeConfig(backbone="tiny", steps=12))(scenes[0])
     np.testing.assert_array_equal(data.read_image("new/o.png"), expected)
-    assert sorted(path.stem[-2:] for path in folder.glob("steps/*")) == ["01", "05", "09"]
+    assert sorted(path.stem[-2:] for path in folder.glob("steps/*")) == ["05", "10"]
     with Image.open("a.gif") as animation:
-        assert (animation.n_frames, animation.size) == (4, (32, 24))
+        assert (animation.n_frames, animation.size) == (3, (32, 24))
     assert data.read_image("costs.png").std() > 0
 
 
@@ -40,16 +40,16 @@ def test_a_folder_is_spread_over_the_devices(folder, command, scenes, stripes):
 def test_ctrl_c_writes_the_best_picture_so_far(folder, command, monkeypatch):
     seen = []
 
-    def interrupt_at_the_fifth(self, progress):
+    def interrupt_at_step_10(self, progress):
         seen.append(progress.best()[0])
-        if len(seen) == 5:
+        if progress.step == 10:
             signal.raise_signal(signal.SIGINT)
 
-    monkeypatch.setattr(Recording, "add", interrupt_at_the_fifth)
+    monkeypatch.setattr(Recording, "add", interrupt_at_step_10)
     status, _, errors = command("stylize", "photo.png", "painting.png", "--out", "o.png", *QUICK)
     assert status == 130
-    assert "Stopped at step 5 of 12" in errors
-    np.testing.assert_array_equal(data.read_image("o.png"), seen[4])
+    assert "Stopped at step 10 of 12" in errors
+    np.testing.assert_array_equal(data.read_image("o.png"), seen[1])
 
 
 def sideways(path):

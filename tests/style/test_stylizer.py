@@ -6,7 +6,7 @@ from PIL import Image
 from jaxvision import UserError, data, losses
 from jaxvision.config.style import ObjectiveConfig, StylizeConfig
 from jaxvision.models.vgg_weights import load_vgg
-from jaxvision.style import Stylizer, make_objective, stylizer
+from jaxvision.style import Stylizer, levels, make_objective
 from jaxvision.style.pictures import resize, shape_at
 
 costs_of = jax.jit(lambda objective, x, y: objective(x[None], objective.content_of(y[None])))
@@ -19,10 +19,6 @@ def tiny(**settings):
 def objective_for(*paintings, long_side=32, **settings):
     config = ObjectiveConfig(**{"backbone": "tiny"} | settings)
     return make_objective(config, load_vgg(config.backbone, config.layers), paintings, long_side)
-
-
-def totals(painter, photograph):
-    return [progress.costs.total.item() for progress in painter.progress([photograph])]
 
 
 def test_the_default_objective_is_the_peers(real_data):
@@ -96,7 +92,7 @@ def test_keeping_the_colours_takes_only_light_and_dark(scenes, stripes):
 
 
 def test_a_large_picture_keeps_the_look_of_the_preview(scenes, stripes, monkeypatch):
-    monkeypatch.setattr(stylizer, "_COARSEST_SIDE", 32)
+    monkeypatch.setattr(levels, "_COARSEST_SIDE", 32)
     preview = Stylizer([stripes], tiny(size=32))(scenes[0])
 
     def likeness(coarse_to_fine):

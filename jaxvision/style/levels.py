@@ -1,0 +1,52 @@
+"""Coarse to fine: the sizes that a picture goes through, and the steps at each."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxvision.config.style import StylizeConfig
+from jaxvision.style.optimizers import OPTIMIZERS
+from jaxvision.style.pictures import Shape, shape_at
+from jaxvision.training.devices import on_cpu
+
+_COARSEST_SIDE = 128
+_STEPS_IN_A_CALL = 5
+_SLOW_PIXELS = 300_000
+"""From here on a CPU's step takes so long that Ctrl-C should not have to wait for several."""
+
+
+class Level(NamedTuple):
+    shape: Shape
+    rates: np.ndarray
+    """The learning rate of each step."""
+    earlier_steps: int
+
+    @property
+    def last_step(self) -> int:
+        return self.earlier_steps + len(self.rates)
+
+    def pauses(self, every: int) -> list[int]:
+        """The level's steps to report after, among them all that make a multiple of `every`."""
+        slow = on_cpu() and math.prod(self.shape) > _SLOW_PIXELS
+        gap, steps = 1 if slow else math.gcd(every, _STEPS_IN_A_CALL), len(self.rates)
+        return [*range(gap - self.earlier_steps % gap, steps, gap), steps]
+
+
+def _rates(config: StylizeConfig, steps: int) -> np.ndarray:
+    optimizer = OPTIMIZERS[config.optimizer]
+    peak = config.learning_rate or optimizer.learning_rate
+    return np.linspace(peak, 0 if optimizer.decays else peak, steps, endpoint=False, dtype="f")
+
+
+def plan_levels(config: StylizeConfig, shape: Shape, start_side: int = 0) -> list[Level]:
+    """Each level is twice as large as the one before. None is smaller than a given start."""
+    shapes = [shape]
+    while config.coarse_to_fine and max(shapes[0]) >= 2 * max(_COARSEST_SIDE, start_side):
+        shapes.insert(0, shape_at(shape, max(shapes[0]) / 2))
+    levels: list[Level] = []
+    for size in shapes:
+        levels.append(
+            Level(size, _rates(config, config.steps), levels[-1].last_step if levels else 0)
+        )
+    return levels
