@@ -36,6 +36,11 @@ def begin(optimizer: str, objective: Objective, photograph: Array, pixels: Array
     )
 
 
+def _within_bounds(gradient: Array, pixels: Array) -> Array:
+    """Drops what pushes beyond black or white, which would only mislead the optimiser."""
+    return jnp.where(jnp.where(gradient > 0, pixels > 0, pixels < 1), gradient, 0)
+
+
 def _step(optimizer: str, objective: Objective, rate: Array, state: Descent) -> Descent:
     def total(pixels: Array) -> tuple[Array, Costs]:
         costs = jax.tree.map(jnp.squeeze, objective(255 * pixels[None], state.content))
@@ -43,7 +48,7 @@ def _step(optimizer: str, objective: Objective, rate: Array, state: Descent) -> 
 
     gradient, costs = jax.grad(total, has_aux=True)(state.pixels)
     direction, optimizer_state = OPTIMIZERS[optimizer].direction.update(
-        gradient, state.optimizer_state, state.pixels
+        _within_bounds(gradient, state.pixels), state.optimizer_state, state.pixels
     )
     better = costs.total < state.best_total
     return state._replace(

@@ -40,7 +40,7 @@ class StylePlan:
 
 def derive_plan(config: StyleConfig) -> StylePlan:
     """On a CPU everything is small, because a short run gains most from many steps."""
-    size, width, depth, batch = (128, 16, 4, 1) if on_cpu() else (256, 32, 5, 8)
+    size, width, depth, batch = (128, 16, 4, 2) if on_cpu() else (256, 32, 5, 8)
     width, depth = (8, 1) if config.backbone == "tiny" else (width, depth)
     return StylePlan(
         objective=msgspec.convert(dataclasses.asdict(config), ObjectiveConfig),
