@@ -10,7 +10,7 @@ def long_sides(shape, start_side=0, **settings):
 
 
 def test_the_size_doubles_from_level_to_level():
-    assert long_sides((1536, 2048)) == [128, 256, 512, 1024, 2048]
+    assert long_sides((1536, 2048)) == [256, 512, 1024, 2048]
     assert long_sides((100, 200)) == [200]
     assert long_sides((1536, 2048), coarse_to_fine=False) == [2048]
 
