@@ -1,6 +1,6 @@
-"""A trained style network beside optimising the pixels: score and compiled time, at one size.
+"""A trained style network beside optimising the pixels: score and compiled time, at the run's size.
 
-    python -m benchmarks.style_one_pass RUN PHOTOGRAPHS [--size N] [--quick]
+    python -m benchmarks.style_one_pass RUN PHOTOGRAPHS [--quick]
 
 PHOTOGRAPHS, a picture or a folder, should be new to the run. --quick optimises for two steps.
 """
@@ -39,11 +39,11 @@ def compare(run: Path, config: StylizeConfig, painting: str, path: str) -> None:
     print_row(Path(path).stem, *(f"{value:.1f}" for value in scores), *times)
 
 
-def main(run: Path, photographs: str, /, size: int | None = None, quick: bool = False) -> None:
+def main(run: Path, photographs: str, /, quick: bool = False) -> None:
     opened = Run.open(run)
     plan = opened.read_plan(StylePlan)
     steps = 2 if quick else StylizeConfig.steps
-    config = StylizeConfig(**vars(plan.objective), size=size or plan.image_size, steps=steps)
+    config = StylizeConfig(**vars(plan.objective), size=plan.image_size, steps=steps)
     (painting,) = plan.painting_files(run)
     print_header("photograph", *COLUMNS)
     for path in list_pictures([photographs]):

@@ -62,7 +62,7 @@ class Painter(nnx.Module):
     def __init__(
         self, width: int = 16, depth: int = 4, *, dtype: Any = None, rngs: nnx.Rngs
     ) -> None:
-        self.dtype = dtype or compute_dtype()
+        self.width, self.dtype = width, dtype or compute_dtype()
         self.first = _Conv(3, width, rngs)
         self.down = nnx.List([_Conv(n, 2 * n, rngs, stride=2) for n in (width, 2 * width)])
         self.middle = nnx.Sequential(*(_Residual(4 * width, rngs) for _ in range(depth)))

@@ -1,15 +1,18 @@
 """Refusing a size that cannot fit, before any work is done."""
 
+import math
 import os
 
 import jax
 
 from jaxvision.errors import UserError
+from jaxvision.style.pictures import Shape
 from jaxvision.training.devices import on_cpu
 
-# Measured with VGG-16 in float32. bfloat16 needs half as much for each pixel.
-_FIXED_BYTES = 0.8e9
-_BYTES_PER_PIXEL = 2800
+# Measured in float32. bfloat16 needs half as much for each pixel.
+_FIXED_BYTES = 1e9
+VGG_BYTES_PER_PIXEL = 2400
+"""For VGG-16's value and gradient."""
 
 
 def _device_bytes() -> float:
@@ -18,10 +21,10 @@ def _device_bytes() -> float:
     return jax.local_devices()[0].memory_stats()["bytes_limit"]
 
 
-def require_memory(name: object, shape: tuple[int, int], remedy: str, *, batch: int = 1) -> None:
-    """Raises a UserError unless `batch` pictures of this shape can go through VGG and back."""
-    pixels = batch * shape[0] * shape[1]
-    needed = _FIXED_BYTES + pixels * _BYTES_PER_PIXEL / (1 if on_cpu() else 2)
+def require_memory(
+    name: object, shape: Shape, remedy: str, *, bytes_per_pixel: int = VGG_BYTES_PER_PIXEL
+) -> None:
+    needed = _FIXED_BYTES + math.prod(shape) * bytes_per_pixel / (1 if on_cpu() else 2)
     if needed > _device_bytes():
         raise UserError(
             f"{name}: {shape[1]} x {shape[0]} pixels need about {needed / 1e9:.1f} GB, but the "

@@ -21,6 +21,7 @@ from jaxvision.style.memory import require_memory
 from jaxvision.style.objective import Costs, Objective, make_objective
 from jaxvision.style.pictures import Shape, resize, shape_at, to_bytes, with_colours_of
 from jaxvision.training.devices import on_cpu
+from jaxvision.training.state import on_all_devices
 
 Pictures = Sequence[np.ndarray]
 
@@ -117,7 +118,8 @@ class Stylizer:
     def _descend(
         self, level: Level, photographs: Pictures, pictures: Pictures, every: int
     ) -> Iterator[tuple[int, Descent]]:
-        optimizer, objective = self.config.optimizer, self._objective(max(level.shape))
+        optimizer, devices = self.config.optimizer, jax.local_devices()[: len(photographs)]
+        objective = on_all_devices(self._objective(max(level.shape)), devices)
         pixels = _resize_all(pictures, level.shape) / np.float32(255)
         state = begin(optimizer, objective, _resize_all(photographs, level.shape), pixels)
         for first, last in pairwise([0, *level.pauses(every)]):

@@ -1,6 +1,5 @@
 """The objective on held-out photographs: `jaxvision evaluate`, and validation during training."""
 
-import os
 from typing import Any
 
 import jax
@@ -35,10 +34,9 @@ def mean_costs(
 
 
 def evaluate(run: Run, source: str | None, split: str | None) -> dict[str, Any]:
-    plan, own = run.read_plan(StylePlan), run.settings["data"]
-    trained_on = source is None or own in (source, os.path.realpath(source))
-    splits = data.Splits(source or own, need_labels=False)
-    split, dataset = splits.for_evaluation(split, trained_on=trained_on)
+    plan = run.read_plan(StylePlan)
+    splits = data.Splits(source or run.settings["data"], need_labels=False)
+    split, dataset = splits.for_evaluation(split, trained_on=run.is_own_data(source))
     model = training.restore(run.folder, plan.build_model())
     vgg = load_vgg(plan.objective.backbone, plan.objective.layers, weights=run.settings["weights"])
     paintings = [data.read_image(path) for path in plan.painting_files(run.folder)]

@@ -1,5 +1,6 @@
 """`jaxvision train style`."""
 
+import math
 import zlib
 from functools import partial
 
@@ -12,11 +13,12 @@ from jaxvision.config.clock import Clock
 from jaxvision.config.run import Run
 from jaxvision.config.style import StyleConfig
 from jaxvision.console import say
+from jaxvision.data.dataset import fingerprint
 from jaxvision.data.pictures import write_image
 from jaxvision.models.painter import Painter
 from jaxvision.models.vgg import layers_up_to
 from jaxvision.models.vgg_weights import load_vgg, vgg_file
-from jaxvision.style.memory import require_memory
+from jaxvision.style.memory import VGG_BYTES_PER_PIXEL, require_memory
 from jaxvision.style.objective import Objective, make_objective
 from jaxvision.style.one_pass.evaluation import mean_costs
 from jaxvision.style.one_pass.photographs import Squares
@@ -33,6 +35,13 @@ def _loss(model: Painter, batch: Array, keys: Array, objective: Objective) -> tu
     photographs, _ = data.augment_images(keys, batch, settings=_AUGMENTATION)
     costs = objective(model(photographs), objective.content_of(photographs))
     return costs.total.mean(), {"content": costs.content.mean(), "style": costs.style.mean()}
+
+
+def _require_room_for_a_batch(plan: StylePlan) -> None:
+    name, shape = f"a batch of {plan.batch_size}", (plan.image_size, plan.image_size)
+    # The network that is trained needs about half as much again as VGG.
+    each = math.ceil(1.5 * VGG_BYTES_PER_PIXEL * plan.batch_size / jax.local_device_count())
+    require_memory(name, shape, "--image-size or --batch-size", bytes_per_pixel=each)
 
 
 def _read_paintings(config: StyleConfig, plan: StylePlan) -> list[np.ndarray]:
@@ -65,15 +74,12 @@ def train(config: StyleConfig, run: Run, clock: Clock) -> None:
     if not run.plan:
         run.set_plan(derive_plan(config))
     plan = run.read_plan(StylePlan)
-    shape, each = (plan.image_size,) * 2, plan.batch_size // jax.local_device_count()
-    require_memory(
-        f"a batch of {plan.batch_size}", shape, "--image-size or --batch-size", batch=each
-    )
+    _require_room_for_a_batch(plan)
     paintings = _read_paintings(config, plan)
     train_set, val_set = data.Splits(config.data, need_labels=False).for_training()
-    val_set = val_set[:: -(-len(val_set) // _MAX_VALIDATION_IMAGES)]
+    val_set = val_set[:: math.ceil(len(val_set) / _MAX_VALIDATION_IMAGES)]
     styles = "".join(f"{zlib.crc32(painting.tobytes()):08x}" for painting in paintings)
-    run.use_data(train_set.fingerprint() + val_set.fingerprint() + styles)
+    run.use_data(fingerprint(train_set, val_set) + styles)
     examples = Squares(train_set, plan.image_size)
     examples.preload()
     with clock.paused():

@@ -18,8 +18,11 @@ from jaxvision.data.images import ImageSource, read_image
 from jaxvision.data.pictures import write_image
 from jaxvision.errors import UserError
 from jaxvision.models.painter import Painter
+from jaxvision.style.memory import require_memory
 from jaxvision.style.one_pass.plan import StylePlan
 from jaxvision.style.pictures import with_colours_of
+
+_BYTES_PER_PIXEL_AND_CHANNEL = 24
 
 
 def _paint(graph: Any, weights: dict, photograph: Array) -> Array:
@@ -46,6 +49,9 @@ class OnePassStylizer:
         if isinstance(images, list | tuple) or getattr(images, "ndim", 0) == 4:
             return [self(image) for image in images]
         photograph = read_image(images)
+        name = images if isinstance(images, str | Path) else "the photograph"
+        each = _BYTES_PER_PIXEL_AND_CHANNEL * self.model.width
+        require_memory(name, photograph.shape[:2], "photograph", bytes_per_pixel=each)
         picture = np.array(self._paint(photograph))
         return with_colours_of(photograph, picture) if self.keep_colours else picture
 
