@@ -78,12 +78,15 @@ def _convolve(x: Array, transformed: Array, *, backward: bool) -> Array:
     strip = _TILE * math.ceil(rows / math.ceil(batch * rows * columns / _TILES_IN_A_STRIP))
     x = jnp.pad(x, ((0, 0), (1, 1 + -height % strip), (1, 1 + -width % _TILE), (0, 0)))
 
-    def convolve_strip(top: Array) -> Array:
-        part = jax.lax.dynamic_slice_in_dim(x, top, strip + 2, axis=1)
-        return _convolve_tiles(part, transformed, backward)
+    def add_strip(index: Array, y: Array) -> Array:
+        part = jax.lax.dynamic_slice_in_dim(x, index * strip, strip + 2, axis=1)
+        done = _convolve_tiles(part, transformed, backward)
+        return jax.lax.dynamic_update_slice_in_dim(y, done, index * strip, axis=1)
 
-    y = jax.lax.map(convolve_strip, np.arange(0, height, strip)).swapaxes(0, 1)
-    return y.reshape(batch, -1, *y.shape[3:])[:, :height, :width]
+    # Filled from x, because XLA would set aside every layer's zeros at the start of the program.
+    shape = batch, x.shape[1] - 2, x.shape[2] - 2, transformed.shape[1 if backward else 2]
+    y = jax.lax.fori_loop(0, shape[1] // strip, add_strip, jnp.full(shape, x[0, 1, 1, 0]))
+    return y[:, :height, :width]
 
 
 @jax.custom_vjp
