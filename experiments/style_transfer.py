@@ -56,7 +56,7 @@ def paint(
     """Matches the style at the first `layers`. The others weigh 0, so nothing is recompiled."""
     picture, layer_weights = jnp.float32(start), (jnp.arange(len(STYLE_LAYERS)) < layers) / layers
     state = ADAM.init(picture)
-    for rate in np.linspace(25, 0, steps, endpoint=False):
+    for rate in np.linspace(18, 0, steps, endpoint=False):
         picture, state, value = step(picture, state, rate, vgg, targets, beta, layer_weights)
     return to_bytes(np.asarray(picture)), float(value)
 
@@ -73,8 +73,8 @@ def main(
     painting: Path,
     /,
     out: Path = Path("runs/style-grid.png"),
-    size: int = 160,
-    steps: int = 60,
+    size: int = 128,
+    steps: int = 50,
     quick: bool = False,
 ) -> None:
     network, size, steps = ("tiny", 32, 3) if quick else ("vgg16", size, steps)
