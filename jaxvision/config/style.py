@@ -78,8 +78,8 @@ class StylizeConfig(ObjectiveConfig):
     """Steps at each size from coarse to fine."""
     start: str = "content"
     """What to start from: "content", "noise", or a picture file."""
-    optimizer: Literal["adam", "lbfgs", "sgd"] = "adam"
-    """Adam, L-BFGS or plain gradient descent."""
+    optimizer: Literal["lbfgs", "adam", "sgd"] = "lbfgs"
+    """L-BFGS, Adam or plain gradient descent."""
     learning_rate: float | None = None
     """The peak learning rate, for pixels from 0 to 1. By default, one that suits the optimiser."""
     coarse_to_fine: bool = True

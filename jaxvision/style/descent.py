@@ -36,9 +36,13 @@ def begin(optimizer: str, objective: Objective, photograph: Array, pixels: Array
     )
 
 
-def _within_bounds(gradient: Array, pixels: Array) -> Array:
-    """Drops what pushes beyond black or white, which would only mislead the optimiser."""
-    return jnp.where(jnp.where(gradient > 0, pixels > 0, pixels < 1), gradient, 0)
+def _direction(optimizer: str, gradient: Array, state: Descent) -> tuple[Array, Any]:
+    """Leaves out the pixels that press against black or white, which would only mislead."""
+    free = jnp.where(gradient > 0, state.pixels > 0, state.pixels < 1)
+    direction, optimizer_state = OPTIMIZERS[optimizer].direction.update(
+        jnp.where(free, gradient, 0), state.optimizer_state, state.pixels
+    )
+    return jnp.where(free, jnp.asarray(direction), 0), optimizer_state
 
 
 def _step(optimizer: str, objective: Objective, rate: Array, state: Descent) -> Descent:
@@ -47,9 +51,7 @@ def _step(optimizer: str, objective: Objective, rate: Array, state: Descent) -> 
         return costs.total, costs
 
     gradient, costs = jax.grad(total, has_aux=True)(state.pixels)
-    direction, optimizer_state = OPTIMIZERS[optimizer].direction.update(
-        _within_bounds(gradient, state.pixels), state.optimizer_state, state.pixels
-    )
+    direction, optimizer_state = _direction(optimizer, gradient, state)
     better = costs.total < state.best_total
     return state._replace(
         pixels=jnp.clip(state.pixels - rate * direction, 0, 1),

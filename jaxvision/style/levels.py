@@ -36,7 +36,7 @@ class Level(NamedTuple):
 def _rates(config: StylizeConfig, steps: int) -> np.ndarray:
     optimizer = OPTIMIZERS[config.optimizer]
     peak = config.learning_rate or optimizer.learning_rate
-    return peak * np.linspace(1, 0, steps, endpoint=False, dtype=np.float32) ** optimizer.decay
+    return np.linspace(peak, 0 if optimizer.decays else peak, steps, False, dtype=np.float32)
 
 
 def plan_levels(config: StylizeConfig, shape: Shape, start_side: int = 0) -> list[Level]:

@@ -1,35 +1,49 @@
 """The optimisers for pixels from 0 to 1, `[H, W, 3]`."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import optax
 from jaxtyping import Array
 
+_EMPHASIS = 0.5
 _FLAT_BELOW = 0.05
 """In cycles a pixel. Slower waves than this are all favoured alike."""
+_LONGEST_STEP = 0.03
+"""As a root mean square over the pixels."""
 
 
 class PixelOptimizer(NamedTuple):
     direction: optax.GradientTransformation
     learning_rate: float
-    decay: float
-    """The rate is multiplied by the share of the steps that is left, to this power."""
+    decays: bool
+    """Whether the learning rate falls to 0 over the steps."""
 
 
-def _favour_broad_strokes(update: Array, _: object) -> Array:
-    """Scales each wave by 1 / sqrt(frequency), keeping the size of white noise.
-
-    VGG reacts far more to fine patterns than to broad ones, so steps that are small enough for
-    the fine ones would leave the broad ones behind.
-    """
-    height, width = update.shape[:2]
+def _scale_waves(picture: Array, power: float) -> Array:
+    """Multiplies each wave by its frequency to this power."""
+    height, width = picture.shape[:2]
     squared = jnp.fft.fftfreq(height)[:, None] ** 2 + jnp.fft.rfftfreq(width) ** 2
-    gain = (squared + _FLAT_BELOW**2) ** -0.25
-    gain /= jnp.sqrt((gain**2).mean())
-    spectrum = jnp.fft.rfft2(update, axes=(0, 1)) * gain[..., None]
+    gain = (squared + _FLAT_BELOW**2) ** (power / 2)
+    spectrum = jnp.fft.rfft2(picture, axes=(0, 1)) * gain[..., None]
     return jnp.fft.irfft2(spectrum, (height, width), axes=(0, 1))
+
+
+def _favouring_broad_strokes(inner: optax.GradientTransformation) -> optax.GradientTransformation:
+    """Runs `inner` on a sharpened picture, and softens its steps back.
+
+    VGG reacts far more to fine patterns than to broad ones, so plain steps that are small enough
+    for the fine ones leave the broad ones behind.
+    """
+
+    def update(gradient: Any, state: optax.OptState, pixels: Any = None) -> tuple:
+        sharp = _scale_waves(pixels, _EMPHASIS)
+        direction: Any
+        direction, state = inner.update(_scale_waves(gradient, -_EMPHASIS), state, sharp)
+        return _scale_waves(direction, -_EMPHASIS), state
+
+    return optax.GradientTransformation(inner.init, update)
 
 
 def _to_unit_size(gradient: Array, _: object) -> Array:
@@ -37,15 +51,15 @@ def _to_unit_size(gradient: Array, _: object) -> Array:
     return gradient / (optax.tree.norm(gradient) / math.sqrt(gradient.size) + 1e-30)
 
 
-# Filtering before and after is Adam on a picture whose filtered version is what VGG sees.
-_ADAM = optax.chain(
-    optax.stateless_with_tree_map(_favour_broad_strokes),
-    optax.scale_by_adam(b1=0.8, b2=0.8, eps=1e-12),
-    optax.stateless_with_tree_map(_favour_broad_strokes),
+# A line search would cost further passes through VGG, and the whole step is nearly always good.
+_LBFGS = optax.chain(
+    _favouring_broad_strokes(optax.scale_by_lbfgs(memory_size=20)),
+    optax.clip_by_block_rms(_LONGEST_STEP),
 )
+_ADAM = _favouring_broad_strokes(optax.scale_by_adam(b1=0.9, b2=0.9, eps=1e-12))
 
 OPTIMIZERS = {
-    "adam": PixelOptimizer(_ADAM, 0.04, decay=1.3),
-    "lbfgs": PixelOptimizer(optax.scale_by_lbfgs(memory_size=10), 1.0, decay=0),
-    "sgd": PixelOptimizer(optax.stateless_with_tree_map(_to_unit_size), 0.02, decay=1),
+    "lbfgs": PixelOptimizer(_LBFGS, 1.0, decays=False),
+    "adam": PixelOptimizer(_ADAM, 0.012, decays=True),
+    "sgd": PixelOptimizer(optax.stateless_with_tree_map(_to_unit_size), 0.02, decays=True),
 }
