@@ -1,0 +1,65 @@
+"""The optimisers for pixels from 0 to 1, `[H, W, 3]`."""
+
+import math
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array
+
+_EMPHASIS = 0.5
+_FLAT_BELOW = 0.05
+"""In cycles a pixel. Slower waves than this are all favoured alike."""
+_LONGEST_STEP = 0.03
+"""As a root mean square over the pixels."""
+
+
+class PixelOptimizer(NamedTuple):
+    direction: optax.GradientTransformation
+    learning_rate: float
+    decays: bool
+    """Whether the learning rate falls to 0 over the steps."""
+
+
+def _scale_waves(picture: Array, power: float) -> Array:
+    """Multiplies each wave by its frequency to this power."""
+    height, width = picture.shape[:2]
+    squared = jnp.fft.fftfreq(height)[:, None] ** 2 + jnp.fft.rfftfreq(width) ** 2
+    gain = (squared + _FLAT_BELOW**2) ** (power / 2)
+    spectrum = jnp.fft.rfft2(picture, axes=(0, 1)) * gain[..., None]
+    return jnp.fft.irfft2(spectrum, (height, width), axes=(0, 1))
+
+
+def _favouring_broad_strokes(inner: optax.GradientTransformation) -> optax.GradientTransformation:
+    """Runs `inner` on a sharpened picture, and softens its steps back.
+
+    VGG reacts far more to fine patterns than to broad ones, so plain steps that are small enough
+    for the fine ones leave the broad ones behind.
+    """
+
+    def update(gradient: Any, state: optax.OptState, pixels: Any = None) -> tuple:
+        sharp = _scale_waves(pixels, _EMPHASIS)
+        direction: Any
+        direction, state = inner.update(_scale_waves(gradient, -_EMPHASIS), state, sharp)
+        return _scale_waves(direction, -_EMPHASIS), state
+
+    return optax.GradientTransformation(inner.init, update)
+
+
+def _to_unit_size(gradient: Array, _: object) -> Array:
+    """A root mean square of 1, so that one rate suits all sizes and weights."""
+    return gradient / (optax.tree.norm(gradient) / math.sqrt(gradient.size) + 1e-30)
+
+
+# A line search would cost further passes through VGG, and the whole step is nearly always good.
+_LBFGS = optax.chain(
+    _favouring_broad_strokes(optax.scale_by_lbfgs(memory_size=20)),
+    optax.clip_by_block_rms(_LONGEST_STEP),
+)
+_ADAM = _favouring_broad_strokes(optax.scale_by_adam(b1=0.9, b2=0.9, eps=1e-12))
+
+OPTIMIZERS = {
+    "lbfgs": PixelOptimizer(_LBFGS, 1.0, decays=False),
+    "adam": PixelOptimizer(_ADAM, 0.012, decays=True),
+    "sgd": PixelOptimizer(optax.stateless_with_tree_map(_to_unit_size), 0.02, decays=True),
+}

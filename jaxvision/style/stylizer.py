@@ -1,0 +1,138 @@
+"""Style transfer by optimising the pixels, from a coarse size to the full one."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Array
+
+from jaxvision.config.style import StylizeConfig
+from jaxvision.data.images import ImageSource, read_image
+from jaxvision.errors import UserError
+from jaxvision.models.vgg import Vgg, layers_up_to
+from jaxvision.models.vgg_weights import load_vgg
+from jaxvision.style.descent import Descent, advance, begin
+from jaxvision.style.levels import Level, plan_levels
+from jaxvision.style.memory import require_memory
+from jaxvision.style.objective import Costs, Objective, make_objective
+from jaxvision.style.pictures import Shape, resize, shape_at, to_bytes, with_colours_of
+from jaxvision.training.devices import on_cpu
+from jaxvision.training.state import on_all_devices
+
+Pictures = Sequence[np.ndarray]
+
+
+class Progress(NamedTuple):
+    step: int
+    steps: int
+    costs: Costs
+    """On the host, for each picture."""
+    state: Descent
+    photographs: np.ndarray
+    """At the full size."""
+    keep_colours: bool
+
+    @property
+    def shape(self) -> Shape:
+        """The size that is being worked at."""
+        return self.state.pixels.shape[1], self.state.pixels.shape[2]
+
+    def latest(self) -> list[np.ndarray]:
+        return self._finished(self.state.pixels)
+
+    def best(self) -> list[np.ndarray]:
+        return self._finished(self.state.best_pixels)
+
+    def _finished(self, pixels: Array) -> list[np.ndarray]:
+        pictures = list(_resize_all(_as_pictures(pixels), self.photographs.shape[1:3]))
+        if self.keep_colours:
+            return list(map(with_colours_of, self.photographs, pictures))
+        return pictures
+
+
+def _as_pictures(pixels: Array) -> Pictures:
+    return list(to_bytes(255 * np.asarray(pixels)))
+
+
+def _resize_all(pictures: Pictures, shape: Shape) -> np.ndarray:
+    return np.stack([resize(picture, shape) for picture in pictures])
+
+
+class Stylizer:
+    """Paints photographs in the style of `paintings`. All are arrays, Pillow images or paths."""
+
+    def __init__(
+        self, paintings: Sequence[ImageSource], config: StylizeConfig | None = None
+    ) -> None:
+        self.config = config = config or StylizeConfig()
+        config.check(len(paintings))
+        layers_up_to(config.backbone, config.layers)
+        self._paintings = list(map(read_image, paintings))
+        self._start = read_image(config.start_file) if config.start_file else None
+        self._objectives: dict[int, Objective] = {}
+
+    def __call__(self, photograph: ImageSource) -> np.ndarray:
+        return deque(self.progress([photograph]), maxlen=1)[0].best()[0]
+
+    def shape_for(self, photograph: ImageSource) -> Shape:
+        """The shape of this photograph's picture, once it is known to fit in memory."""
+        original = read_image(photograph).shape
+        long_side = self.config.size or min(max(original[:2]), 512 if on_cpu() else 1024)
+        shape = shape_at(original, long_side)
+        require_memory("the picture", shape, "--size")
+        for painting in self._paintings:
+            scaled = shape_at(painting.shape, long_side * self.config.style_scale)
+            require_memory("the painting", scaled, "--size or --style-scale")
+        return shape
+
+    def levels(self, shape: Shape) -> list[Level]:
+        return plan_levels(self.config, shape, 0 if self._start is None else max(self._start.shape))
+
+    def progress(self, photographs: Sequence[ImageSource], every: int = 5) -> Iterator[Progress]:
+        """Yields after each `every` steps, and sometimes between.
+
+        It takes a photograph for each device, or fewer. All must have the same shape.
+        """
+        originals = list(map(read_image, photographs))
+        shape, *others = set(map(self.shape_for, originals))
+        if others:
+            raise UserError("photographs that are painted together must have the same shape")
+        levels, full = self.levels(shape), _resize_all(originals, shape)
+        pictures, keep = self._first_pictures(originals, levels[0].shape), self.config.keep_colours
+        for level in levels:
+            for step, state in self._descend(level, originals, pictures, every):
+                costs = jax.device_get(state.costs)
+                yield Progress(step, levels[-1].last_step, costs, state, full, keep)
+            pictures = _as_pictures(state.best_pixels)
+
+    def _first_pictures(self, photographs: Pictures, shape: Shape) -> Pictures:
+        if self.config.start == "content":
+            return photographs
+        noise = to_bytes(np.random.default_rng(self.config.seed).normal(128, 32, (*shape, 3)))
+        return [noise if self._start is None else self._start] * len(photographs)
+
+    def _descend(
+        self, level: Level, photographs: Pictures, pictures: Pictures, every: int
+    ) -> Iterator[tuple[int, Descent]]:
+        optimizer, devices = self.config.optimizer, jax.local_devices()[: len(photographs)]
+        objective = on_all_devices(self._objective(max(level.shape)), devices)
+        pixels = _resize_all(pictures, level.shape) / np.float32(255)
+        state = begin(optimizer, objective, _resize_all(photographs, level.shape), pixels)
+        for first, last in pairwise([0, *level.pauses(every)]):
+            state = advance(optimizer, objective, level.rates, first, last, state)
+            yield level.earlier_steps + last, state
+
+    def _objective(self, long_side: int) -> Objective:
+        if long_side not in self._objectives:
+            objective = make_objective(self.config, self._vgg, self._paintings, long_side)
+            self._objectives[long_side] = objective
+        return self._objectives[long_side]
+
+    @cached_property
+    def _vgg(self) -> Vgg:
+        """Loaded on first use, so that no mistake has to wait for the download."""
+        return load_vgg(self.config.backbone, self.config.layers, weights=self.config.weights)
