@@ -1,10 +1,21 @@
 """Pure, jitted losses. Each gives one value per example where that has a meaning."""
 
+from jaxvision.losses.arcface import arcface_loss
 from jaxvision.losses.boxes import iou_loss
+from jaxvision.losses.mining import mine_triplets
+from jaxvision.losses.pairs import contrastive_loss, pair_classifier_loss, pair_features
+from jaxvision.losses.triplet import mined_triplet_loss, triplet_loss
 from jaxvision.losses.yolo import YoloTerms, yolo_loss
 
 __all__ = [
     "YoloTerms",
+    "arcface_loss",
+    "contrastive_loss",
     "iou_loss",
+    "mine_triplets",
+    "mined_triplet_loss",
+    "pair_classifier_loss",
+    "pair_features",
+    "triplet_loss",
     "yolo_loss",
 ]

@@ -3,6 +3,7 @@
 from jaxvision.ops.anchors import AnchorGrid, fit_anchors
 from jaxvision.ops.assignment import assign_best_anchor, assign_nearby, count_unplaced
 from jaxvision.ops.boxes import box_area, box_sizes, clip_boxes, convert_boxes
+from jaxvision.ops.distances import l2_normalize, pairwise_squared_distances, squared_distances
 from jaxvision.ops.grid import boxes_in_cells, decode_grid, decode_slots, encode_grid, encode_slots
 from jaxvision.ops.iou import aligned_iou, box_iou, shape_iou
 from jaxvision.ops.suppression import nms, soft_nms
@@ -24,7 +25,10 @@ __all__ = [
     "encode_grid",
     "encode_slots",
     "fit_anchors",
+    "l2_normalize",
     "nms",
+    "pairwise_squared_distances",
     "shape_iou",
     "soft_nms",
+    "squared_distances",
 ]

@@ -1,0 +1,79 @@
+"""The triplet loss of FaceNet (Schroff, Kalenichenko and Philbin, 2015)."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, Real
+
+from jaxvision import ops
+from jaxvision.losses.mining import Mining, Partners, hardest_partners, mine_triplets
+from jaxvision.ops.distances import safe_sqrt
+
+
+@partial(jax.jit, static_argnames="squared")
+def triplet_loss(
+    anchor: Real[Array, "*#batch d"],
+    positive: Real[Array, "*#batch d"],
+    negative: Real[Array, "*#batch d"],
+    *,
+    margin: float | Array = 0.2,
+    squared: bool = True,
+) -> Float[Array, "*batch"]:
+    """max(|a - p|^2 - |a - n|^2 + margin, 0) for each triplet, or with plain distances.
+
+    >>> anchor, positive, negative = jnp.array([[0, 0], [0, 2], [1, 0]])
+    >>> float(triplet_loss(anchor, positive, negative, margin=0.5))
+    3.5
+    """
+    near, far = ops.squared_distances(anchor, positive), ops.squared_distances(anchor, negative)
+    gap = near - far if squared else safe_sqrt(near) - safe_sqrt(far)
+    return jax.nn.relu(gap + margin)
+
+
+def rows_at(embeddings: Array, indices: Array) -> Array:
+    """The rows `[..., n, d]` that indices `[..., n]` name."""
+    return jnp.take_along_axis(embeddings, indices[..., None], axis=-2, mode="promise_in_bounds")
+
+
+def partner_loss(embeddings: Array, partners: Partners, *, margin: float | Array = 0.2) -> Array:
+    """The mean over the active triplets that the anchors form with their partners, or 0."""
+    positive, negative = (rows_at(embeddings, indices) for indices in partners[:2])
+    each = jnp.where(partners.valid, triplet_loss(embeddings, positive, negative, margin=margin), 0)
+    return each.sum(axis=-1) / jnp.maximum((each > 0).sum(axis=-1, dtype="float32"), 1)
+
+
+def _with_harmless_padding(embeddings: Array, labels: Array) -> Array:
+    """Puts a real row in the place of padding, which may hold anything, even NaN."""
+    real = labels >= 0
+    stand_in = rows_at(embeddings, real.argmax(axis=-1, keepdims=True))
+    return jnp.where(real[..., None], embeddings, jax.lax.stop_gradient(stand_in))
+
+
+@partial(jax.jit, static_argnames="mining")
+def mined_triplet_loss(
+    embeddings: Real[Array, "*batch n d"],
+    labels: Int[Array, "*#batch n"],
+    *,
+    mining: Mining = "all",
+    margin: float | Array = 0.2,
+) -> Float[Array, "*batch"]:
+    """The mean `triplet_loss` of the mined triplets whose loss is above 0, or 0 if there are none.
+
+    `mining` is "all", "semi_hard" or "hard", as for `mine_triplets`. The embeddings are used as
+    given, and label -1 marks padding.
+
+    >>> embeddings, labels = jnp.array([[0.0], [2.0], [3.0]]), jnp.array([0, 0, 1])
+    >>> float(mined_triplet_loss(embeddings, labels, margin=1.0))
+    4.0
+    """
+    labels = jnp.broadcast_to(labels, embeddings.shape[:-1])
+    embeddings = _with_harmless_padding(embeddings.astype(jnp.float32), labels)
+    distances = ops.pairwise_squared_distances(embeddings, embeddings)
+    if mining == "hard":
+        # With one triplet an anchor, gathering rows spares the backward pass its two products.
+        return partner_loss(embeddings, hardest_partners(distances, labels), margin=margin)
+    mined = mine_triplets(distances, labels, mining=mining, margin=margin)
+    # Comparisons with NaN choose nothing, which must not pass for a perfect batch.
+    is_sound = jnp.isfinite(embeddings).all(axis=(-2, -1))
+    return jnp.where(is_sound, mined.mean_loss(distances, margin=margin), jnp.nan)
