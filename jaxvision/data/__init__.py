@@ -6,6 +6,9 @@ from jaxvision.data.dataset import Dataset, Example
 from jaxvision.data.images import read_image
 from jaxvision.data.letterbox import Letterbox
 from jaxvision.data.loading import Splits, load
+from jaxvision.data.people import People
+from jaxvision.data.people_splits import PeopleSplits
+from jaxvision.data.portraits import Portraits, people_batches
 
 __all__ = [
     "Augmentation",
@@ -14,12 +17,16 @@ __all__ = [
     "Dataset",
     "Example",
     "Letterbox",
+    "People",
+    "PeopleSplits",
+    "Portraits",
     "Splits",
     "augment",
     "augment_images",
     "batches_in_order",
     "load",
     "move_points",
+    "people_batches",
     "read_image",
     "shuffled_batches",
 ]

@@ -1,0 +1,71 @@
+"""People's pictures at one size, and batches of P people x K pictures."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import grain
+import numpy as np
+
+from jaxvision.console import track
+from jaxvision.data.batches import ImageCache
+from jaxvision.data.images import ImageSource
+from jaxvision.data.people import People
+
+ORIENTATIONS = 8
+"""Four quarter turns, each as it is and mirrored."""
+_ENDLESS = 2**31
+
+
+class LabelledImages(NamedTuple):
+    images: Any
+    labels: Any
+
+
+class Portraits(Sequence[np.ndarray]):
+    """The pictures as `prepare` makes them, all of one size. What is not cached streams."""
+
+    def __init__(self, people: People, prepare: Callable[[ImageSource], np.ndarray]) -> None:
+        self.people = people
+        self._images = ImageCache(lambda index: people.faces[index].read(prepare), len(people))
+
+    def __len__(self) -> int:
+        return len(self.people)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._images[index]
+
+    def preload(self) -> None:
+        """Fills the cache, so that a bad picture is found before training starts."""
+        for index in track(range(self._images.capacity), "Reading images", self._images.capacity):
+            self._images[index]
+
+
+def _orient(image: np.ndarray, orientation: int) -> np.ndarray:
+    return np.rot90(image[:, ::-1] if orientation >= 4 else image, orientation % 4)
+
+
+def people_batches(
+    portraits: Portraits, *, people: int, each: int, orientations: int = 1, seed: int
+) -> grain.MapDataset:
+    """Endless batches of `people` x `each` pictures. Batch `i` depends on `i` and the seed alone.
+
+    People are drawn by the square root of their number of pictures, so that neither the most
+    photographed nor the least fill the batches. Those with one picture make no pair and are left
+    out. With `orientations`, each turn and mirror image of a person is a class of its own.
+    """
+    groups = [group for group in portraits.people.groups.values() if len(group) > 1]
+    chances = np.sqrt(np.repeat([len(group) for group in groups], orientations))
+    chances /= chances.sum()
+
+    def batch(index: int) -> LabelledImages:
+        rng = np.random.default_rng([seed, index])
+        classes = rng.choice(len(chances), min(people, len(chances)), replace=False, p=chances)
+        classes = np.resize(classes, people).astype(np.int32)
+        images = [
+            _orient(portraits[picture], label % orientations)
+            for label in classes.tolist()
+            for picture in np.resize(rng.permutation(groups[label // orientations]), each).tolist()
+        ]
+        return LabelledImages(np.stack(images), np.repeat(classes, each))
+
+    return grain.MapDataset.range(_ENDLESS).map(batch)

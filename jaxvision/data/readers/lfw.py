@@ -1,0 +1,120 @@
+"""The lists of Labeled Faces in the Wild, such as `peopleDevTrain.txt` and `pairsDevTest.txt`.
+
+A row is `name count` in a list of people, and `name i j` or `name i other j` in a list of pairs,
+where i is the number that ends a picture's file name. Rows of numbers alone are counts.
+"""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from jaxvision.data.archives import Files, Member
+from jaxvision.data.files import portable, read_lines, split_named_in
+from jaxvision.data.people import People
+from jaxvision.errors import UserError
+
+
+def list_rows(file: Path | Member) -> Iterator[tuple[str, list[str]]]:
+    """Each row's place and cells. Spaces separate the cells only where no tab does."""
+    for number, line in read_lines(file):  # type: ignore[arg-type]
+        cells = [cell.strip() for cell in line.split("\t" if "\t" in line else None)]
+        yield f"{file}: line {number}", [unicodedata.normalize("NFC", c) for c in cells if c]
+
+
+def _named_rows(file: Path | Member) -> list[tuple[str, list[str]]]:
+    rows = [
+        (where, cells)
+        for where, cells in list_rows(file)
+        if len(cells) > 2 or not all(map(str.isdecimal, cells))
+    ]
+    if not rows:
+        raise UserError(f"{file}: the list names nobody")
+    return rows
+
+
+class _Index:
+    """Finds people by the name of their own folder, and their pictures by number."""
+
+    def __init__(self, people: People) -> None:
+        self._people, self._names = people, defaultdict(list)
+        for person in people.groups:
+            self._names[person.rpartition("/")[2]].append(person)
+
+    def person(self, name: str, where: str) -> str:
+        found = self._names.get(name)
+        if not found:
+            raise UserError(f"{where}: there are no pictures of {name!r}")
+        if len(found) > 1:
+            raise UserError(f"{where}: {name!r} could be {found[0]} or {found[1]}; keep one copy")
+        return found[0]
+
+    def is_one_person(self, first: int, second: int) -> bool:
+        return self._people.labels[first] == self._people.labels[second]
+
+    def picture(self, name: str, number: str, where: str) -> int:
+        for index in self._people.groups[self.person(name, where)]:
+            digits = re.search(r"(\d+)\)?$", portable(self._people.faces[index].origin).stem)
+            if digits and number.isdecimal() and int(digits[1]) == int(number):
+                return index
+        raise UserError(f"{where}: {name!r} has no picture numbered {number!r}")
+
+
+def _read_people(file: Path | Member, index: _Index) -> set[str]:
+    names = set()
+    for where, cells in _named_rows(file):
+        if len(cells) > 2:
+            raise UserError(f"{where}: expected `name count`, not {len(cells)} values")
+        names.add(index.person(cells[0], where))
+    return names
+
+
+def _read_pairs(file: Path | Member, index: _Index) -> list[tuple[int, int]]:
+    pairs = []
+    for where, cells in _named_rows(file):
+        if len(cells) not in (3, 4):
+            raise UserError(f"{where}: expected `name i j` or `name i other j`, separated by tabs")
+        name, i, other, j = cells if len(cells) == 4 else (*cells[:2], cells[0], cells[2])
+        pairs.append((index.picture(name, i, where), index.picture(other, j, where)))
+    if len({index.is_one_person(*pair) for pair in pairs}) < 2:
+        raise UserError(f"{file}: it needs pairs of one person and pairs of two; is it cut short?")
+    return pairs
+
+
+def _lists(files: Files, kind: str) -> dict[str, Path | Member]:
+    """The lists of one kind, by the split in their name or else by the name itself."""
+    found: dict[str, Path | Member] = {}
+    for place, file in files.items():
+        if re.fullmatch(rf"{kind}.*\.txt", place.name.lower()):
+            split = split_named_in(place.stem) or place.stem.lower()
+            if found.setdefault(split, file) is not file:
+                raise UserError(f"{file}: {found[split]} lists the same split; keep one of them")
+    return found
+
+
+def _listed(everyone: People, names: set[str], pairs: list[tuple[int, int]]) -> People:
+    names = names | {everyone.faces[index].person for pair in pairs for index in pair}
+    kept = [index for index, face in enumerate(everyone.faces) if face.person in names]
+    return People(everyone.only(names).faces, np.searchsorted(kept, pairs) if pairs else None)
+
+
+def apply_lists(files: Files, splits: dict[str, People]) -> dict[str, People]:
+    """The splits as the lists give them. `pairs.txt` is the test only if no list says "test"."""
+    people, pairs = _lists(files, "people"), _lists(files, "pairs")
+    if "pairs" in pairs and "test" not in {*people, *pairs, *splits}:
+        pairs["test"] = pairs.pop("pairs")
+    people.pop("people", None)  # It lists the folds of `pairs.txt`, which that file shows itself.
+    if "train" not in people:
+        pairs.pop("train", None)  # They cover only some of those who may be trained on.
+    everyone = People([face for split in splits.values() for face in split.faces])
+    index, splits = _Index(everyone), dict(splits)
+    for split in people | pairs:
+        names = _read_people(people[split], index) if split in people else set()
+        listed = _read_pairs(pairs[split], index) if split in pairs else []
+        splits[split] = _listed(everyone, names, listed)
+    if "train" in splits and "test" in {*people, *pairs}:
+        splits["train"] = splits["train"].without(splits["test"].groups)
+    return splits
