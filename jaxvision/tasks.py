@@ -14,6 +14,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from jaxvision.config.clock import Clock
+from jaxvision.config.faces import FacesConfig
 from jaxvision.config.run import Run
 from jaxvision.config.training import TrainConfig
 from jaxvision.config.yolo import YoloConfig
@@ -28,6 +29,7 @@ class Task(NamedTuple):
 
 TASKS = {
     "yolo": Task(YoloConfig, "jaxvision.detection.yolo"),
+    "faces": Task(FacesConfig, "jaxvision.faces"),
 }
 
 

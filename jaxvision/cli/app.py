@@ -9,7 +9,7 @@ from tyro.conf import OmitArgPrefixes
 from tyro.extras import SubcommandApp
 
 from jaxvision import tasks
-from jaxvision.cli import datasets, runs
+from jaxvision.cli import datasets, faces, runs
 from jaxvision.cli.command import Command
 from jaxvision.config.clock import Clock
 from jaxvision.console import say
@@ -26,6 +26,7 @@ def _app() -> SubcommandApp:
     app.command(name="predict")(runs.Predict)
     app.command(name="inspect")(datasets.Inspect)
     app.command(name="score")(datasets.Score)
+    app.command(faces.commands(), name="faces", help="Enrol, verify and identify faces.")
     return app
 
 

@@ -1,0 +1,49 @@
+"""The settings of `jaxvision train faces`."""
+
+import dataclasses
+from typing import Literal
+
+from jaxvision.config.training import BackboneName, TrainConfig, require, require_positive
+
+LossName = Literal["arcface", "semi_hard", "all", "hard", "random", "contrastive", "pairs"]
+DEFAULT_FALSE_ACCEPT_RATE = 0.01
+
+
+def require_rate(rate: float) -> None:
+    require(0 < rate < 1, "false_accept_rate", "between 0 and 1", rate)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class FacesConfig(TrainConfig):
+    """Train an embedding that tells people apart."""
+
+    data: str
+    """A folder or zip archive with one folder a person, "tfds:NAME" or "synthetic"."""
+    backbone: BackboneName | None = None
+    """The ResNets start from ImageNet weights, tiny from random ones. Derived if not given."""
+    loss: LossName | None = None
+    """ArcFace; semi-hard, all, the hardest or random triplets; contrastive; the pair classifier."""
+    margin: float | None = None
+    """Radians for ArcFace, a squared distance for triplets, a distance for contrastive pairs."""
+    difference: Literal["absolute", "chi_squared"] = "absolute"
+    """What the pair classifier looks at."""
+    images_per_person: int | None = None
+    """K in batches of P people x K images. Derived if not given."""
+    embedding_size: int = 128
+    """The length of an embedding."""
+    subject: Literal["photographs", "drawings"] | None = None
+    """A mirrored photograph shows the same person; a mirrored or turned drawing is a new class.
+    Measured from the pictures if not given."""
+    false_accept_rate: float = DEFAULT_FALSE_ACCEPT_RATE
+    """The share of strangers that the calibrated threshold lets in."""
+
+    def check(self) -> None:
+        super().check()
+        require_positive(self, "embedding_size")
+        require_rate(self.false_accept_rate)
+        size, each, margin = self.image_size, self.images_per_person, self.margin
+        require(size is None or 32 <= size <= 512, "image_size", "from 32 to 512", size)
+        require(each is None or each >= 2, "images_per_person", "2 or more", each)
+        require(margin is None or 0 <= margin < 2, "margin", "0 or more and below 2", margin)
+        pretrained = self.backbone in ("resnet18", "resnet50")
+        require(pretrained or not self.weights, "weights", "given with a ResNet", self.backbone)

@@ -1,0 +1,57 @@
+"""The faces task: verification and recognition from one example."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from jaxvision import training
+from jaxvision.config.prediction import PredictConfig
+from jaxvision.config.run import Run
+from jaxvision.errors import UserError
+from jaxvision.faces.calibration import read_calibration
+from jaxvision.faces.embedder import Embedder
+from jaxvision.faces.evaluation import evaluate_embedder
+from jaxvision.faces.fitting import train
+from jaxvision.faces.gallery import Gallery
+from jaxvision.faces.pair_classifier import fit_pair_classifier
+from jaxvision.faces.plan import FacesPlan
+from jaxvision.faces.recognizer import Recognizer
+from jaxvision.faces.validation import recalibrate
+
+__all__ = [
+    "Embedder",
+    "Gallery",
+    "Recognizer",
+    "evaluate",
+    "fit_pair_classifier",
+    "load",
+    "predict",
+    "recalibrate",
+    "train",
+]
+
+
+def load(run: Run) -> Embedder:
+    if run.task != "faces":
+        raise UserError(f"{run.folder}: this is a {run.task} run, and not one of `train faces`")
+    plan = run.read_plan(FacesPlan)
+    embedder = Embedder(training.restore(run.folder, plan.build_model()), plan)
+    validated = training.best_figures(run.folder)
+    embedder.calibration = read_calibration(run.folder, embedder.fingerprint, validated)
+    return embedder
+
+
+def evaluate(run: Run, source: str | None, split: str | None) -> dict[str, Any]:
+    return evaluate_embedder(load(run), run, source, split)
+
+
+def predict(
+    run: Run, images: list[str], pictures: list[Path] | None, config: PredictConfig
+) -> Iterator[dict[str, Any] | UserError]:
+    if pictures:
+        raise UserError(f"{run.folder}: a faces run gives embeddings and draws nothing; drop --out")
+    for image, result in zip(images, load(run).stream(images), strict=True):
+        if isinstance(result, UserError):
+            yield result
+        else:
+            yield {"image": image, "embedding": tuple(result.tolist())}

@@ -1,0 +1,119 @@
+"""`jaxvision evaluate` on faces: pairs, one-shot trials and identification."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxvision import metrics, ops
+from jaxvision.config.run import Run
+from jaxvision.console import say
+from jaxvision.data import People, PeopleSplits, Portraits, read_image
+from jaxvision.data.people import Trial
+from jaxvision.data.pictures import write_image
+from jaxvision.faces.calibration import Calibration
+from jaxvision.faces.embedder import Embedder
+from jaxvision.faces.protocols import draw_pairs, draw_trials, open_set_trial
+
+_WORST_OF_EACH_KIND = 8
+
+
+class Embedded:
+    """People together with their embeddings, and the scores that these earn."""
+
+    def __init__(self, people: People, embeddings: np.ndarray) -> None:
+        self.people, self.embeddings = people, embeddings
+        self.pairs = draw_pairs(people) if people.pairs is None else people.pairs
+        self.distances = np.asarray(ops.squared_distances(*embeddings[self.pairs.T]))
+        self.same = np.equal(*people.labels[self.pairs.T])
+
+    def pair_scores(self, calibration: Calibration) -> dict[str, Any]:
+        curve, rate = metrics.roc(self.distances, self.same), calibration.false_accept_rate
+        folds = metrics.fold_accuracies(self.distances, self.same)
+        accepted = self.distances <= calibration.threshold
+        return {
+            "pairs": len(self.pairs),
+            "accuracy": float(folds.mean()),
+            "accuracy_error": float(folds.std() / np.sqrt(max(len(folds) - 1, 1))),
+            "auc": curve.auc(),
+            "equal_error_rate": curve.equal_error_rate(),
+            "false_accept_rate": rate,
+            "true_accept_rate": curve.true_accepts_at(rate),
+            "threshold": calibration.threshold,
+            "true_accepts_at_threshold": float(accepted[self.same].mean()),
+            "false_accepts_at_threshold": float(accepted[~self.same].mean()),
+        }
+
+    def _compare(self, trial: Trial) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        enrolled, queries = (self.embeddings[indices] for indices in trial)
+        distances = np.asarray(ops.pairwise_squared_distances(queries, enrolled))
+        return distances, self.people.labels[trial.queries], self.people.labels[trial.enrolled]
+
+    def one_shot_scores(self) -> dict[str, Any]:
+        trials = self.people.trials or draw_trials(self.people)
+        right = np.concatenate([metrics.nearest_is_right(*self._compare(t)) for t in trials])
+        ways = min(len(trial.enrolled) for trial in trials)
+        return {"one_shot_ways": ways, "one_shot_accuracy": float(right.mean())}
+
+    def identification_scores(self, calibration: Calibration) -> dict[str, Any]:
+        distances, queries, gallery = self._compare(open_set_trial(self.people))
+        right = metrics.nearest_is_right(distances, queries, gallery)[np.isin(queries, gallery)]
+        threshold = calibration.threshold_for(len(gallery))
+        open_set = metrics.open_set(distances, queries, gallery, threshold)
+        return {
+            "gallery_size": len(gallery),
+            "rank1": float(right.mean()),
+            "open_set_identified": open_set.identified,
+            "open_set_false_accepts": open_set.false_accepts,
+        }
+
+    def worst_pairs(self) -> list[tuple[np.ndarray, np.ndarray, str]]:
+        """The pictures of the farthest same pairs and the nearest different ones, with captions."""
+        order = np.argsort(self.distances)
+        kinds = {"same": order[self.same[order]][::-1], "different": order[~self.same[order]]}
+
+        def picture(pair: int, side: int) -> np.ndarray:
+            return self.people.faces[self.pairs[pair, side]].read(read_image)
+
+        return [
+            (picture(pair, 0), picture(pair, 1), f"{kind}, {self.distances[pair]:.2f} apart")
+            for kind, ranked in kinds.items()
+            for pair in ranked[:_WORST_OF_EACH_KIND]
+        ]
+
+
+def _draw(folder: Path, embedded: Embedded, threshold: float) -> None:
+    from jaxvision.plots import pairs  # Matplotlib loads slowly.
+
+    folder.mkdir(parents=True, exist_ok=True)
+    pairs.draw_roc(folder / "roc.png", metrics.roc(embedded.distances, embedded.same))
+    pairs.draw_histograms(folder / "distances.png", embedded.distances, embedded.same, threshold)
+    write_image(folder / "worst_pairs.png", pairs.pair_sheet(embedded.worst_pairs()))
+    say(f"Wrote roc.png, distances.png and worst_pairs.png to {folder}")
+
+
+def is_own_data(run: Run, source: str | None) -> bool:
+    return source is None or run.settings["data"] in (source, os.path.realpath(source))
+
+
+def evaluate_embedder(
+    embedder: Embedder, run: Run, source: str | None, split: str | None
+) -> dict[str, Any]:
+    """Scores a split, and writes its pictures into the run."""
+    splits, trained_on = PeopleSplits(source or run.settings["data"]), is_own_data(run, source)
+    split, people = splits.for_evaluation(split, trained_on=trained_on)
+    people.require(2, splits.name, "evaluation")
+    embedded = Embedded(people, embedder.embed_prepared(Portraits(people, embedder.plan.prepare)))
+    if os.access(run.folder, os.W_OK):
+        name = split if trained_on else f"{Path(splits.name).resolve().stem}-{split}"
+        folder = run.folder / "evaluation" / "".join(c if c.isalnum() else "-" for c in name)
+        _draw(folder, embedded, embedder.calibration.threshold)
+    return {
+        "split": split,
+        "images": len(people),
+        "people": len(people.groups),
+        **embedded.pair_scores(embedder.calibration),
+        **embedded.one_shot_scores(),
+        **embedded.identification_scores(embedder.calibration),
+    }

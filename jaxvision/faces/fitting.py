@@ -1,0 +1,71 @@
+"""`jaxvision train faces`."""
+
+from functools import partial
+from pathlib import Path
+
+from jaxvision import models, training
+from jaxvision.config.clock import Clock
+from jaxvision.config.faces import FacesConfig
+from jaxvision.config.run import Run
+from jaxvision.console import say
+from jaxvision.data.people import People
+from jaxvision.data.people_splits import PeopleSplits
+from jaxvision.data.portraits import Portraits, people_batches
+from jaxvision.errors import UserError
+from jaxvision.faces.defaults import derive_plan
+from jaxvision.faces.objective import make_loss
+from jaxvision.faces.plan import FacesPlan
+from jaxvision.faces.validation import make_validation, read_sample
+
+_VALIDATION_PICTURES = 1000
+_COLLAPSED = 1e-3
+"""A squared distance. Unit vectors that are spread out are about 2 apart."""
+
+
+def _stop_if_collapsed(folder: Path, step: int, figures: dict[str, float]) -> None:
+    if figures["negative_distance"] < _COLLAPSED:
+        raise UserError(
+            f"{folder}: step {step}: the embeddings have collapsed: different people are "
+            f"{figures['negative_distance']:.1g} apart; check that their pictures differ, or try "
+            "--loss semi_hard or a lower --learning-rate in a new run"
+        )
+
+
+def _introduce(plan: FacesPlan, train: People, paired: People, val: People) -> None:
+    say(f"{len(paired)} training pictures of {plan.people} people, {len(val.groups)} held out")
+    if single := len(train) - len(paired):
+        say(f"  {single} people with one picture make no pair and are not trained on")
+    say(plan.describe())
+
+
+def train(config: FacesConfig, run: Run, clock: Clock) -> None:
+    train_set, val_set = PeopleSplits(config.data).for_training()
+    run.use_data(train_set.fingerprint() + val_set.fingerprint())
+    if not run.plan:
+        run.set_plan(derive_plan(config, train_set))
+    plan, rate = run.read_plan(FacesPlan), config.false_accept_rate
+    portraits = Portraits(train_set.with_several_pictures(), plan.prepare)
+    portraits.preload()
+    _introduce(plan, train_set, portraits.people, val_set)
+    held_out = read_sample(plan, val_set, rate, _VALIDATION_PICTURES)
+    with clock.paused():
+        weights = config.weights or models.pretrained_weights(plan.backbone)
+    model = plan.build_model(weights=weights, seed=config.seed)
+    optimizer = training.default_optimizer(plan.learning_rate, weight_decay=plan.weight_decay)
+    training.fit_run(
+        run,
+        config,
+        clock,
+        state=training.init_state(model, optimizer, seed=config.seed),
+        step=training.make_step(make_loss(plan), optimizer, schedule=training.warmup_then_decay),
+        batches=people_batches(
+            portraits,
+            people=plan.people_per_batch,
+            each=plan.images_per_person,
+            orientations=plan.orientations,
+            seed=config.seed,
+        ),
+        steps_per_epoch=len(portraits) / plan.batch_size,
+        validation=make_validation(plan, held_out, rate),
+        watch=partial(_stop_if_collapsed, run.folder),
+    )

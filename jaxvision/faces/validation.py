@@ -1,0 +1,65 @@
+"""Scores and the calibrated threshold from every pair of some held-out people's pictures."""
+
+import os
+from typing import Any
+
+from jaxvision import metrics, training
+from jaxvision.config.faces import require_rate
+from jaxvision.config.run import Run
+from jaxvision.data import People, PeopleSplits, Portraits
+from jaxvision.faces.calibration import Calibration, calibrate, save_calibration, warn_if_few
+from jaxvision.faces.embedder import VIEWS, Embedder
+from jaxvision.faces.evaluation import is_own_data
+from jaxvision.faces.plan import FacesPlan
+from jaxvision.faces.protocols import every_pair
+
+_CALIBRATION_PICTURES = 4000
+_PICTURES_EACH = 10
+"""Pairs grow as the square of this, so more would let a few people decide the figures."""
+
+
+def read_sample(plan: FacesPlan, people: People, rate: float, total: int) -> Portraits:
+    """About `total` pictures to measure a false-accept rate on. Some people have several."""
+    several = people.with_several_pictures()
+    faces = list(several.sample(each=_PICTURES_EACH, total=total).faces)
+    faces += people.without(several.groups).sample(each=1, total=total - len(faces)).faces
+    portraits = Portraits(People(faces), plan.prepare)
+    portraits.preload()
+    warn_if_few(len(portraits.people.groups), rate)
+    return portraits
+
+
+def measure(embedder: Embedder, portraits: Portraits, rate: float) -> dict[str, Any]:
+    """The AUC, the share of same pairs accepted, and the fields of the `Calibration`."""
+    distances, same = every_pair(embedder.embed_prepared(portraits), portraits.people.labels)
+    curve = metrics.roc(distances, same)
+    scores = {"auc": curve.auc(), "true_accept_rate": curve.true_accepts_at(rate)}
+    return scores | calibrate(distances, same, rate)._asdict()
+
+
+def make_validation(plan: FacesPlan, portraits: Portraits, rate: float) -> training.Validation:
+    cost = 0.4 * VIEWS * len(portraits) / plan.batch_size
+    return training.Validation(
+        lambda model: measure(Embedder(model, plan), portraits, rate), score="auc", cost=cost
+    )
+
+
+def recalibrate(
+    embedder: Embedder,
+    folder: str | os.PathLike,
+    source: str | os.PathLike | None = None,
+    *,
+    false_accept_rate: float | None = None,
+) -> dict[str, Any]:
+    """Sets the threshold of `embedder` and of its run from other people, or for another rate."""
+    run, rate = Run.open(folder), false_accept_rate
+    rate = embedder.calibration.false_accept_rate if rate is None else rate
+    require_rate(rate)
+    splits = PeopleSplits(source or run.settings["data"])
+    people = splits.for_training()[1] if is_own_data(run, splits.name) else splits.all_but_test()
+    people.require(2, splits.name, "calibration")
+    portraits = read_sample(embedder.plan, people, rate, _CALIBRATION_PICTURES)
+    figures = measure(embedder, portraits, rate)
+    embedder.calibration = Calibration.among(figures)
+    save_calibration(run.folder, embedder.fingerprint, embedder.calibration)
+    return {"images": len(portraits), "people": len(portraits.people.groups), **figures}

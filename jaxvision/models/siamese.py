@@ -1,0 +1,55 @@
+"""The Siamese network, and the heads that only its training needs."""
+
+import math
+from typing import Any
+
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array
+
+from jaxvision import ops
+from jaxvision.models.backbones import STRIDES, Backbone
+from jaxvision.models.layers import random_kernel
+
+
+class ClassCentres(nnx.Module):
+    """A direction for each training class, for `losses.arcface_loss`."""
+
+    def __init__(self, classes: int, size: int, *, rngs: nnx.Rngs) -> None:
+        # Short, so that the optimiser's steps turn a centre far though its class is rarely seen.
+        self.centres = random_kernel(rngs, (classes, size), gain=0.05 * math.sqrt(classes))
+
+
+class PairHead(nnx.Module):
+    """The weights and bias of `losses.pair_classifier_loss`. At first, near means the same."""
+
+    def __init__(self, size: int) -> None:
+        self.weights = nnx.Param(jnp.full(size, -10 / math.sqrt(size), jnp.float32))
+        self.bias = nnx.Param(jnp.float32(8))
+
+
+class Siamese(nnx.Module):
+    """Square images `[batch, side, side, 3]` to unit vectors `[batch, size]`.
+
+    Both pictures of a pair pass through these same weights. The last features are flattened, not
+    averaged: in a face, where something lies says as much as what it is.
+    """
+
+    def __init__(
+        self,
+        backbone: Backbone,
+        side: int,
+        size: int = 128,
+        *,
+        head: ClassCentres | PairHead | None = None,
+        rngs: nnx.Rngs,
+    ) -> None:
+        cells = math.ceil(side / STRIDES[len(backbone.channels) - 1]) ** 2
+        self.backbone = backbone
+        self.projection = random_kernel(rngs, (cells * backbone.channels[-1], size))
+        self.norm = nnx.BatchNorm(size, momentum=0.9, use_bias=False, use_scale=False, rngs=rngs)
+        self.head: Any = nnx.data(head)
+
+    def __call__(self, images: Array) -> Array:
+        features = self.backbone(images)[-1].reshape(len(images), -1)
+        return ops.l2_normalize(self.norm(features.astype(jnp.float32) @ self.projection[...]))

@@ -1,0 +1,36 @@
+import numpy as np
+import pytest
+
+from jaxvision.faces.calibration import calibrate
+from jaxvision.faces.protocols import every_pair
+
+
+def strangers(count, seed):
+    rows = np.random.default_rng(seed).normal(size=(count, 24)).astype(np.float32)
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+
+
+@pytest.mark.parametrize("enrolled", [1, 30, 1000, 20000])
+def test_the_rate_per_query_holds_as_the_gallery_grows(enrolled):
+    """The 44,850 pairs of 300 people cannot show the rate of 1 in 400,000 that the last needs."""
+    calibration = calibrate(*every_pair(strangers(300, 0), np.arange(300)), 0.05)
+    queries, gallery = strangers(2000, 1), strangers(enrolled, 2)
+    nearest = 2 - 2 * (queries @ gallery.T).max(axis=1)
+    threshold = calibration.threshold_for(enrolled)
+    assert np.mean(nearest <= threshold) < 0.06
+    assert threshold > 0.6 * np.quantile(nearest, 0.05), "needlessly strict"
+
+
+def test_one_picture_under_two_names_does_not_ruin_the_thresholds():
+    clean = strangers(300, 0)
+    thresholds = [
+        calibrate(*every_pair(rows, np.arange(len(rows))), 0.01).threshold_for(1000)
+        for rows in (clean, np.vstack([clean, clean[:1]]))
+    ]
+    assert thresholds[1] == pytest.approx(thresholds[0], rel=0.1)
+
+
+def test_a_handful_of_pairs_gives_a_cautious_threshold():
+    calibration = calibrate(np.array([0.2, 0.4, 2, 3]), np.arange(4) < 2, 0.01)
+    assert 0.4 < calibration.threshold_for(1) < 2
+    assert calibration.threshold_for(10) == pytest.approx(calibration.threshold / 10)

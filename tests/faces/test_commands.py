@@ -1,0 +1,179 @@
+"""One small run on generated faces, used as a person would use it."""
+
+import json
+import shutil
+
+import numpy as np
+import optax
+import pytest
+
+import jaxvision
+from jaxvision import UserError, faces, training
+from jaxvision.config.faces import FacesConfig
+from jaxvision.data.readers.cartoons import draw_face
+from jaxvision.models.siamese import Siamese
+from jaxvision.training.logs import read_log
+
+SMALL = {"image_size": 32, "batch_size": 32}
+ANN, BOB, STRANGER = 500, 501, 502
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("faces") / "run"
+    jaxvision.train(FacesConfig(data="synthetic", out=folder, epochs=5, **SMALL))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def embedder(run):
+    return jaxvision.load(run)
+
+
+@pytest.fixture
+def photo(tmp_path):
+    def save(person, picture=0, name=None):
+        path = tmp_path / (name or f"photos/{person}/{picture}.png")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draw_face(person, picture).save(path)
+        return path
+
+    return save
+
+
+@pytest.fixture
+def gallery(embedder, tmp_path):
+    with faces.Recognizer(embedder, tmp_path / "people.db") as gallery:
+        gallery.enroll("Ann", draw_face(ANN, 0))
+        yield gallery
+
+
+def test_it_tells_apart_people_that_it_never_saw(run, command):
+    status, output, _ = command("evaluate", run, "--json")
+    scores = json.loads(output)
+    assert (status, scores["split"], scores["people"], scores["one_shot_ways"]) == (
+        0,
+        "test",
+        40,
+        20,
+    )
+    assert (
+        min(scores["accuracy"], scores["auc"], scores["one_shot_accuracy"], scores["rank1"]) > 0.9
+    )
+    assert scores["false_accepts_at_threshold"] < 0.05 < scores["true_accepts_at_threshold"]
+    assert len(list((run / "evaluation" / "test").glob("*.png"))) == 3
+
+
+def test_the_log_shows_people_drawing_together(run):
+    first, *_, last = (row for row in read_log(run) if row["split"] == "train")
+    assert last["active_triplets"] < first["active_triplets"] / 2
+    assert last["positive_distance"] < first["positive_distance"] < last["negative_distance"]
+
+
+def test_enrol_verify_identify_list_and_remove(run, command, photo, tmp_path):
+    file = tmp_path / "people.db"
+
+    def answer(*arguments):
+        return json.loads(command("faces", *arguments, "--json")[1])
+
+    assert command("faces", "enroll", run, file, "O'Brien", photo(ANN), photo(ANN, 1))[0] == 0
+    assert command("faces", "enroll", run, file, "[b]李", photo(BOB))[0] == 0
+    verified = answer("verify", run, file, "O'Brien", photo(ANN, 2))
+    assert verified["match"] is True and 0 < verified["distance"] <= verified["threshold"]
+    assert "no match" in command("faces", "verify", run, file, "O'Brien", photo(BOB))[1]
+    found = answer("identify", run, file, photo(ANN, 2), photo(BOB, 1), photo(STRANGER))
+    assert [row["name"] for row in found] == ["O'Brien", "[b]李", None]
+    assert found[0]["distance"] == pytest.approx(verified["distance"], abs=1e-4)
+    assert found[0]["threshold"] < verified["threshold"]
+    assert "[b]李" in command("faces", "list", file)[1]
+    assert command("faces", "remove", file, "[b]李")[0] == 0
+    assert answer("list", file) == [{"name": "O'Brien", "photographs": 2}]
+
+
+def test_a_bad_picture_is_reported_and_the_others_are_identified(run, command, gallery, photo):
+    good = photo(ANN)
+    (good.parent / "bad.jpg").write_text("no picture")
+    status, output, errors = command("faces", "identify", run, gallery.path, good.parent)
+    assert status == 2 and f"{good}: Ann" in output and "bad.jpg: not a picture" in errors
+
+
+def test_a_bad_picture_among_ten_changes_nothing(gallery, photo):
+    before, pictures = gallery.path.read_bytes(), [photo(BOB, i) for i in range(10)]
+    pictures[7].write_bytes(pictures[7].read_bytes()[:200])
+    with pytest.raises(UserError, match=r"7\.png"):
+        gallery.enroll("Bob", pictures)
+    assert gallery.path.read_bytes() == before
+
+
+def test_a_failed_verification_is_false(gallery):
+    assert gallery.verify("Ann", draw_face(ANN, 1)) and not gallery.verify("Ann", draw_face(BOB, 1))
+
+
+@pytest.mark.parametrize("names", ["PQ", "QP"])
+def test_identification_names_the_nearest_and_not_the_first(embedder, tmp_path, names):
+    axes, cosines = np.eye(128), {"P": 1 - 0.55 / 2, "Q": 1 - 0.3 / 2}
+    with faces.Recognizer(embedder, tmp_path / "two.db") as gallery:
+        for name in names:
+            gallery.add(name, cosines[name] * axes[:1] + np.sqrt(1 - cosines[name] ** 2) * axes[1])
+        assert gallery.search(axes[0], threshold=0.6)[:2] == ("Q", pytest.approx(0.3, abs=1e-6))
+        assert gallery.search(axes[0], threshold=0.2).name is None
+
+
+def test_a_replaced_file_is_read_afresh(gallery, photo):
+    gallery.enroll("Bob", photo(BOB, name="a.jpg"))
+    replaced = photo(STRANGER, name="a.jpg")
+    assert not gallery.verify("Bob", replaced)
+    gallery.enroll("Bob", replaced)
+    assert gallery.verify("Bob", replaced).distance < 1e-6
+
+
+def test_any_size_and_colour_mode_gives_the_same_person(embedder):
+    face = draw_face(ANN, 0)
+    forms = [face.resize((700, 900)), face.convert("RGBA"), face.convert("CMYK"), face.quantize()]
+    embeddings = embedder([*forms, np.asarray(face)])
+    assert np.square(embeddings - embedder(face)).sum(axis=1).max() < 0.05
+    np.testing.assert_allclose(np.linalg.norm(embedder(face.convert("L"))), 1, rtol=1e-5)
+
+
+def test_other_weights_are_refused(run, gallery):
+    model = jaxvision.load(run).model
+    model.projection[...] *= -1
+    other = faces.Recognizer(faces.Embedder(model, gallery.embedder.plan), gallery.path)
+    with other, pytest.raises(UserError, match="made with another model"):
+        other.identify(draw_face(ANN, 0))
+
+
+def test_calibrating_on_ones_own_people_sets_the_threshold(run, command, photo, tmp_path):
+    copy = shutil.copytree(run, tmp_path / "copy")
+    paths = [photo(person, picture) for person in range(600, 620) for picture in range(2)]
+    arguments = ("--data", tmp_path / "photos", "--false-accept-rate", 0.1)
+    assert command("faces", "calibrate", copy, *arguments)[0] == 0
+    embedder, person = jaxvision.load(copy), np.arange(40) // 2
+    embeddings = embedder(paths)
+    distances = np.square(embeddings[:, None] - embeddings).sum(axis=-1)[person[:, None] != person]
+    assert np.mean(distances <= embedder.calibration.threshold) == pytest.approx(0.1, abs=0.003)
+
+
+def test_predict_prints_embeddings(run, command, embedder, photo):
+    (row,) = json.loads(command("predict", run, photo(ANN), "--json")[1])
+    np.testing.assert_allclose(row["embedding"], embedder(photo(ANN)), atol=1e-6)
+
+
+def test_a_collapse_stops_training(command, tmp_path, monkeypatch):
+    monkeypatch.setattr(Siamese, "__call__", lambda _, images: np.eye(128)[[0] * len(images)])
+    monkeypatch.setattr(training, "default_optimizer", lambda rate, **_: optax.sgd(rate))
+    options = ("--data", "synthetic", "--out", tmp_path, "--epochs", 5, "--loss", "hard")
+    status, _, errors = command("train", "faces", *options)
+    assert status == 2 and "step 10: the embeddings have collapsed" in errors
+
+
+@pytest.mark.parametrize(
+    "options", [("--batch-size", 30), ("--false-accept-rate", 1), ("--images-per-person", 1)]
+)
+def test_settings_that_cannot_work_are_refused_before_anything_is_written(
+    command, tmp_path, options
+):
+    status, _, errors = command(
+        "train", "faces", "--data", "synthetic", "--out", tmp_path, *options
+    )
+    assert status == 2 and f"{options[0]} must be" in errors and not list(tmp_path.iterdir())
