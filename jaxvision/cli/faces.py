@@ -7,7 +7,7 @@ import tyro
 from tyro.extras import SubcommandApp
 
 from jaxvision.cli.command import Command, Flag, RunFolder
-from jaxvision.cli.output import print_json, print_report
+from jaxvision.cli.output import print_json, print_report, raise_failures
 from jaxvision.config.run import Run
 from jaxvision.console import say
 from jaxvision.errors import UserError
@@ -103,10 +103,7 @@ class Identify(Command):
                 else:
                     results.append((image, gallery.search(embedding, threshold=self.threshold)))
         self._print(results)
-        for failure in failures[:-1]:
-            say(f"error: {failure}")
-        if failures:
-            raise failures[-1]
+        raise_failures(failures)
 
     def _print(self, results: list[tuple[str, Any]]) -> None:
         if self.json:

@@ -54,8 +54,8 @@ def calibrate(distances: np.ndarray, same: np.ndarray, false_accept_rate: float)
 
 
 def warn_if_few(people: int, false_accept_rate: float) -> None:
-    """Pairs of the same two people are alike, so it is the pairs of people that count."""
-    needed = math.ceil(math.sqrt(2 / false_accept_rate)) + 1
+    """Pairs of the same two people are alike, so it takes ten accepted pairs of people."""
+    needed = math.ceil(math.sqrt(2 * 10 / false_accept_rate)) + 1
     if people < needed:
         say(
             f"The threshold is rough: a false-accept rate of {false_accept_rate:g} takes {needed} "

@@ -1,6 +1,5 @@
 """`jaxvision evaluate` on faces: pairs, one-shot trials and identification."""
 
-import os
 from pathlib import Path
 from typing import Any
 
@@ -86,28 +85,21 @@ class Embedded:
 def _draw(folder: Path, embedded: Embedded, threshold: float) -> None:
     from jaxvision.plots import pairs  # Matplotlib loads slowly.
 
-    folder.mkdir(parents=True, exist_ok=True)
     pairs.draw_roc(folder / "roc.png", metrics.roc(embedded.distances, embedded.same))
     pairs.draw_histograms(folder / "distances.png", embedded.distances, embedded.same, threshold)
     write_image(folder / "worst_pairs.png", pairs.pair_sheet(embedded.worst_pairs()))
     say(f"Wrote roc.png, distances.png and worst_pairs.png to {folder}")
 
 
-def is_own_data(run: Run, source: str | None) -> bool:
-    return source is None or run.settings["data"] in (source, os.path.realpath(source))
-
-
 def evaluate_embedder(
     embedder: Embedder, run: Run, source: str | None, split: str | None
 ) -> dict[str, Any]:
     """Scores a split, and writes its pictures into the run."""
-    splits, trained_on = PeopleSplits(source or run.settings["data"]), is_own_data(run, source)
+    splits, trained_on = PeopleSplits(source or run.settings["data"]), run.is_own_data(source)
     split, people = splits.for_evaluation(split, trained_on=trained_on)
     people.require(2, splits.name, "evaluation")
     embedded = Embedded(people, embedder.embed_prepared(Portraits(people, embedder.plan.prepare)))
-    if os.access(run.folder, os.W_OK):
-        name = split if trained_on else f"{Path(splits.name).resolve().stem}-{split}"
-        folder = run.folder / "evaluation" / "".join(c if c.isalnum() else "-" for c in name)
+    if folder := run.evaluation_folder(source, split):
         _draw(folder, embedded, embedder.calibration.threshold)
     return {
         "split": split,

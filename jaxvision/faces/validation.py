@@ -9,7 +9,6 @@ from jaxvision.config.run import Run
 from jaxvision.data import People, PeopleSplits, Portraits
 from jaxvision.faces.calibration import Calibration, calibrate, save_calibration, warn_if_few
 from jaxvision.faces.embedder import VIEWS, Embedder
-from jaxvision.faces.evaluation import is_own_data
 from jaxvision.faces.plan import FacesPlan
 from jaxvision.faces.protocols import every_pair
 
@@ -56,7 +55,7 @@ def recalibrate(
     rate = embedder.calibration.false_accept_rate if rate is None else rate
     require_rate(rate)
     splits = PeopleSplits(source or run.settings["data"])
-    people = splits.for_training()[1] if is_own_data(run, splits.name) else splits.all_but_test()
+    people = splits.for_training()[1] if run.is_own_data(splits.name) else splits.all_but_test()
     people.require(2, splits.name, "calibration")
     portraits = read_sample(embedder.plan, people, rate, _CALIBRATION_PICTURES)
     figures = measure(embedder, portraits, rate)

@@ -5,8 +5,9 @@ active if d(a, p) - d(a, n) + margin > 0. Once the active ones are known their s
 in the distances, so B x B counts stand in for a B x B x B array. Label -1 marks padding.
 """
 
+from collections.abc import Callable
 from functools import partial
-from typing import Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +17,7 @@ from jaxvision.errors import UserError
 from jaxvision.ops.batching import map_leading_axes
 
 Mining = Literal["all", "semi_hard", "hard"]
+_CPU_BLOCK = 128
 
 
 class MinedTriplets(NamedTuple):
@@ -79,36 +81,45 @@ def random_partners(key: Array, labels: Int[Array, "*batch n"]) -> Partners:
     return hardest_partners(jax.random.uniform(key, (*labels.shape, labels.shape[-1])), labels)
 
 
-def _next_classmates(same: Array) -> Array:
-    """Links each class into a ring. An example with no classmate links to itself."""
-    count = len(same)
-    ahead = jnp.arange(count) - jnp.arange(count)[:, None]
-    steps = jnp.where(same, jnp.where(ahead < 0, ahead + count, ahead), count).min(axis=1)
-    return (jnp.arange(count) + steps) % count
+def _in_blocks(function: Callable[..., Any], *rows: Array) -> Any:
+    """`vmap`, but on a CPU over only as many rows at a time as its cache holds."""
+    block = _CPU_BLOCK if jax.default_backend() == "cpu" else len(rows[0])
+    return jax.lax.map(lambda row: function(*row), rows, batch_size=block)
+
+
+def _survey(labels: Array, anchor: Array) -> tuple[Array, Array, Array]:
+    """The anchor's next classmate, round the end if need be, and its positives and negatives."""
+    count, real = len(labels), (labels >= 0) & (labels[anchor] >= 0)
+    ahead = jnp.arange(count) - anchor
+    same = real & (labels == labels[anchor]) & (ahead != 0)
+    steps = jnp.where(same, jnp.where(ahead < 0, ahead + count, ahead), count).min()
+    positives, negatives = same.sum(), (real & (labels != labels[anchor])).sum()
+    return (anchor + steps) % count, positives, negatives
 
 
 def _count_within_margin(
     distances: Array, labels: Array, *, margin: Array, semi_hard: bool
 ) -> MinedTriplets:
-    """All anchors walk round their rings together: one pass for each place in the largest class."""
-    same, different = pair_masks(labels)
-    anchors, following = jnp.arange(len(labels)), _next_classmates(same)
-    to_negatives = jnp.where(different, distances, jnp.inf)
+    """Each anchor walks from classmate to classmate, and counts the negatives near enough."""
+    anchors = jnp.arange(len(labels))
+    following, positives, negatives = _in_blocks(partial(_survey, labels), anchors)
 
-    def visit(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        positives, weights, active = carry
-        walking = positives != anchors
-        to_positive = jnp.where(walking, distances[anchors, positives], -jnp.inf)[:, None]
-        chosen = to_negatives < to_positive + margin
-        chosen = (chosen & (to_negatives > to_positive) if semi_hard else chosen).astype("float32")
-        counts = chosen.sum(axis=1)
-        weights = (weights - chosen).at[anchors, positives].add(counts)
-        return jnp.where(walking, following[positives], anchors), weights, active + counts.sum()
+    def count_row(anchor: Array, row: Array) -> tuple[Array, Array]:
+        to_negatives = jnp.where((labels >= 0) & (labels != labels[anchor]), row, jnp.inf)
 
-    start = following, jnp.zeros_like(distances), jnp.zeros_like(distances[0, 0])
-    _, weights, active = jax.lax.while_loop(lambda carry: (carry[0] != anchors).any(), visit, start)
-    valid = (same.sum(axis=1, dtype="float32") * different.sum(axis=1, dtype="float32")).sum()
-    return MinedTriplets(weights, active, valid)
+        def visit(turn: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+            positive, weights, active = carry
+            to_positive = jnp.where(turn < positives[anchor], row[positive], -jnp.inf)
+            chosen = to_negatives < to_positive + margin
+            chosen = jnp.float32(chosen & (to_negatives > to_positive) if semi_hard else chosen)
+            count = chosen.sum()
+            return following[positive], (weights - chosen).at[positive].add(count), active + count
+
+        start = following[anchor], jnp.zeros_like(row), jnp.zeros_like(row[0])
+        return jax.lax.fori_loop(0, positives.max(), visit, start)[1:]
+
+    weights, active = _in_blocks(count_row, anchors, distances)
+    return MinedTriplets(weights, active.sum(), jnp.float32(positives * negatives).sum())
 
 
 def _count_hardest(distances: Array, labels: Array, *, margin: Array) -> MinedTriplets:

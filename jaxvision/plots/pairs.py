@@ -11,6 +11,12 @@ from jaxvision.plots.boxes import contact_sheet
 from jaxvision.plots.charts import Chart, save_charts
 
 _SIDE, _CAPTION = 96, 18
+_LOW_RATES = {
+    "xscale": "log",
+    "xlim": (0.001, 1),
+    "xticks": [0.001, 0.01, 0.1, 1],
+    "xticklabels": ["0.001", "0.01", "0.1", "1"],
+}
 
 
 def draw_roc(path: Path, curve: Roc) -> None:
@@ -19,7 +25,7 @@ def draw_roc(path: Path, curve: Roc) -> None:
     save_charts(
         path,
         Chart("ROC", *axes, {"xlim": (0, 1), "ylim": (0, 1.01)}),
-        Chart("ROC at low rates", *axes, {"xscale": "log", "xlim": (1e-3, 1), "ylim": (0, 1.01)}),
+        Chart("ROC at low rates", *axes, _LOW_RATES | {"ylim": (0, 1.01)}),
     )
 
 

@@ -92,7 +92,7 @@ def test_tfds_labels_are_people_and_shared_ones_are_parted(build_tfds, as_text):
 
     label = tfds.features.Text() if as_text else tfds.features.ClassLabel(names=NAMES)
     rows = [
-        {"image": np.full((8, 8, 3), 10 * n + i, np.uint8), "label": name}
+        {"image": png(10 * n + i), "label": name}
         for n, name in enumerate(NAMES)
         for i in (1, 2)
     ]

@@ -3,9 +3,8 @@
 from functools import partial
 from typing import Any
 
-from jaxvision.data.files import split_named_in
 from jaxvision.data.people import Face, People
-from jaxvision.data.readers.tfds import prepared_builder, records_of
+from jaxvision.data.readers.tfds import prepared_builder, records_of, split_names
 from jaxvision.errors import UserError
 
 
@@ -32,7 +31,4 @@ def open_name(name: str) -> dict[str, People]:
     builder = prepared_builder(name)
     if not {"image", "label"} <= set(builder.info.features.keys()):
         raise UserError(f"tfds:{name}: it has no `image` with a `label`")
-    return {
-        (split.isalpha() and split_named_in(split)) or split: _read(builder, name, split)
-        for split in map(str, builder.info.splits)
-    }
+    return {ours: _read(builder, name, theirs) for ours, theirs in split_names(builder).items()}
