@@ -30,7 +30,7 @@ class FacesConfig(TrainConfig):
     images_per_person: int | None = None
     """K in batches of P people x K images. Derived if not given."""
     embedding_size: int = 128
-    """The length of an embedding."""
+    """The length of an embedding. That of a drawing is eight times as long."""
     subject: Literal["photographs", "drawings"] | None = None
     """A mirrored photograph shows the same person; a mirrored or turned drawing is a new class.
     Measured from the pictures if not given."""

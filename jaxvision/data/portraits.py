@@ -12,7 +12,7 @@ from jaxvision.data.images import ImageSource
 from jaxvision.data.people import People
 
 ORIENTATIONS = 8
-"""Four quarter turns, each as it is and mirrored."""
+"""Four quarter turns, each as it is and mirrored. The first two are upright."""
 _ENDLESS = 2**31
 
 
@@ -40,8 +40,11 @@ class Portraits(Sequence[np.ndarray]):
             self._images[index]
 
 
-def _orient(image: np.ndarray, orientation: int) -> np.ndarray:
-    return np.rot90(image[:, ::-1] if orientation >= 4 else image, orientation % 4)
+def orient(images: Any, orientation: int) -> Any:
+    """NumPy or JAX images `[..., side, side, 3]` in one of the `ORIENTATIONS`."""
+    images = images[..., ::-1, :] if orientation & 1 else images
+    images = images[..., ::-1, :, :] if orientation & 2 else images
+    return images.swapaxes(-3, -2) if orientation & 4 else images
 
 
 def people_batches(
@@ -62,7 +65,7 @@ def people_batches(
         classes = rng.choice(len(chances), min(people, len(chances)), replace=False, p=chances)
         classes = np.resize(classes, people).astype(np.int32)
         images = [
-            _orient(portraits[picture], label % orientations)
+            orient(portraits[picture], label % orientations)
             for label in classes.tolist()
             for picture in np.resize(rng.permutation(groups[label // orientations]), each).tolist()
         ]

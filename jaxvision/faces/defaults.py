@@ -42,7 +42,7 @@ def derive_plan(config: FacesConfig, train: People) -> FacesPlan:
     side = config.image_size or (48 if drawings else 128 if pretrained and not on_cpu() else 64)
     loss = config.loss or "arcface"
     people = len(train.with_several_pictures().groups)
-    each = config.images_per_person or 4
+    each = config.images_per_person or (2 if loss == "arcface" else 4)
     return FacesPlan(
         drawings=drawings,
         image_size=side,

@@ -13,29 +13,23 @@ from jaxtyping import Array
 
 from jaxvision import data, ops
 from jaxvision.data.images import ImageSource
+from jaxvision.data.portraits import orient
 from jaxvision.errors import UserError
 from jaxvision.faces.calibration import Calibration
 from jaxvision.faces.plan import FacesPlan
 from jaxvision.models.siamese import Siamese
 from jaxvision.training.devices import on_cpu
 
-_SHIFTS = ((0, 0), (1, 1), (-1, -1), (1, -1), (-1, 1), (0, 0))
-VIEWS = len(_SHIFTS)
-
-
-def _views(images: Array, mirror: bool) -> list[Array]:
-    """The images moved a little each way. With `mirror`, half of the views are mirrored."""
-    side = images.shape[1]
-    step = side // 24
-    padded = jnp.pad(images, ((0, 0), (step, step), (step, step), (0, 0)), mode="edge")
-    views = [padded[:, (1 + y) * step :, (1 + x) * step :][:, :side, :side] for y, x in _SHIFTS]
-    return [v[:, :, ::-1] if mirror and i >= VIEWS // 2 else v for i, v in enumerate(views)]
-
 
 @partial(jax.jit, static_argnums=(0, 1))
-def _embed(graph: Any, mirror: bool, weights: dict, images: Array) -> Array:
-    embeddings = nnx.merge(graph, weights)(jnp.concatenate(_views(images, mirror)))
-    return ops.l2_normalize(embeddings.reshape(VIEWS, len(images), -1).sum(axis=0))
+def _embed(graph: Any, plan: FacesPlan, weights: dict, images: Array) -> Array:
+    model = nnx.merge(graph, weights)
+    views = jnp.stack([orient(images, view) for view in range(plan.views)], axis=1)
+    embeddings = model.whitening(model(views.reshape(-1, *images.shape[1:])))
+    embeddings = embeddings.reshape(len(images), plan.views, -1)
+    # A mirrored face is the same face, so its views agree. A drawing's each tell something else.
+    joined = embeddings.reshape(len(images), -1) if plan.drawings else embeddings.sum(axis=1)
+    return ops.l2_normalize(joined)
 
 
 def is_several(images: Any) -> bool:
@@ -43,20 +37,17 @@ def is_several(images: Any) -> bool:
 
 
 class Embedder:
-    """Embeds a picture of one face, or a list of them: uint8 arrays, Pillow images or paths.
-
-    An embedding is the mean direction of several slightly moved views, which is steadier than one.
-    """
+    """Embeds a picture of one face, or a list of them: uint8 arrays, Pillow images or paths."""
 
     calibration: Calibration
     """Set when a run is loaded."""
 
     def __init__(self, model: Siamese, plan: FacesPlan) -> None:
         self.model, self.plan = model, plan
-        self.batch_size = 16 if on_cpu() else 128
+        self.batch_size = (64 if on_cpu() else 512) // plan.views
         graph, weights = nnx.split(model)
         self._weights = nnx.to_pure_dict(weights)
-        self._embed = partial(_embed, graph, not plan.drawings, self._weights)
+        self._embed = partial(_embed, graph, plan, self._weights)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -69,7 +60,7 @@ class Embedder:
     def __call__(self, images: ImageSource | Sequence[ImageSource]) -> np.ndarray:
         """`[size]` for a picture, `[pictures, size]` for a list."""
         sources: Any = images if is_several(images) else [images]
-        embeddings = np.empty((len(sources), self.plan.embedding_size), np.float32)
+        embeddings = np.empty((len(sources), self.plan.output_size), np.float32)
         for index, result in enumerate(self.stream(sources)):
             if isinstance(result, UserError):
                 raise result

@@ -66,6 +66,7 @@ def make_loss(plan: FacesPlan) -> LossFn:
         images, _ = data.augment_images(keys, batch.images, settings=plan.augmentation)
         own = model(images), batch.labels, jax.random.key_data(keys)
         embeddings, labels, keys = jax.lax.all_gather(own, training.DEVICE_AXIS, tiled=True)
+        model.whitening.observe(embeddings, labels)
         key = jax.random.fold_in(jax.random.wrap_key_data(keys[0]), 2)  # Augmentation took 0 and 1.
         return _loss(plan, model, embeddings, labels, key), batch_health(embeddings, labels, margin)
 

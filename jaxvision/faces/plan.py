@@ -43,6 +43,15 @@ class FacesPlan:
     def orientations(self) -> int:
         return ORIENTATIONS if self.drawings else 1
 
+    @property
+    def views(self) -> int:
+        """In how many orientations a picture is embedded."""
+        return ORIENTATIONS if self.drawings else 2
+
+    @property
+    def output_size(self) -> int:
+        return self.embedding_size * self.orientations
+
     def prepare(self, source: ImageSource) -> np.ndarray:
         """A picture as the network takes it."""
         if self.drawings:

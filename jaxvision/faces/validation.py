@@ -8,7 +8,7 @@ from jaxvision.config.faces import require_rate
 from jaxvision.config.run import Run
 from jaxvision.data import People, PeopleSplits, Portraits
 from jaxvision.faces.calibration import Calibration, calibrate, save_calibration, warn_if_few
-from jaxvision.faces.embedder import VIEWS, Embedder
+from jaxvision.faces.embedder import Embedder
 from jaxvision.faces.plan import FacesPlan
 from jaxvision.faces.protocols import every_pair
 
@@ -37,7 +37,7 @@ def measure(embedder: Embedder, portraits: Portraits, rate: float) -> dict[str, 
 
 
 def make_validation(plan: FacesPlan, portraits: Portraits, rate: float) -> training.Validation:
-    cost = 0.4 * VIEWS * len(portraits) / plan.batch_size
+    cost = 0.35 * plan.views * len(portraits) / plan.batch_size
     return training.Validation(
         lambda model: measure(Embedder(model, plan), portraits, rate), score="auc", cost=cost
     )

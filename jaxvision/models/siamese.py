@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array
@@ -10,6 +11,9 @@ from jaxtyping import Array
 from jaxvision import ops
 from jaxvision.models.backbones import STRIDES, Backbone
 from jaxvision.models.layers import random_kernel
+
+_WHITENING_FLOOR = 0.1
+"""As a share of the mean variance. It bounds how far a quiet direction is stretched."""
 
 
 class ClassCentres(nnx.Module):
@@ -26,6 +30,29 @@ class PairHead(nnx.Module):
     def __init__(self, size: int) -> None:
         self.weights = nnx.Param(jnp.full(size, -10 / math.sqrt(size), jnp.float32))
         self.bias = nnx.Param(jnp.float32(8))
+
+
+class Whitening(nnx.Module):
+    """Shrinks the directions in which one person's embeddings vary, such as pose and light.
+
+    This is within-class covariance normalisation (Hatch et al., 2006). Like BatchNorm it keeps a
+    running estimate in training, which only inference uses.
+    """
+
+    def __init__(self, size: int) -> None:
+        self.covariance = nnx.BatchStat(jnp.eye(size, dtype=jnp.float32) / size)
+
+    def observe(self, embeddings: Array, labels: Array) -> None:
+        classmates = (labels[:, None] == labels).astype(jnp.float32)
+        residuals = embeddings - classmates @ embeddings / classmates.sum(axis=1, keepdims=True)
+        latest = jax.lax.stop_gradient(residuals.T @ residuals / len(labels))
+        self.covariance[...] = 0.98 * self.covariance[...] + 0.02 * latest
+
+    def __call__(self, embeddings: Array) -> Array:
+        covariance, size = self.covariance[...], embeddings.shape[-1]
+        floor = _WHITENING_FLOOR * jnp.trace(covariance) / size + 1e-9
+        root = jnp.linalg.cholesky(covariance + floor * jnp.eye(size))
+        return ops.l2_normalize(jax.scipy.linalg.solve_triangular(root, embeddings.T, lower=True).T)
 
 
 class Siamese(nnx.Module):
@@ -48,6 +75,7 @@ class Siamese(nnx.Module):
         self.backbone = backbone
         self.projection = random_kernel(rngs, (cells * backbone.channels[-1], size))
         self.norm = nnx.BatchNorm(size, momentum=0.9, use_bias=False, use_scale=False, rngs=rngs)
+        self.whitening = Whitening(size)
         self.head: Any = nnx.data(head)
 
     def __call__(self, images: Array) -> Array:

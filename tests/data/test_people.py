@@ -92,9 +92,7 @@ def test_tfds_labels_are_people_and_shared_ones_are_parted(build_tfds, as_text):
 
     label = tfds.features.Text() if as_text else tfds.features.ClassLabel(names=NAMES)
     rows = [
-        {"image": png(10 * n + i), "label": name}
-        for n, name in enumerate(NAMES)
-        for i in (1, 2)
+        {"image": png(10 * n + i), "label": name} for n, name in enumerate(NAMES) for i in (1, 2)
     ]
     features = {"image": tfds.features.Image(), "label": label}
     splits = data.PeopleSplits(

@@ -11,7 +11,7 @@ from jaxvision import data, faces, ops, training
 from jaxvision.config.faces import FacesConfig
 from jaxvision.faces.defaults import derive_plan
 from jaxvision.faces.objective import batch_health, make_loss
-from jaxvision.models.siamese import ClassCentres, PairHead
+from jaxvision.models.siamese import ClassCentres, PairHead, Whitening
 
 
 class Linear(nnx.Module):
@@ -20,6 +20,7 @@ class Linear(nnx.Module):
     def __init__(self, loss):
         rngs = nnx.Rngs(0)
         self.projection = nnx.Linear(8 * 8 * 3, 16, rngs=rngs)
+        self.whitening = Whitening(16)
         self.head = ClassCentres(160, 16, rngs=rngs) if loss == "arcface" else PairHead(16)
 
     def __call__(self, images):
@@ -43,7 +44,7 @@ def train(loss, devices, steps):
     for _ in range(steps):
         state, figures = step(state, batch)
         history.append(jax.device_get(figures))
-    return jax.device_get(state.params), history
+    return jax.device_get((state.params, state.running)), history
 
 
 @pytest.mark.parametrize("loss", ["semi_hard", "random", "arcface"])
@@ -67,6 +68,14 @@ def test_the_logged_figures_on_a_worked_example_and_after_a_collapse():
         "negative_distance": 7.5,
     }
     assert batch_health(np.array([[1.0, 0]] * 4), labels, 0.2)["negative_distance"] == 0
+
+
+def test_whitening_shrinks_the_direction_in_which_a_person_varies():
+    whitening = Whitening(2)
+    for _ in range(500):
+        whitening.observe(np.array([[1.0, 5], [-1, 5], [1, -7], [-1, -7]]), np.array([0, 0, 1, 1]))
+    ((varying, telling),) = whitening(np.ones((1, 2)))
+    assert telling / varying == pytest.approx(np.sqrt(1.05 / 0.05), rel=1e-3)
 
 
 @pytest.mark.parametrize("kind", ["absolute", "chi_squared"])

@@ -9,7 +9,7 @@ from jaxvision.data.people import Face, People
 
 _SIDE = 128
 _PICTURES = 6
-_SPLITS = {"train": range(160), "test": range(160, 200)}
+_SPLITS = {"train": range(140), "val": range(140, 200), "test": range(200, 240)}
 
 
 def _oval(pen: ImageDraw.ImageDraw, x: float, y: float, w: float, h: float, fill: object) -> None:
