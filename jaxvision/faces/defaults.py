@@ -1,4 +1,4 @@
-"""Deriving a faces plan from the pictures, the devices and the time allowed."""
+"""Deriving a faces plan from the pictures and the devices."""
 
 import math
 
@@ -9,10 +9,13 @@ from jaxvision.config.training import require
 from jaxvision.data import Augmentation, read_image
 from jaxvision.data.drawings import are_drawings
 from jaxvision.data.people import People
+from jaxvision.data.portraits import ORIENTATIONS
 from jaxvision.faces.plan import FacesPlan
 from jaxvision.training.devices import on_cpu
 
 _PHOTOGRAPHS = Augmentation(scale=0.08, stretch=0.05, shift=0.04, rotation=8)
+_MUCH_SEEN_PHOTOGRAPHS = Augmentation(scale=0.15, shift=0.06, rotation=12, colour=0.3)
+"""On an accelerator each picture comes round hundreds of times."""
 _DRAWINGS = Augmentation(flip=False, scale=0.15, stretch=0.3, shift=0.06, rotation=15, colour=0)
 _MARGINS = {"arcface": 0.2, "contrastive": 1.0, "pairs": 0.0}
 _TRIPLET_MARGIN = 0.3
@@ -43,6 +46,8 @@ def derive_plan(config: FacesConfig, train: People) -> FacesPlan:
     loss = config.loss or "arcface"
     people = len(train.with_several_pictures().groups)
     each = config.images_per_person or (2 if loss == "arcface" else 4)
+    photographs = _PHOTOGRAPHS if on_cpu() else _MUCH_SEEN_PHOTOGRAPHS
+    classes = people * (ORIENTATIONS if drawings else 1)
     return FacesPlan(
         drawings=drawings,
         image_size=side,
@@ -53,9 +58,9 @@ def derive_plan(config: FacesConfig, train: People) -> FacesPlan:
         loss=loss,
         margin=_MARGINS.get(loss, _TRIPLET_MARGIN) if config.margin is None else config.margin,
         difference=config.difference,
-        people_per_batch=_people_per_batch(config, each, people * (8 if drawings else 1)),
+        people_per_batch=_people_per_batch(config, each, classes),
         images_per_person=each,
         learning_rate=config.learning_rate or (2e-3 if pretrained else 6e-3),
         weight_decay=0.05,
-        augmentation=_DRAWINGS if drawings else _PHOTOGRAPHS,
+        augmentation=_DRAWINGS if drawings else photographs,
     )

@@ -151,6 +151,8 @@ class Gallery:
     def _reporting(self) -> Iterator[None]:
         try:
             yield
+        except sqlite3.ProgrammingError:
+            raise  # Such as use from a second thread, which says nothing about the file.
         except sqlite3.OperationalError as error:
             raise UserError(f"{self.path}: cannot use the gallery: {error}") from None
         except sqlite3.DatabaseError as error:

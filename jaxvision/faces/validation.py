@@ -13,6 +13,8 @@ from jaxvision.faces.plan import FacesPlan
 from jaxvision.faces.protocols import every_pair
 
 _CALIBRATION_PICTURES = 4000
+_ENOUGH_TO_CHOOSE = 50
+"""With fewer people, luck would pick the best checkpoint, so the last is kept."""
 _PICTURES_EACH = 10
 """Pairs grow as the square of this, so more would let a few people decide the figures."""
 
@@ -38,8 +40,9 @@ def measure(embedder: Embedder, portraits: Portraits, rate: float) -> dict[str, 
 
 def make_validation(plan: FacesPlan, portraits: Portraits, rate: float) -> training.Validation:
     cost = 0.35 * plan.views * len(portraits) / plan.batch_size
+    score = "auc" if len(portraits.people.groups) >= _ENOUGH_TO_CHOOSE else None
     return training.Validation(
-        lambda model: measure(Embedder(model, plan), portraits, rate), score="auc", cost=cost
+        lambda model: measure(Embedder(model, plan), portraits, rate), score=score, cost=cost
     )
 
 

@@ -59,7 +59,8 @@ class Siamese(nnx.Module):
     """Square images `[batch, side, side, 3]` to unit vectors `[batch, size]`.
 
     Both pictures of a pair pass through these same weights. The last features are flattened, not
-    averaged: in a face, where something lies says as much as what it is.
+    averaged: in a face, where something lies says as much as what it is. `whitening` is a
+    further step, for the embeddings that are stored and compared.
     """
 
     def __init__(
