@@ -21,7 +21,7 @@ class FacesConfig(TrainConfig):
     """A folder or zip archive with one folder a person, "tfds:NAME" or "synthetic"."""
     backbone: BackboneName | None = None
     """The ResNets start from ImageNet weights, tiny from random ones. Derived if not given."""
-    loss: LossName | None = None
+    loss: LossName = "arcface"
     """ArcFace; semi-hard, all, the hardest or random triplets; contrastive; the pair classifier."""
     margin: float | None = None
     """Radians for ArcFace, a squared distance for triplets, a distance for contrastive pairs."""

@@ -1,6 +1,7 @@
 """Deriving a faces plan from the pictures and the devices."""
 
 import math
+from typing import NamedTuple
 
 import jax
 
@@ -13,11 +14,44 @@ from jaxvision.data.portraits import ORIENTATIONS
 from jaxvision.faces.plan import FacesPlan
 from jaxvision.training.devices import on_cpu
 
-_PHOTOGRAPHS = Augmentation(scale=0.08, stretch=0.05, shift=0.04, rotation=8)
-_MUCH_SEEN_PHOTOGRAPHS = Augmentation(scale=0.15, shift=0.06, rotation=12, colour=0.3)
-"""On an accelerator each picture comes round hundreds of times."""
-_DRAWINGS = Augmentation(flip=False, scale=0.15, stretch=0.3, shift=0.06, rotation=15, colour=0)
-_MARGINS = {"arcface": 0.2, "contrastive": 1.0, "pairs": 0.0}
+
+class Recipe(NamedTuple):
+    backbone: str
+    image_size: int
+    learning_rate: float
+    arcface_margin: float
+    arcface_scale: float
+    augmentation: Augmentation
+
+
+# ArcFace's own margin of 0.5 and scale of 64 are for 85,000 people and days of training.
+PHOTOGRAPHS = Recipe(
+    backbone="tiny",
+    image_size=64,
+    learning_rate=6e-3,
+    arcface_margin=0.2,
+    arcface_scale=16,
+    augmentation=Augmentation(scale=0.08, stretch=0.05, shift=0.04, rotation=8),
+)
+PHOTOGRAPHS_ON_ACCELERATORS = Recipe(
+    backbone="resnet18",
+    image_size=128,
+    learning_rate=2e-3,
+    arcface_margin=0.3,
+    arcface_scale=24,
+    augmentation=Augmentation(scale=0.15, shift=0.06, rotation=12, colour=0.3),
+)
+DRAWINGS = Recipe(
+    backbone="tiny",
+    image_size=48,
+    learning_rate=4e-3,
+    arcface_margin=0.1,
+    arcface_scale=12,
+    augmentation=Augmentation(
+        flip=False, scale=0.2, stretch=0.5, shift=0.08, rotation=22, colour=0
+    ),
+)
+_PRETRAINED_RATE = 2e-3
 _TRIPLET_MARGIN = 0.3
 
 
@@ -40,14 +74,14 @@ def _people_per_batch(config: FacesConfig, each: int, classes: int) -> int:
 
 def derive_plan(config: FacesConfig, train: People) -> FacesPlan:
     drawings = _shows_drawings(config, train)
-    backbone = config.backbone or ("tiny" if on_cpu() or drawings else "resnet18")
-    pretrained = backbone != "tiny"
-    side = config.image_size or (48 if drawings else 128 if pretrained and not on_cpu() else 64)
-    loss = config.loss or "arcface"
+    recipe = DRAWINGS if drawings else PHOTOGRAPHS if on_cpu() else PHOTOGRAPHS_ON_ACCELERATORS
+    backbone, side = config.backbone or recipe.backbone, config.image_size or recipe.image_size
+    rate = recipe.learning_rate if backbone == "tiny" else _PRETRAINED_RATE
+    loss = config.loss
+    margins = {"arcface": recipe.arcface_margin, "contrastive": 1.0, "pairs": 0.0}
     people = len(train.with_several_pictures().groups)
-    each = config.images_per_person or (2 if loss == "arcface" else 4)
-    photographs = _PHOTOGRAPHS if on_cpu() else _MUCH_SEEN_PHOTOGRAPHS
     classes = people * (ORIENTATIONS if drawings else 1)
+    each = config.images_per_person or (2 if loss == "arcface" else 4)
     return FacesPlan(
         drawings=drawings,
         image_size=side,
@@ -56,11 +90,11 @@ def derive_plan(config: FacesConfig, train: People) -> FacesPlan:
         embedding_size=config.embedding_size,
         people=people,
         loss=loss,
-        margin=_MARGINS.get(loss, _TRIPLET_MARGIN) if config.margin is None else config.margin,
+        margin=margins.get(loss, _TRIPLET_MARGIN) if config.margin is None else config.margin,
+        arcface_scale=recipe.arcface_scale,
         difference=config.difference,
         people_per_batch=_people_per_batch(config, each, classes),
         images_per_person=each,
-        learning_rate=config.learning_rate or (2e-3 if pretrained else 6e-3),
-        weight_decay=0.05,
-        augmentation=_DRAWINGS if drawings else photographs,
+        learning_rate=config.learning_rate or rate,
+        augmentation=recipe.augmentation,
     )

@@ -51,7 +51,7 @@ def train(config: FacesConfig, run: Run, clock: Clock) -> None:
     with clock.paused():
         weights = config.weights or models.pretrained_weights(plan.backbone)
     model = plan.build_model(weights=weights, seed=config.seed)
-    optimizer = training.default_optimizer(plan.learning_rate, weight_decay=plan.weight_decay)
+    optimizer = training.default_optimizer(plan.learning_rate)
     training.fit_run(
         run,
         config,

@@ -12,8 +12,6 @@ from jaxvision.losses.triplet import partner_loss
 from jaxvision.models.siamese import Siamese
 from jaxvision.training.step import LossFn, Metrics
 
-_ARCFACE_SCALE = 16.0
-"""The paper's 64 is for 85,000 people. With a few thousand it overfits the hardest pictures."""
 _WATCHED_MARGIN = 0.2
 """Triplets count as active within this margin where the loss has no triplet margin of its own."""
 
@@ -37,7 +35,7 @@ def _pair_loss(plan: FacesPlan, model: Siamese, embeddings: Array, labels: Array
 def _loss(plan: FacesPlan, model: Siamese, embeddings: Array, labels: Array, key: Array) -> Array:
     match plan.loss:
         case "arcface":
-            options = {"margin": plan.margin, "scale": _ARCFACE_SCALE}
+            options = {"margin": plan.margin, "scale": plan.arcface_scale}
             centres = model.head.centres[...]
             return losses.arcface_loss(embeddings, labels, centres, **options).mean()
         case "contrastive" | "pairs":

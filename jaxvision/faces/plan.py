@@ -28,11 +28,11 @@ class FacesPlan:
     """How many people training draws from."""
     loss: LossName
     margin: float
+    arcface_scale: float
     difference: Difference
     people_per_batch: int
     images_per_person: int
     learning_rate: float
-    weight_decay: float
     augmentation: Augmentation
 
     @property

@@ -162,7 +162,7 @@ def test_predict_prints_embeddings(run, command, embedder, photo):
 
 def test_a_collapse_stops_training(command, tmp_path, monkeypatch):
     monkeypatch.setattr(Siamese, "__call__", lambda _, images: np.eye(128)[[0] * len(images)])
-    monkeypatch.setattr(training, "default_optimizer", lambda rate, **_: optax.sgd(rate))
+    monkeypatch.setattr(training, "default_optimizer", optax.sgd)
     options = ("--data", "synthetic", "--out", tmp_path, "--epochs", 5, "--loss", "hard")
     status, _, errors = command("train", "faces", *options)
     assert status == 2 and "step 10: the embeddings have collapsed" in errors
