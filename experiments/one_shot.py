@@ -43,7 +43,7 @@ def one_shot_accuracy(model: Siamese, drawings: data.Portraits) -> float:
     return float(np.mean(right))
 
 
-def main(source: str, /, steps: int = 500, quick: bool = False) -> None:
+def main(source: str, /, steps: int = 300, quick: bool = False) -> None:
     steps, people = (3, 4) if quick else (steps, 32)
     splits, prepare = data.PeopleSplits(source), partial(read_drawing, side=SIDE)
     train, test = (data.Portraits(splits.read(name), prepare) for name in ("train", "test"))

@@ -87,22 +87,23 @@ def _in_blocks(function: Callable[..., Any], *rows: Array) -> Any:
     return jax.lax.map(lambda row: function(*row), rows, batch_size=block)
 
 
-def _survey(labels: Array, anchor: Array) -> tuple[Array, Array, Array]:
-    """The anchor's next classmate, round the end if need be, and its positives and negatives."""
-    count, real = len(labels), (labels >= 0) & (labels[anchor] >= 0)
-    ahead = jnp.arange(count) - anchor
-    same = real & (labels == labels[anchor]) & (ahead != 0)
-    steps = jnp.where(same, jnp.where(ahead < 0, ahead + count, ahead), count).min()
-    positives, negatives = same.sum(), (real & (labels != labels[anchor])).sum()
-    return (anchor + steps) % count, positives, negatives
+def _rings(labels: Array) -> tuple[Array, Array]:
+    """Links each class into a ring: each example's next classmate, and how many it has."""
+    order, places = jnp.argsort(labels), jnp.arange(len(labels))
+    ranked = labels[order]
+    first = jax.lax.cummax(jnp.where(ranked != jnp.roll(ranked, 1), places, 0))
+    sizes = jnp.zeros_like(places).at[first].add(1)[first]
+    following = order[first + (places + 1 - first) % sizes]
+    rank = jnp.zeros_like(places).at[order].set(places)
+    return following[rank], jnp.where(labels >= 0, sizes[rank] - 1, 0)
 
 
 def _count_within_margin(
     distances: Array, labels: Array, *, margin: Array, semi_hard: bool
 ) -> MinedTriplets:
     """Each anchor walks from classmate to classmate, and counts the negatives near enough."""
-    anchors = jnp.arange(len(labels))
-    following, positives, negatives = _in_blocks(partial(_survey, labels), anchors)
+    following, positives = _rings(labels)
+    negatives = (labels >= 0).sum() - positives - 1
 
     def count_row(anchor: Array, row: Array) -> tuple[Array, Array]:
         to_negatives = jnp.where((labels >= 0) & (labels != labels[anchor]), row, jnp.inf)
@@ -118,7 +119,7 @@ def _count_within_margin(
         start = following[anchor], jnp.zeros_like(row), jnp.zeros_like(row[0])
         return jax.lax.fori_loop(0, positives.max(), visit, start)[1:]
 
-    weights, active = _in_blocks(count_row, anchors, distances)
+    weights, active = _in_blocks(count_row, jnp.arange(len(labels)), distances)
     return MinedTriplets(weights, active.sum(), jnp.float32(positives * negatives).sum())
 
 

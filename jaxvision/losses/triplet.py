@@ -46,8 +46,28 @@ def partner_loss(embeddings: Array, partners: Partners, *, margin: float | Array
 def _with_harmless_padding(embeddings: Array, labels: Array) -> Array:
     """Puts a real row in the place of padding, which may hold anything, even NaN."""
     real = labels >= 0
+    embeddings = jnp.where(real[..., None], embeddings, 0)
     stand_in = rows_at(embeddings, real.argmax(axis=-1, keepdims=True))
     return jnp.where(real[..., None], embeddings, jax.lax.stop_gradient(stand_in))
+
+
+def _distances_and_slope(embeddings: Array, weights: Array) -> tuple[Array, Array]:
+    x, both_ways = embeddings - embeddings[..., :1, :], weights + weights.mT
+    pull = jnp.matmul(both_ways, x, precision="highest")
+    half_slope = both_ways.sum(axis=-1, keepdims=True) * x - pull
+    return (x * half_slope).sum(axis=(-2, -1)), 2 * half_slope
+
+
+@jax.custom_jvp
+def _weighted_distances(embeddings: Array, weights: Array) -> Array:
+    """The sum of w_ij |x_i - x_j|^2 for fixed w. One product gives both it and its gradient."""
+    return _distances_and_slope(embeddings, weights)[0]
+
+
+@_weighted_distances.defjvp
+def _weighted_distances_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    total, slope = _distances_and_slope(*primals)
+    return total, (slope * tangents[0]).sum(axis=(-2, -1))
 
 
 @partial(jax.jit, static_argnames="mining")
@@ -74,6 +94,5 @@ def mined_triplet_loss(
         # With one triplet an anchor, gathering rows spares the backward pass its two products.
         return partner_loss(embeddings, hardest_partners(distances, labels), margin=margin)
     mined = mine_triplets(distances, labels, mining=mining, margin=margin)
-    # Comparisons with NaN choose nothing, which must not pass for a perfect batch.
-    is_sound = jnp.isfinite(embeddings).all(axis=(-2, -1))
-    return jnp.where(is_sound, mined.mean_loss(distances, margin=margin), jnp.nan)
+    total = _weighted_distances(embeddings, mined.weights) + margin * mined.active
+    return total / jnp.maximum(mined.active, 1)

@@ -91,7 +91,7 @@ def test_padding_may_hold_anything_but_nan_elsewhere_shows(mining):
 
 
 @every_miner
-@pytest.mark.parametrize("labels", [[0, 1, 2], [7, 7, 7]])
+@pytest.mark.parametrize("labels", [[0, 1, 2], [7, 7, 7], [-1, -1, -1]])
 def test_a_batch_without_triplets_has_no_loss(mining, labels):
     x, labels = np.arange(6.0).reshape(3, 2), np.array(labels)
     value, gradient = loss_and_gradient(x, labels, mining)
