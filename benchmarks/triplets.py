@@ -77,7 +77,8 @@ def report_memory(count: int) -> None:
 
 
 def main(quick: bool = False) -> None:
-    report_memory(64 if quick else 4096)  # First, as a child inherits its parent's peak.
+    if not quick:
+        report_memory(4096)  # First, as a child inherits its parent's peak.
     print_header(*COMPARISON)
     cases = [(32, 4)] if quick else [(128, 4), (256, 8), (512, 4), (1024, 4), (2048, 4)]
     for mining in ("all", "semi_hard", "hard"):

@@ -7,7 +7,7 @@ in the distances, so B x B counts stand in for a B x B x B array. Label -1 marks
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +16,7 @@ from jaxtyping import Array, Bool, Float, Int, Real
 from jaxvision.errors import UserError
 from jaxvision.ops.batching import map_leading_axes
 
-Mining = Literal["all", "semi_hard", "hard"]
+MINERS = ("all", "semi_hard", "hard")
 _CPU_BLOCK = 128
 
 
@@ -29,6 +29,7 @@ class MinedTriplets(NamedTuple):
     valid: Float[Array, "*batch"]
     """How many triplets were looked at: all that the labels allow, or for "hard" one an anchor."""
 
+    @jax.jit
     def mean_loss(self, distances: Array, *, margin: float | Array = 0.2) -> Array:
         """The mean of d(a, p) - d(a, n) + margin over the active triplets, or 0 if none is."""
         total = jnp.where(self.weights == 0, 0, self.weights * distances).sum(axis=-1).sum(axis=-1)
@@ -44,6 +45,7 @@ class Partners(NamedTuple):
     """False for an anchor that lacks either. Its indices are in range, and mean nothing."""
 
 
+@jax.jit
 def pair_masks(labels: Int[Array, "*batch n"]) -> tuple[Array, Array]:
     """Which pairs `[..., n, n]` are two examples of one class, and which are of two classes."""
     rows, columns = labels[..., :, None], labels[..., None, :]
@@ -76,6 +78,7 @@ def hardest_partners(
     return Partners(positive, negative, (farthest != jnp.inf) & (nearest != jnp.inf))
 
 
+@jax.jit
 def random_partners(key: Array, labels: Int[Array, "*batch n"]) -> Partners:
     """Any positive and any negative for each anchor: the hardest under random distances."""
     return hardest_partners(jax.random.uniform(key, (*labels.shape, labels.shape[-1])), labels)
@@ -138,7 +141,7 @@ def mine_triplets(
     distances: Real[Array, "*batch n n"],
     labels: Int[Array, "*#batch n"],
     *,
-    mining: Mining = "all",
+    mining: str = "all",
     margin: float | Array = 0.2,
 ) -> MinedTriplets:
     """The active triplets of a batch, for classes of any sizes, in O(n^2) memory.
@@ -152,8 +155,8 @@ def mine_triplets(
     >>> float(mined.active), float(mined.mean_loss(distances, margin=1.0))
     (2.0, 1.5)
     """
-    if mining not in get_args(Mining):
-        raise UserError(f"unknown mining {mining!r}: use {', '.join(get_args(Mining))}")
+    if mining not in MINERS:
+        raise UserError(f"unknown mining {mining!r}: use {', '.join(MINERS)}")
     distances, margin = jax.lax.stop_gradient((distances.astype(jnp.float32), jnp.float32(margin)))
     count = partial(_count_within_margin, margin=margin, semi_hard=mining == "semi_hard")
     count = partial(_count_hardest, margin=margin) if mining == "hard" else count

@@ -52,6 +52,7 @@ def pair_features(
     return jnp.square(a - b) / jnp.maximum(jnp.abs(a) + jnp.abs(b), 1e-12)
 
 
+@partial(jax.jit, static_argnames="kind")
 def pair_logits(a: Array, b: Array, weights: Array, bias: Array, *, kind: Difference) -> Array:
     """The log odds that each pair shows one person: weights . pair_features(a, b) + bias."""
     return (pair_features(a, b, kind=kind) * weights).sum(axis=-1) + bias

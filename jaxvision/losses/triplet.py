@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, Real
 
 from jaxvision import ops
-from jaxvision.losses.mining import Mining, Partners, hardest_partners, mine_triplets
+from jaxvision.losses.mining import Partners, hardest_partners, mine_triplets
 from jaxvision.ops.distances import safe_sqrt
 
 
@@ -31,14 +31,15 @@ def triplet_loss(
     return jax.nn.relu(gap + margin)
 
 
-def rows_at(embeddings: Array, indices: Array) -> Array:
+def _rows_at(embeddings: Array, indices: Array) -> Array:
     """The rows `[..., n, d]` that indices `[..., n]` name."""
     return jnp.take_along_axis(embeddings, indices[..., None], axis=-2, mode="promise_in_bounds")
 
 
+@jax.jit
 def partner_loss(embeddings: Array, partners: Partners, *, margin: float | Array = 0.2) -> Array:
     """The mean over the active triplets that the anchors form with their partners, or 0."""
-    positive, negative = (rows_at(embeddings, indices) for indices in partners[:2])
+    positive, negative = (_rows_at(embeddings, indices) for indices in partners[:2])
     each = jnp.where(partners.valid, triplet_loss(embeddings, positive, negative, margin=margin), 0)
     return each.sum(axis=-1) / jnp.maximum((each > 0).sum(axis=-1, dtype="float32"), 1)
 
@@ -47,7 +48,7 @@ def _with_harmless_padding(embeddings: Array, labels: Array) -> Array:
     """Puts a real row in the place of padding, which may hold anything, even NaN."""
     real = labels >= 0
     embeddings = jnp.where(real[..., None], embeddings, 0)
-    stand_in = rows_at(embeddings, real.argmax(axis=-1, keepdims=True))
+    stand_in = _rows_at(embeddings, real.argmax(axis=-1, keepdims=True))
     return jnp.where(real[..., None], embeddings, jax.lax.stop_gradient(stand_in))
 
 
@@ -75,7 +76,7 @@ def mined_triplet_loss(
     embeddings: Real[Array, "*batch n d"],
     labels: Int[Array, "*#batch n"],
     *,
-    mining: Mining = "all",
+    mining: str = "all",
     margin: float | Array = 0.2,
 ) -> Float[Array, "*batch"]:
     """The mean `triplet_loss` of the mined triplets whose loss is above 0, or 0 if there are none.

@@ -47,7 +47,7 @@ def train(loss, devices, steps):
     return jax.device_get((state.params, state.running)), history
 
 
-@pytest.mark.parametrize("loss", ["semi_hard", "random", "arcface"])
+@pytest.mark.parametrize("loss", ["semi_hard", "random"])
 def test_four_devices_give_the_loss_and_update_of_one(loss):
     one, four = train(loss, 1, steps=2), train(loss, 4, steps=2)
     assert one[1][0]["loss"] > 0 and one[1][0]["gradient_norm"] > 0

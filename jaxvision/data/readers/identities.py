@@ -44,12 +44,10 @@ def _person_folders(pictures: Files) -> dict[PurePosixPath, tuple[str, ...]]:
 
 
 def read_folders(files: Files) -> dict[str, People]:
-    """The people by split. Those of no split are the training set, unless there is one."""
+    """The people by split. Those of no split are for training."""
     pictures = {place: file for place, file in files.items() if is_image(place)}
     faces = defaultdict(list)
     for place, folder in _person_folders(pictures).items():
         split, person = _split_and_person(folder)
-        faces[split or "unsplit"].append(face_of(person, pictures[place]))
-    if "train" not in faces and "unsplit" in faces:
-        faces["train"] = faces.pop("unsplit")
+        faces[split or "train"].append(face_of(person, pictures[place]))
     return {split: People(found) for split, found in faces.items()}
