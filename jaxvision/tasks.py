@@ -14,6 +14,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from jaxvision.config.clock import Clock
+from jaxvision.config.faces import FacesConfig
 from jaxvision.config.run import Run
 from jaxvision.config.style import StyleConfig
 from jaxvision.config.training import TrainConfig
@@ -29,6 +30,7 @@ class Task(NamedTuple):
 
 TASKS = {
     "yolo": Task(YoloConfig, "jaxvision.detection.yolo"),
+    "faces": Task(FacesConfig, "jaxvision.faces"),
     "style": Task(StyleConfig, "jaxvision.style"),
 }
 

@@ -9,7 +9,7 @@ from tyro.conf import OmitArgPrefixes
 from tyro.extras import SubcommandApp
 
 from jaxvision import tasks
-from jaxvision.cli import datasets, runs, style
+from jaxvision.cli import datasets, faces, runs, style
 from jaxvision.cli.command import Command
 from jaxvision.config.clock import Clock
 from jaxvision.console import say
@@ -27,6 +27,7 @@ def _app() -> SubcommandApp:
     app.command(name="inspect")(datasets.Inspect)
     app.command(name="score")(datasets.Score)
     app.command(name="stylize")(style.Stylize)
+    app.command(faces.commands(), name="faces", help="Enrol, verify and identify faces.")
     return app
 
 
