@@ -9,6 +9,8 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array
 
+from jaxvision.models import winograd
+
 _MEAN = 255 * np.array([0.485, 0.456, 0.406], np.float32)
 _DEVIATION = 255 * np.array([0.229, 0.224, 0.225], np.float32)
 
@@ -45,6 +47,17 @@ def convolve(x: Array, kernel: Array, stride: int = 1) -> Array:
     )
 
 
+def _convolve_fixed(x: Array, kernel: Array, stride: int) -> Array:
+    """Winograd where it pays. The kernel is stored plain, so that any device can load it.
+
+    Transforming it at each call costs too much for wide layers, which XLA runs well anyway.
+    """
+    suits = len(kernel) == 3 and stride == 1 and 64 <= x.shape[-1] <= 128 and x.dtype == jnp.float32
+    if suits and jax.default_backend() == "cpu":
+        return winograd.convolve(x, winograd.transform_kernel(kernel))
+    return convolve(x, kernel, stride)
+
+
 def space_to_depth(x: Array, factor: int) -> Array:
     """Moves each square of `factor` x `factor` pixels into the channels of one."""
     batch, height, width, channels = x.shape
@@ -71,8 +84,10 @@ class ConvNorm(nnx.Module):
         self.bias: Any = nnx.data(None)
 
     def __call__(self, x: Array) -> Array:
-        y = convolve(x, self.kernel[...], self.stride)
-        y = self.norm(y) if self.bias is None else y + self.bias[...].astype(x.dtype)
+        if self.norm is None:
+            y = _convolve_fixed(x, self.kernel[...], self.stride) + self.bias[...].astype(x.dtype)
+        else:
+            y = self.norm(convolve(x, self.kernel[...], self.stride))
         return (jax.nn.relu(y) if self.relu else y).astype(x.dtype)
 
     def freeze(self) -> None:

@@ -9,11 +9,14 @@ transforms lose too many digits, and accelerators have faster convolutions of th
 """
 
 import math
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
+
+Kernel = TypeVar("Kernel", np.ndarray, Array)
 
 _TILE, _WINDOW = 4, 6
 _TILES_IN_A_STRIP = 400
@@ -37,11 +40,9 @@ def _along_both_axes(transform: np.ndarray) -> np.ndarray:
     return np.kron(transform, transform).astype(np.float32)
 
 
-def transform_kernel(
-    kernel: Float[np.ndarray, "3 3 inputs outputs"],
-) -> Float[np.ndarray, "36 inputs outputs"]:
-    """The kernel in the form that `convolve` takes. NumPy does it, so nothing is compiled."""
-    return np.tensordot(_along_both_axes(_KERNEL), kernel.reshape(9, *kernel.shape[2:]), axes=1)
+def transform_kernel(kernel: Kernel) -> Kernel:
+    """`[3, 3, inputs, outputs]` to `[36, inputs, outputs]`. A NumPy kernel compiles nothing."""
+    return (_along_both_axes(_KERNEL) @ kernel.reshape(9, -1)).reshape(-1, *kernel.shape[2:])
 
 
 def _windows(x: Array) -> Array:

@@ -124,7 +124,7 @@ def nms(
     scores = _scores_in_play(boxes, scores, labels, score_threshold)
     # A CPU pays for every pair that it compares, an accelerator for every turn of a loop.
     on_cpu = jax.default_backend() == "cpu"
-    tile, group = (64, 8) if on_cpu else (1024, 1024)
+    tile, group = (32, 32) if on_cpu else (1024, 1024)
     one_image = partial(
         _nms_one_image,
         max_output=max_output,
