@@ -24,6 +24,9 @@ lint: $(UV)
 
 bench: $(UV)
 	$(PEERS) python -m benchmarks.boxes
+	$(PEERS) python -m benchmarks.triplets
+	$(PEERS) python -m benchmarks.style_loss
+	$(PEERS) python -m benchmarks.faces
 
 $(UV):
 	$(PYTHON) -m venv .tools

@@ -37,8 +37,6 @@ def _open(folder: str, gallery: str) -> Any:
 def _pictures(given: list[str]) -> list[str]:
     from jaxvision.data.pictures import list_pictures
 
-    if not given:
-        raise UserError("give at least one picture")
     return list_pictures(given)
 
 

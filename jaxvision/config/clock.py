@@ -14,8 +14,9 @@ class Clock:
         return time.monotonic() - self._started
 
     @contextmanager
-    def paused(self) -> Iterator[None]:
+    def paused(self, when: bool = True) -> Iterator[None]:
         """For a first download, which does not count toward `--seconds`."""
         before = time.monotonic()
         yield
-        self._started += time.monotonic() - before
+        if when:
+            self._started += time.monotonic() - before

@@ -24,6 +24,13 @@ class _Version(msgspec.Struct):
     format_version: int
 
 
+def write_json(path: Path, document: Any) -> None:
+    """Replaces the file in one move, so that a kill leaves the old one or the new."""
+    draft = path.with_name(f".{path.name}.draft")
+    draft.write_bytes(msgspec.json.format(msgspec.json.encode(document)) + b"\n")
+    draft.replace(path)
+
+
 def _settings_of(config: TrainConfig) -> dict[str, Any]:
     """The config as JSON values, with full paths, so that any working directory can resume it."""
     settings = dataclasses.asdict(config)
@@ -124,6 +131,4 @@ class Run:
     def save(self) -> None:
         stored = {"format_version": FORMAT_VERSION} | dataclasses.asdict(self)
         del stored["folder"]
-        draft = self.folder / f".{_FILE}.draft"
-        draft.write_bytes(msgspec.json.format(msgspec.json.encode(stored)) + b"\n")
-        draft.replace(self.folder / _FILE)
+        write_json(self.folder / _FILE, stored)

@@ -47,6 +47,10 @@ class TrainConfig:
     def time_allowed(self) -> float | None:
         return None if self.epochs else self.seconds or DEFAULT_SECONDS
 
+    @property
+    def may_download_data(self) -> bool:
+        return self.data.startswith("tfds:")
+
     def check(self) -> None:
         """Raises a UserError for settings that cannot work."""
         if self.seconds is not None and self.epochs is not None:

@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
-from jaxvision.data.files import portable, walk
+from jaxvision.console import say
+from jaxvision.data.files import is_clutter, portable, walk
 from jaxvision.errors import UserError
 
 MAX_MEMBER_BYTES = 512 << 20
@@ -57,7 +58,7 @@ def _members(path: Path) -> dict[PurePosixPath, Member]:
     return {
         place: Member(archive, named[place])
         for place in sorted(named, key=lambda place: place.parts)
-        if not any(part.startswith(".") or part == "__MACOSX" for part in place.parts)
+        if not any(map(is_clutter, place.parts))
     }
 
 
@@ -65,10 +66,19 @@ def _is_archive(path: Path) -> bool:
     return path.suffix.lower() == ".zip"
 
 
-def _is_unpacked(members: dict[PurePosixPath, Member], loose: list[Path]) -> bool:
+def _is_unpacked(archive: Path, members: dict[PurePosixPath, Member], loose: list[Path]) -> bool:
+    """Whether most members lie there as files too. People unpack, and then delete a few."""
     names = {place.name for place in members}
-    found = {(path.name, path.stat().st_size) for path in loose if path.name in names}
-    return all((place.name, member.info.file_size) in found for place, member in members.items())
+    found = {(p.parent.name, p.name, p.stat().st_size) for p in loose if p.name in names}
+
+    def is_there(place: PurePosixPath, member: Member) -> bool:
+        folders = [place.parent.name] if place.parent.name else [archive.stem, archive.parent.name]
+        return any((folder, place.name, member.info.file_size) in found for folder in folders)
+
+    there = sum(is_there(*item) for item in members.items())
+    if len(members) / 2 < there < len(members):
+        say(f"{archive} is passed over: {there:,} of its {len(members):,} files are unpacked")
+    return there > len(members) / 2
 
 
 def list_files(root: Path) -> Files:
@@ -85,6 +95,6 @@ def list_files(root: Path) -> Files:
         place = PurePosixPath(path.relative_to(root).as_posix())
         if not _is_archive(path):
             files[place] = path
-        elif not _is_unpacked(members := _members(path), paths):
+        elif not _is_unpacked(path, members := _members(path), paths):
             files |= {place.with_suffix("") / inner: member for inner, member in members.items()}
     return files

@@ -51,7 +51,7 @@ def is_image(path: os.PathLike | PurePosixPath) -> bool:
     return PurePosixPath(path).suffix.lower() in IMAGE_SUFFIXES
 
 
-def _is_clutter(name: str) -> bool:
+def is_clutter(name: str) -> bool:
     return name.startswith(".") or name == "__MACOSX"
 
 
@@ -61,7 +61,7 @@ def walk(folder: Path, depth: int = 32, _above: tuple[Path, ...] = ()) -> Iterat
     if real in _above or not os.access(folder, os.R_OK | os.X_OK):
         return
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-        if _is_clutter(entry.name):
+        if is_clutter(entry.name):
             continue
         if not entry.is_dir():
             yield folder / entry.name

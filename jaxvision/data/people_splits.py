@@ -87,6 +87,9 @@ class PeopleSplits:
         val = _fixed_share(train)
         return train.without(val.groups), val
 
+    def fingerprint(self) -> str:
+        return "".join(people.fingerprint() for people in self.for_training())
+
     def for_evaluation(self, split: str | None, *, trained_on: bool) -> tuple[str, People]:
         """The named split, else test, else val, which for a run's own data is what it held out."""
         present = [name for name in ("test", "val") if name in self._splits]

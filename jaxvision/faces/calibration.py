@@ -8,11 +8,14 @@ import msgspec
 import numpy as np
 
 from jaxvision import metrics
+from jaxvision.config.run import write_json
 from jaxvision.console import say
 from jaxvision.errors import UserError
 
 _FILE = "calibration.json"
 _TRUSTED_RANK, _SHORTEST_TAIL = 5, 30
+_SAME_PICTURE = 0.02
+"""Of the typical distance between strangers."""
 
 
 class Calibration(NamedTuple):
@@ -48,8 +51,16 @@ def _tail_decay(strangers: np.ndarray, rate: float) -> float:
 
 
 def calibrate(distances: np.ndarray, same: np.ndarray, false_accept_rate: float) -> Calibration:
+    misfiled = ~same & (distances < _SAME_PICTURE * np.median(distances[~same]))
+    # A model so poor that it lets in this many must not have them excused.
+    if 0 < misfiled.sum() < false_accept_rate * (~same).sum() / 2:
+        say(f"{misfiled.sum()} pair(s) look like one picture under two names, and are left out")
+        distances, same = distances[~misfiled], same[~misfiled]
     threshold = metrics.threshold_at(distances, same, false_accept_rate)
-    decay = _tail_decay(distances[~same], false_accept_rate)
+    decay, pairs = _tail_decay(distances[~same], false_accept_rate), (~same).sum()
+    if pairs >= _SHORTEST_TAIL:
+        # Where not even one pair may be accepted, the pairs cannot show the rate; the law can.
+        threshold *= float(min(false_accept_rate * pairs, 1) ** decay)
     return Calibration(false_accept_rate, threshold, decay)
 
 
@@ -71,9 +82,7 @@ class _Stored(msgspec.Struct):
 
 
 def save_calibration(run: Path, fingerprint: str, calibration: Calibration) -> None:
-    draft = run / f".{_FILE}.draft"
-    draft.write_bytes(msgspec.json.format(msgspec.json.encode(_Stored(fingerprint, *calibration))))
-    draft.replace(run / _FILE)
+    write_json(run / _FILE, _Stored(fingerprint, *calibration))
 
 
 def read_calibration(run: Path, fingerprint: str, validated: dict[str, Any]) -> Calibration:

@@ -14,6 +14,7 @@ from jaxvision.data.pictures import write_image
 from jaxvision.faces.calibration import Calibration
 from jaxvision.faces.embedder import Embedder
 from jaxvision.faces.protocols import draw_pairs, draw_trials, open_set_trial
+from jaxvision.faces.seen import is_unchanged_own_data, without_trained
 
 _WORST_OF_EACH_KIND = 8
 
@@ -56,6 +57,8 @@ class Embedded:
         return {"one_shot_ways": ways, "one_shot_accuracy": float(right.mean())}
 
     def identification_scores(self, calibration: Calibration) -> dict[str, Any]:
+        if self.people.trials:
+            return {}  # Two trials may name one person differently, so they make no one gallery.
         distances, queries, gallery = self._compare(open_set_trial(self.people))
         right = metrics.nearest_is_right(distances, queries, gallery)[np.isin(queries, gallery)]
         threshold = calibration.threshold_for(len(gallery))
@@ -95,8 +98,11 @@ def evaluate_embedder(
     embedder: Embedder, run: Run, source: str | None, split: str | None
 ) -> dict[str, Any]:
     """Scores a split, and writes its pictures into the run."""
-    splits, trained_on = PeopleSplits(source or run.settings["data"]), run.is_own_data(source)
+    splits = PeopleSplits(source or run.settings["data"])
+    trained_on = is_unchanged_own_data(run, splits)
     split, people = splits.for_evaluation(split, trained_on=trained_on)
+    if not trained_on:
+        people = without_trained(run, embedder.plan, people, splits.name)
     people.require(2, splits.name, "evaluation")
     embedded = Embedded(people, embedder.embed_prepared(Portraits(people, embedder.plan.prepare)))
     if folder := run.evaluation_folder(source, split):

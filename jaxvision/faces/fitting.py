@@ -15,6 +15,7 @@ from jaxvision.errors import UserError
 from jaxvision.faces.defaults import derive_plan
 from jaxvision.faces.objective import make_loss
 from jaxvision.faces.plan import FacesPlan
+from jaxvision.faces.seen import remember_people
 from jaxvision.faces.validation import make_validation, read_sample
 
 _VALIDATION_PICTURES = 1000
@@ -39,13 +40,16 @@ def _introduce(plan: FacesPlan, train: People, paired: People, val: People) -> N
 
 
 def train(config: FacesConfig, run: Run, clock: Clock) -> None:
-    train_set, val_set = PeopleSplits(config.data).for_training()
-    run.use_data(train_set.fingerprint() + val_set.fingerprint())
+    with clock.paused(config.may_download_data):
+        splits = PeopleSplits(config.data)
+    train_set, val_set = splits.for_training()
+    run.use_data(splits.fingerprint())
     if not run.plan:
         run.set_plan(derive_plan(config, train_set))
     plan, rate = run.read_plan(FacesPlan), config.false_accept_rate
     portraits = Portraits(train_set.with_several_pictures(), plan.prepare)
     portraits.preload()
+    remember_people(run, portraits)
     _introduce(plan, train_set, portraits.people, val_set)
     held_out = read_sample(plan, val_set, rate, _VALIDATION_PICTURES)
     with clock.paused():

@@ -22,8 +22,21 @@ def every_pair(embeddings: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, 
     return distances[first, second], labels[first] == labels[second]
 
 
+def _pairs_within_trials(people: People) -> np.ndarray:
+    """Each query with its answer and with another one of its own trial."""
+    rng, same, different = np.random.default_rng(0), [], []
+    for enrolled, queries in people.trials:
+        for query in queries:
+            is_answer = people.labels[enrolled] == people.labels[query]
+            same.append((query, enrolled[is_answer][0]))
+            different += [(query, other) for other in rng.permutation(enrolled[~is_answer])[:1]]
+    return np.array(same + different)
+
+
 def draw_pairs(people: People) -> np.ndarray:
     """As many same as different pairs `[pairs, 2]`, drawn person by person as LFW's were."""
+    if people.trials:
+        return _pairs_within_trials(people)
     rng, everyone = np.random.default_rng(0), list(people.groups.values())
     several = _with_several_pictures(people)
     draws = (several[index % len(several)] for index in range(_MAX_PAIRS))

@@ -11,6 +11,7 @@ from jaxvision.faces.calibration import Calibration, calibrate, save_calibration
 from jaxvision.faces.embedder import Embedder
 from jaxvision.faces.plan import FacesPlan
 from jaxvision.faces.protocols import every_pair
+from jaxvision.faces.seen import is_unchanged_own_data, without_trained
 
 _CALIBRATION_PICTURES = 4000
 _ENOUGH_TO_CHOOSE = 50
@@ -58,7 +59,10 @@ def recalibrate(
     rate = embedder.calibration.false_accept_rate if rate is None else rate
     require_rate(rate)
     splits = PeopleSplits(source or run.settings["data"])
-    people = splits.for_training()[1] if run.is_own_data(splits.name) else splits.all_but_test()
+    if is_unchanged_own_data(run, splits):
+        people = splits.for_training()[1]
+    else:
+        people = without_trained(run, embedder.plan, splits.all_but_test(), splits.name)
     people.require(2, splits.name, "calibration")
     portraits = read_sample(embedder.plan, people, rate, _CALIBRATION_PICTURES)
     figures = measure(embedder, portraits, rate)

@@ -44,7 +44,7 @@ class Neck(nnx.Module):
         self.channels = tuple(widths[stage] for stage in self.outputs)
         self.finest = finest = min(self.outputs)
         self.detail = ConvNorm(4 * channels[finest - 1], widths[finest], 1, relu=False, rngs=rngs)
-        self.levels = nnx.List([])
+        self.levels: nnx.List = nnx.List([])
         for stage, coarser in enumerate([*widths[finest + 1 :], 0], start=finest):
             layers = depth if stage in self.outputs else 1
             self.levels.append(_Level(channels[stage], coarser, widths[stage], layers, rngs))

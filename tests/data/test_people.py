@@ -10,6 +10,7 @@ from jaxvision import UserError, data
 from jaxvision.data import archives
 from jaxvision.data.drawings import are_drawings, read_drawing
 from jaxvision.data.readers.cartoons import draw_face
+from jaxvision.faces.protocols import draw_pairs
 
 NAMES = ["Ann", "O'Brien", "Val_Kilmer", "李", "Test Pilot", "Zoë"]
 
@@ -61,6 +62,11 @@ LAYOUTS = {
     "archive": {"faces.ZIP": zipped(pictures() | CLUTTER)},
     "archive from Windows": {"faces.zip": zipped(pictures("all\\{name}\\{i}.png"))},
     "archive and its contents": {"faces.zip": zipped(pictures())} | pictures(),
+    "archive unpacked, less a bad picture": {"faces.zip": zipped(pictures() | {"Ann/x.png": "x"})}
+    | pictures(),
+    "archive of other people": {"more.zip": zipped(pictures("{name}/{i}.png", NAMES[:2]))}
+    | pictures("{name}/{i}.png", NAMES[2:]),
+    "notes beside them": pictures() | {"people_notes.txt": "to do"},
     "an archive each": {f"{name}.zip": zipped(pictures("{i}.png", [name])) for name in NAMES},
 }
 
@@ -72,7 +78,7 @@ def test_every_layout_gives_the_same_people(tmp_path, layout):
 
 
 def test_nobody_is_in_two_splits(tmp_path):
-    files = pictures("train/{name}/{i}.png") | pictures("test/{name}/{i}.png", NAMES[:2])
+    files = pictures("train/all/{name}/{i}.png") | pictures("test/{name}/{i}.png", NAMES[:2])
     splits = data.PeopleSplits(write(tmp_path, files))
     train, val = splits.for_training()
     name, test = splits.for_evaluation(None, trained_on=True)
@@ -138,6 +144,7 @@ def test_omniglot_runs_become_trials_and_are_not_trained_on(tmp_path):
     ((enrolled, queries),) = test.trials
     assert (tones(test, enrolled), tones(test, queries)) == ([200, 201], [210, 211])
     assert test.labels[queries].tolist() == test.labels[enrolled][::-1].tolist()
+    assert draw_pairs(test).tolist() == [[2, 1], [3, 0], [2, 0], [3, 1]]
     assert set(splits.read("train").groups) == set(NAMES)
 
 

@@ -21,11 +21,11 @@ def test_the_rate_per_query_holds_as_the_gallery_grows(enrolled):
     assert threshold > 0.6 * np.quantile(nearest, 0.05), "needlessly strict"
 
 
-def test_one_picture_under_two_names_does_not_ruin_the_thresholds():
+def test_pictures_under_two_names_do_not_ruin_the_thresholds():
     clean = strangers(300, 0)
     thresholds = [
         calibrate(*every_pair(rows, np.arange(len(rows))), 0.01).threshold_for(1000)
-        for rows in (clean, np.vstack([clean, clean[:1]]))
+        for rows in (clean, np.vstack([clean, clean[:8]]))
     ]
     assert thresholds[1] == pytest.approx(thresholds[0], rel=0.1)
 
@@ -34,3 +34,9 @@ def test_a_handful_of_pairs_gives_a_cautious_threshold():
     calibration = calibrate(np.array([0.2, 0.4, 2, 3]), np.arange(4) < 2, 0.01)
     assert 0.4 < calibration.threshold_for(1) < 2
     assert calibration.threshold_for(10) == pytest.approx(calibration.threshold / 10)
+
+
+def test_a_rate_too_low_for_the_pairs_to_show_is_still_kept():
+    calibration = calibrate(*every_pair(strangers(40, 0), np.arange(40)), 1e-5)
+    distances, _ = every_pair(strangers(1500, 1), np.arange(1500))
+    assert np.mean(distances <= calibration.threshold) < 2e-5

@@ -10,6 +10,8 @@ import pytest
 import jaxvision
 from jaxvision import UserError, faces, training
 from jaxvision.config.faces import FacesConfig
+from jaxvision.data import PeopleSplits, read_image
+from jaxvision.data.pictures import write_image
 from jaxvision.data.readers.cartoons import draw_face
 from jaxvision.models.siamese import Siamese
 from jaxvision.training.logs import read_log
@@ -158,6 +160,20 @@ def test_calibrating_on_ones_own_people_sets_the_threshold(run, command, photo, 
 def test_predict_prints_embeddings(run, command, embedder, photo):
     (row,) = json.loads(command("predict", run, photo(ANN), "--json")[1])
     np.testing.assert_allclose(row["embedding"], embedder(photo(ANN)), atol=1e-6)
+
+
+def test_copies_of_the_training_people_are_not_scored(run, command, tmp_path, photo):
+    trained = PeopleSplits("synthetic").for_training()[0].sample(each=2, total=6)
+    for index, face in enumerate(trained.faces):
+        path = tmp_path / f"photos/copy of {face.person}/{index}.png"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_image(path, face.read(read_image))
+    status, _, errors = command("evaluate", run, "--data", tmp_path / "photos")
+    assert status == 2 and "trained on 3 of these 3 people" in errors
+    for person, picture in np.ndindex(4, 2):
+        photo(ANN + person, picture)
+    _, output, errors = command("evaluate", run, "--data", tmp_path / "photos", "--json")
+    assert json.loads(output)["people"] == 4 and "they are left out" in errors
 
 
 def test_a_collapse_stops_training(command, tmp_path, monkeypatch):

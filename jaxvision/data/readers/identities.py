@@ -1,5 +1,6 @@
 """People from where their pictures lie: one folder each, or one folder of `Name_0001.jpg`."""
 
+import posixpath
 import re
 import unicodedata
 from collections import defaultdict
@@ -43,6 +44,12 @@ def _person_folders(pictures: Files) -> dict[PurePosixPath, tuple[str, ...]]:
     return {place: place.parent.parts for place in pictures if place.parent not in above}
 
 
+def _below_shared_folders(faces: list[Face]) -> list[Face]:
+    """Drops the folders that hold a whole split, so that `train/faces/Ada` is `test/Ada`."""
+    shared = posixpath.commonpath([posixpath.dirname(face.person) for face in faces])
+    return [face._replace(person=face.person.removeprefix(f"{shared}/")) for face in faces]
+
+
 def read_folders(files: Files) -> dict[str, People]:
     """The people by split. Those of no split are for training."""
     pictures = {place: file for place, file in files.items() if is_image(place)}
@@ -50,4 +57,7 @@ def read_folders(files: Files) -> dict[str, People]:
     for place, folder in _person_folders(pictures).items():
         split, person = _split_and_person(folder)
         faces[split or "train"].append(face_of(person, pictures[place]))
-    return {split: People(found) for split, found in faces.items()}
+    return {
+        split: People(_below_shared_folders(found) if len(faces) > 1 else found)
+        for split, found in faces.items()
+    }

@@ -88,8 +88,8 @@ def _lists(files: Files, kind: str) -> dict[str, Path | Member]:
     """The lists of one kind, by the split in their name or else by the name itself."""
     found: dict[str, Path | Member] = {}
     for place, file in files.items():
-        if re.fullmatch(rf"{kind}.*\.txt", place.name.lower()):
-            split = split_named_in(place.stem) or place.stem.lower()
+        split = split_named_in(place.stem) or (kind if place.stem.lower() == kind else None)
+        if split and re.fullmatch(rf"{kind}.*\.txt", place.name.lower()):
             if found.setdefault(split, file) is not file:
                 raise UserError(f"{file}: {found[split]} lists the same split; keep one of them")
     return found

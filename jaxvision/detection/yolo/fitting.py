@@ -1,7 +1,5 @@
 """`jaxvision train yolo`."""
 
-from contextlib import nullcontext
-
 import jax
 import numpy as np
 
@@ -48,7 +46,7 @@ def _report_unplaced(run: Run) -> None:
 
 
 def train(config: YoloConfig, run: Run, clock: Clock) -> None:
-    with clock.paused() if config.data.startswith("tfds:") else nullcontext():
+    with clock.paused(config.may_download_data):
         splits = data.Splits(config.data)
     train_set, val_set = splits.for_training()
     run.use_data(fingerprint(train_set, val_set))

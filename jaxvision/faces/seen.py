@@ -1,0 +1,38 @@
+"""Knowing again the people whom a run trained on, wherever their pictures have been moved."""
+
+import hashlib
+
+import numpy as np
+
+from jaxvision.config.run import Run
+from jaxvision.console import say
+from jaxvision.data import People, PeopleSplits, Portraits
+from jaxvision.errors import UserError
+from jaxvision.faces.plan import FacesPlan
+
+_KEY = "trained_pictures"
+
+
+def _mark(image: np.ndarray) -> str:
+    return hashlib.sha256(image.tobytes()).hexdigest()[:12]
+
+
+def remember_people(run: Run, portraits: Portraits) -> None:
+    """Stores a hash of one picture of each. Names would not do: many sets have a `person1`."""
+    run.plan[_KEY] = " ".join(_mark(portraits[g[0]]) for g in portraits.people.groups.values())
+
+
+def is_unchanged_own_data(run: Run, splits: PeopleSplits) -> bool:
+    return run.is_own_data(splits.name) and run.data_fingerprint == splits.fingerprint()
+
+
+def without_trained(run: Run, plan: FacesPlan, people: People, source: str) -> People:
+    marks, portraits = set(run.plan[_KEY].split()), Portraits(people, plan.prepare)
+    seen = {face.person for i, face in enumerate(people.faces) if _mark(portraits[i]) in marks}
+    if not seen:
+        return people
+    count = f"the run trained on {len(seen):,} of these {len(people.groups):,} people"
+    if people.pairs is not None or people.trials or len(seen) == len(people.groups):
+        raise UserError(f"{source}: {count}, so figures from them would mislead")
+    say(f"{source}: {count}; they are left out")
+    return people.without(seen)
