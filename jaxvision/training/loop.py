@@ -90,10 +90,11 @@ class _Loop:
     ) -> None:
         self._folder, self._budget, self._validation = folder, budget, validation
         self._checkpoints, self._log, self._recorder = checkpoints, log, recorder
-        self._saved_at = time.monotonic()
+        self._saved_at, self._validations = time.monotonic(), 0
 
     def run(self, state: TrainState, step: Step, batches: grain.MapDataset) -> TrainState:
         done, total, previous = int(state.step), None, None
+        self._validations = self._validations_due(done)
         stream = prefetched(batches[done:])
         with closing(stream), stop_requests() as stop, progress_bar() as bar:
             task = bar.add_task("Training", total=None, status="")
@@ -112,10 +113,12 @@ class _Loop:
                 self._after_step(state, done, stopping=stop.is_set())
         return state
 
-    def _after_step(self, state: TrainState, done: int, *, stopping: bool) -> None:
+    def _validations_due(self, done: int) -> int:
         total = self._budget.steps or UNKNOWN_LENGTH
-        validations = count_validations(total, self._validation.cost)
-        validating = done * validations // total > (done - 1) * validations // total
+        return done * count_validations(total, self._validation.cost) // total
+
+    def _after_step(self, state: TrainState, done: int, *, stopping: bool) -> None:
+        validating = self._validations_due(done) > self._validations or done == self._budget.steps
         saving = validating or stopping or time.monotonic() - self._saved_at > _SAVE_EVERY_SECONDS
         if saving or done % max(10, (self._budget.steps or 0) // 1000) == 0:
             self._recorder.flush(done)
@@ -131,7 +134,7 @@ class _Loop:
             raise KeyboardInterrupt
 
     def _validate(self, state: TrainState, done: int) -> None:
-        began = time.monotonic()
+        began, self._validations = time.monotonic(), self._validations_due(done)
         figures = self._validation.measure(state.model())
         if figures:
             self._log.write(done, "val", figures)

@@ -89,9 +89,9 @@ def _lists(files: Files, kind: str) -> dict[str, Path | Member]:
     found: dict[str, Path | Member] = {}
     for place, file in files.items():
         split = split_named_in(place.stem) or (kind if place.stem.lower() == kind else None)
-        if split and re.fullmatch(rf"{kind}.*\.txt", place.name.lower()):
-            if found.setdefault(split, file) is not file:
-                raise UserError(f"{file}: {found[split]} lists the same split; keep one of them")
+        is_list = re.fullmatch(rf"{kind}.*\.txt", place.name.lower())
+        if split and is_list and found.setdefault(split, file) is not file:
+            raise UserError(f"{file}: {found[split]} lists the same split; keep one of them")
     return found
 
 
