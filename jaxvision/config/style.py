@@ -74,7 +74,7 @@ class ObjectiveConfig:
 class StylizeConfig(ObjectiveConfig):
     size: int | None = None
     """The picture's long side. By default the photograph's, up to 512 on a CPU and 1,024 else."""
-    steps: int = 150
+    steps: int = 250
     """Steps at each size from coarse to fine."""
     start: str = "content"
     """What to start from: "content", "noise", or a picture file."""
