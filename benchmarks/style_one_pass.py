@@ -42,7 +42,7 @@ def compare(run: Path, config: StylizeConfig, painting: str, path: str) -> None:
 def main(run: Path, photographs: str, /, quick: bool = False) -> None:
     opened = Run.open(run)
     plan = opened.read_plan(StylePlan)
-    steps = 2 if quick else StylizeConfig.steps
+    steps = 2 if quick else None
     config = StylizeConfig(**vars(plan.objective), size=plan.image_size, steps=steps)
     (painting,) = plan.painting_files(run)
     print_header("photograph", *COLUMNS)

@@ -59,7 +59,7 @@ def main(
     paintings: str,
     /,
     size: int = 256,
-    steps: int = StylizeConfig.steps,
+    steps: int | None = None,
     peer: Path | None = None,
     compiled: bool = False,
     quick: bool = False,

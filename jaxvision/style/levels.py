@@ -11,6 +11,7 @@ from jaxvision.style.pictures import Shape, shape_at
 from jaxvision.training.devices import on_cpu
 
 _COARSEST_SIDE = 256
+_STEPS, _REFINING_STEPS_ON_CPU = 250, 80
 _STEPS_IN_A_CALL = 5
 _SLOW_PIXELS = 300_000
 """From here on a CPU's step takes so long that Ctrl-C should not have to wait for several."""
@@ -39,14 +40,20 @@ def _rates(config: StylizeConfig, steps: int) -> np.ndarray:
     return np.linspace(peak, 0 if optimizer.decays else peak, steps, False, dtype=np.float32)
 
 
+def _shapes(shape: Shape, coarsest: int) -> list[Shape]:
+    """From a long side of `coarsest` up to `shape`, each about twice as large as the last."""
+    doublings = max(0, round(math.log2(max(shape) / coarsest)))
+    sides = np.geomspace(coarsest, max(shape), doublings, endpoint=False)
+    return [*(shape_at(shape, side) for side in sides.tolist()), shape]
+
+
 def plan_levels(config: StylizeConfig, shape: Shape, start_side: int = 0) -> list[Level]:
-    """Each level is twice as large as the one before. None is smaller than a given start."""
-    shapes = [shape]
-    while config.coarse_to_fine and max(shapes[0]) >= 2 * max(_COARSEST_SIDE, start_side):
-        shapes.insert(0, shape_at(shape, max(shapes[0]) / 2))
-    levels: list[Level] = []
-    for size in shapes:
-        levels.append(
-            Level(size, _rates(config, config.steps), levels[-1].last_step if levels else 0)
-        )
+    """`start_side` is that of a given start, which is not shrunk for the sake of coarser levels."""
+    first, *finer = (
+        _shapes(shape, max(_COARSEST_SIDE, start_side)) if config.coarse_to_fine else [shape]
+    )
+    levels = [Level(first, _rates(config, config.steps or _STEPS), earlier_steps=0)]
+    refining = _rates(config, config.steps or (_REFINING_STEPS_ON_CPU if on_cpu() else _STEPS))
+    for size in finer:
+        levels.append(Level(size, refining, levels[-1].last_step))
     return levels

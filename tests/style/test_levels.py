@@ -11,8 +11,16 @@ def long_sides(shape, start_side=0, **settings):
 
 def test_the_size_doubles_from_level_to_level():
     assert long_sides((1536, 2048)) == [256, 512, 1024, 2048]
-    assert long_sides((100, 200)) == [200]
+    assert long_sides((600, 900)) == [256, 480, 900]
+    assert long_sides((200, 300)) == [300]
+    assert long_sides((50, 100)) == [100]
     assert long_sides((1536, 2048), coarse_to_fine=False) == [2048]
+
+
+@pytest.mark.parametrize(("steps", "expected"), [(None, [250, 330]), (7, [7, 14])])
+def test_only_the_default_steps_are_fewer_when_refining(steps, expected):
+    levels = plan_levels(StylizeConfig(steps=steps), (384, 512))
+    assert [level.last_step for level in levels] == expected
 
 
 def test_a_given_start_is_not_shrunk():
