@@ -3,8 +3,7 @@
     python -m experiments.style_transfer PHOTOGRAPH PAINTING [--size N] [--steps N] [--quick]
 
 It draws a grid whose rows vary alpha / beta, the style layers and the starting image.
-
-RESULT
+Its nine pictures take 450 steps in all.
 """
 
 from pathlib import Path

@@ -35,7 +35,7 @@ class ObjectiveConfig:
     beta: float = 100.0
     """The weight of the style cost."""
     smoothness: float = 0.0
-    """The weight of the total variation. About 30 calms a grainy picture."""
+    """The weight of the total variation. Raise it to calm a grainy picture."""
     content_layers: tuple[str, ...] = ("relu4_2",)
     """Where the photograph's features are kept. Earlier layers keep more detail."""
     style_layers: tuple[str, ...] = ("relu1_1", "relu2_1", "relu3_1", "relu4_1", "relu5_1")

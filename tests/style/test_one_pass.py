@@ -19,14 +19,15 @@ def test_it_learns_the_style_for_photographs_that_it_never_saw(run, command):
     assert report["objective"] == pytest.approx(report["content"] + report["style"], rel=1e-4)
 
 
-def test_the_predictor_paints_any_size_in_the_paintings_colours(run, scenes, stripes):
+def test_the_predictor_paints_any_size_in_the_paintings_red(run, scenes):
     odd = data.read_image(scenes[0], size=(37, 29))
     pictures = jaxvision.load(run)([scenes[1], odd])
     assert [(p.shape, p.dtype) for p in pictures] == [
         ((24, 32, 3), "uint8"),
         ((37, 29, 3), "uint8"),
     ]
-    np.testing.assert_allclose(pictures[1].mean(axis=(0, 1)), stripes.mean(axis=(0, 1)), atol=40)
+    before, after = ((p[..., 0].mean() - p[..., 2].mean()) for p in (odd, pictures[1]))
+    assert before < 20 < 50 < after
 
 
 def test_the_predictor_can_keep_the_colours(run):
