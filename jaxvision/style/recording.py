@@ -64,4 +64,4 @@ class Recording:
 
         steps, costs = list(self._costs), np.transpose(list(self._costs.values()))
         lines = {name: (steps, cost) for name, cost in zip(Costs._fields, costs, strict=True)}
-        save_charts(path, Chart("Costs", "step", "", lines, {"yscale": "log"}))
+        save_charts(path, Chart("Costs", "step", "", lines))
