@@ -35,7 +35,7 @@ class ObjectiveConfig:
     beta: float = 100.0
     """The weight of the style cost."""
     smoothness: float = 0.0
-    """The weight of the total variation. About 30 calms a grainy picture."""
+    """The weight of the total variation. Raise it to calm a grainy picture."""
     content_layers: tuple[str, ...] = ("relu4_2",)
     """Where the photograph's features are kept. Earlier layers keep more detail."""
     style_layers: tuple[str, ...] = ("relu1_1", "relu2_1", "relu3_1", "relu4_1", "relu5_1")
@@ -74,8 +74,8 @@ class ObjectiveConfig:
 class StylizeConfig(ObjectiveConfig):
     size: int | None = None
     """The picture's long side. By default the photograph's, up to 512 on a CPU and 1,024 else."""
-    steps: int = 150
-    """Steps at each size from coarse to fine."""
+    steps: int | None = None
+    """Steps at each size from coarse to fine. By default 300, but a CPU refines with 80."""
     start: str = "content"
     """What to start from: "content", "noise", or a picture file."""
     optimizer: Literal["lbfgs", "adam", "sgd"] = "lbfgs"
