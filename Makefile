@@ -8,7 +8,7 @@ PEERS := UV_PROJECT_ENVIRONMENT=.venv-peers $(RUN) --group peers
 .PHONY: demo test lint bench
 
 demo: $(UV)
-	$(RUN) jaxvision train yolo --data synthetic --backbone tiny --epochs 6 --out runs/demo
+	$(RUN) jaxvision train yolo --data synthetic --backbone tiny --epochs 2 --out runs/demo
 	$(RUN) jaxvision evaluate runs/demo
 	$(RUN) python -m experiments.street_scenes runs/demo/scenes
 	$(RUN) jaxvision predict runs/demo runs/demo/scenes --out runs/demo/pictures

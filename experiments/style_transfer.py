@@ -17,7 +17,7 @@ from jaxtyping import Array
 from PIL import Image, ImageDraw
 
 from jaxvision import data, losses
-from jaxvision.data.pictures import make_folder, write_image
+from jaxvision.data.pictures import check_outputs, write_image
 from jaxvision.models.vgg import Vgg
 from jaxvision.models.vgg_weights import load_vgg
 from jaxvision.plots.boxes import contact_sheet
@@ -85,7 +85,7 @@ def main(
     variants |= {f"style up to {STYLE_LAYERS[n - 1]}": {"layers": n} for n in (1, 2, 3)}
     variants |= {f"from the {name}": {"start": start} for name, start in starts.items()}
 
-    make_folder(out.parent)
+    check_outputs([out], [photograph, painting])
     vgg, cells = load_vgg(network, LAYERS), []
     targets = find_targets(vgg, content, style)
     for name, changes in variants.items():

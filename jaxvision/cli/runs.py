@@ -48,7 +48,7 @@ class Predict(Command):
         from jaxvision.data.pictures import list_pictures, output_paths
 
         self.config.check()
-        run, images = Run.open(self.folder), list_pictures(self.images)
+        run, images = Run.open(self.folder), list_pictures(self.images, self.out)
         pictures = output_paths(images, self.out) if self.out else None
         results, failures = [], []
         for result in tasks.module_of(run).predict(run, images, pictures, self.config):

@@ -30,7 +30,7 @@ class ImageCache:
     def __init__(
         self, read: Callable[[int], np.ndarray], count: int, max_bytes: int = CACHE_BYTES
     ) -> None:
-        self._read = read
+        self._read, self._count = read, count
         self.capacity = min(count, max_bytes // read(0).nbytes)
         self._kept: dict[int, np.ndarray] = {}
 
@@ -40,6 +40,17 @@ class ImageCache:
         if index not in self._kept:
             self._kept[index] = self._read(index)
         return self._kept[index]
+
+    def preload(self, check: Callable[[int], object] | None = None) -> None:
+        """Fills the cache, so that a bad picture is found at once. The rest only get `check`."""
+
+        def touch(index: int) -> None:
+            (check if check and index >= self.capacity else self.__getitem__)(index)
+
+        count = self._count if check else self.capacity
+        with ThreadPoolExecutor() as pool:
+            for _ in track(pool.map(touch, range(count)), "Reading images", count):
+                pass
 
 
 class Canvases(Sequence[Batch]):
@@ -79,17 +90,7 @@ class Canvases(Sequence[Batch]):
         )
 
     def preload(self) -> None:
-        """Fills the cache and opens every other picture, so that a bad one is found at once."""
-
-        def touch(index: int) -> None:
-            if index < self._images.capacity:
-                self._images[index]
-            else:
-                self.dataset[index].checked_source()
-
-        with ThreadPoolExecutor() as pool:
-            for _ in track(pool.map(touch, range(len(self))), "Reading images", len(self)):
-                pass
+        self._images.preload(check=lambda index: self.dataset[index].checked_source())
 
 
 def stack(examples: Sequence[Any]) -> Any:

@@ -55,6 +55,12 @@ def is_clutter(name: str) -> bool:
     return name.startswith(".") or name == "__MACOSX"
 
 
+def _is_run(folder: Path) -> bool:
+    """A run may be kept inside its data's folder, and its pictures are not data."""
+    marks = (folder / name for name in ("checkpoints", ".lock"))
+    return os.access(folder / "config.json", os.F_OK) and any(path.exists() for path in marks)
+
+
 def walk(folder: Path, depth: int = 32, _above: tuple[Path, ...] = ()) -> Iterator[Path]:
     """The files below a folder in a fixed order, through links, without hidden ones."""
     real = folder.resolve()
@@ -65,7 +71,7 @@ def walk(folder: Path, depth: int = 32, _above: tuple[Path, ...] = ()) -> Iterat
             continue
         if not entry.is_dir():
             yield folder / entry.name
-        elif depth > 0:
+        elif depth > 0 and not _is_run(folder / entry.name):
             yield from walk(folder / entry.name, depth - 1, (*_above, real))
 
 

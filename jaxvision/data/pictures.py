@@ -10,8 +10,19 @@ from jaxvision.data.files import is_image, walk
 from jaxvision.errors import UserError
 
 
-def list_pictures(inputs: list[str]) -> list[str]:
-    """The files as given, and in place of each folder the pictures below it."""
+def _pictures_below(folder: Path, out: Path | None) -> list[Path]:
+    found = [path.relative_to(folder) for path in walk(folder) if is_image(path)]
+    if out is None or folder.resolve() not in out.resolve().parents:
+        return found
+    results = out.resolve().relative_to(folder.resolve())
+    return [path for path in found if results not in path.parents]
+
+
+def list_pictures(inputs: list[str], out: Path | None = None) -> list[str]:
+    """The files as given, and in place of each folder the pictures below it.
+
+    Where `out` lies inside such a folder, the earlier results in it are passed over.
+    """
     if not inputs:
         raise UserError("name at least one picture or folder")
     pictures = []
@@ -21,7 +32,7 @@ def list_pictures(inputs: list[str]) -> list[str]:
         if not Path(given).is_dir():
             pictures.append(given)
             continue
-        found = [path.relative_to(given) for path in walk(Path(given)) if is_image(path)]
+        found = _pictures_below(Path(given), out)
         if not found:
             raise UserError(f"{given}: there are no pictures in this folder")
         pictures += [os.path.join(given, path) for path in found]  # noqa: PTH118 (keeps "./")
@@ -37,9 +48,28 @@ def make_folder(folder: Path) -> None:
         raise UserError(f"{folder}: cannot write to this folder")
 
 
+def _identity(path: Path) -> object:
+    """The same for all names of one file, links included."""
+    return (path.stat().st_dev, path.stat().st_ino) if path.exists() else path.resolve()
+
+
+def check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
+    """Makes sure that each picture can be written, and replaces neither an input nor another."""
+    taken = dict.fromkeys(map(_identity, inputs), "is an input and would be overwritten")
+    for path in outputs:
+        if _identity(path) in taken:
+            raise UserError(f"{path}: this {taken[_identity(path)]}; choose another name")
+        if path.is_dir() or not is_image(path):
+            raise UserError(f"{path}: name a picture file, ending in .png or .jpg, for instance")
+        if path.exists() and not os.access(path, os.W_OK):
+            raise UserError(f"{path}: cannot write to this file")
+        taken[_identity(path)] = "would be written twice"
+    for folder in {path.parent for path in outputs}:
+        make_folder(folder)
+
+
 def output_paths(pictures: list[str], folder: Path) -> list[Path]:
     """A file in `folder` for each picture, under its own name. No two clash, none is an input."""
-    inputs = {Path(picture).resolve() for picture in pictures}
     paths: dict[str, Path] = {}
     for picture in map(Path, pictures):
         suffix = picture.suffix if picture.suffix.lower() in (".jpg", ".jpeg", ".png") else ".png"
@@ -47,12 +77,8 @@ def output_paths(pictures: list[str], folder: Path) -> list[Path]:
         while path.name.casefold() in paths:
             copy += 1
             path = folder / f"{picture.stem}-{copy}{suffix}"
-        if path.resolve() in inputs:
-            raise UserError(
-                f"{path}: this is an input and would be overwritten; choose another --out"
-            )
         paths[path.name.casefold()] = path
-    make_folder(folder)
+    check_outputs(list(paths.values()), list(map(Path, pictures)))
     return list(paths.values())
 
 

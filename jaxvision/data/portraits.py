@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import grain
 import numpy as np
 
-from jaxvision.console import track
 from jaxvision.data.batches import ImageCache
 from jaxvision.data.images import ImageSource
 from jaxvision.data.people import People
@@ -35,9 +34,7 @@ class Portraits(Sequence[np.ndarray]):
         return self._images[index]
 
     def preload(self) -> None:
-        """Fills the cache, so that a bad picture is found before training starts."""
-        for index in track(range(self._images.capacity), "Reading images", self._images.capacity):
-            self._images[index]
+        self._images.preload()
 
 
 def orient(images: Any, orientation: int) -> Any:

@@ -27,6 +27,8 @@ def gram_matrix(
 ) -> Float[Array, "*batch channels channels"]:
     """G[i, j] = sum over positions of a[i] a[j], over H W if `normalize` (Gatys et al., 2016).
 
+    Its gradient is written by hand, so it has `jax.grad` but not the forward mode, `jax.jvp`.
+
     >>> gram_matrix(jnp.array([[[1, 2], [3, 0]]])).tolist()
     [[5.0, 1.0], [1.0, 2.0]]
     """

@@ -21,7 +21,7 @@ class Chart(NamedTuple):
     lines: Mapping[str, tuple[Any, Any]]
     """The x and y values of each line, by name."""
     options: Mapping[str, Any] = {}
-    """For Matplotlib's `Axes.set`, such as `ylim` or `yscale`."""
+    """For Matplotlib's `Axes.set`, such as `ylim`."""
 
 
 def _draw(axes: Any, chart: Chart) -> None:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,9 +10,12 @@ import jax
 
 from jaxvision.config.style import RecordConfig, StylizeConfig
 from jaxvision.console import progress_bar, say, track
-from jaxvision.data.images import IMAGE_SUFFIXES
-from jaxvision.data.pictures import list_pictures, make_folder, output_paths, write_image
-from jaxvision.errors import UserError
+from jaxvision.data.pictures import (
+    check_outputs,
+    list_pictures,
+    output_paths,
+    write_image,
+)
 from jaxvision.style.pictures import Shape
 from jaxvision.style.recording import Recording, recorded_files
 from jaxvision.style.stylizer import Progress, Stylizer
@@ -24,26 +28,9 @@ class _Job(NamedTuple):
     shape: Shape
 
 
-def _identity(path: Path) -> object:
-    """The same for all names of one file, links included."""
-    return (path.stat().st_dev, path.stat().st_ino) if path.exists() else path.resolve()
-
-
-def _check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
-    taken = dict.fromkeys(map(_identity, inputs), "is an input and would be overwritten")
-    for path in outputs:
-        if _identity(path) in taken:
-            raise UserError(f"{path}: this {taken[_identity(path)]}; choose another name")
-        if path.is_dir() or path.suffix.lower() not in IMAGE_SUFFIXES:
-            raise UserError(f"{path}: name a picture file, ending in .png or .jpg, for instance")
-        taken[_identity(path)] = "would be written twice"
-    for folder in {path.parent for path in outputs}:
-        make_folder(folder)
-
-
 def _plan_jobs(stylizer: Stylizer, content: str, out: Path) -> list[_Job]:
     """Decodes every photograph, so that a damaged one is found now."""
-    photographs = list_pictures([content])
+    photographs = list_pictures([content], out)
     shapes = [stylizer.shape_for(p) for p in track(photographs, "Reading", len(photographs))]
     paths = output_paths(photographs, out) if Path(content).is_dir() else [out]
     return list(map(_Job, photographs, paths, shapes))
@@ -65,9 +52,12 @@ def _status(progress: Progress) -> str:
 
 def _paint(stylizer: Stylizer, jobs: list[_Job], record: RecordConfig) -> None:
     recording, name = Recording(record), ", ".join(Path(job.photograph).name for job in jobs)
+    steps = stylizer.progress([job.photograph for job in jobs], record.every)
+    # Until the weights are there and the first steps done, Ctrl-C has nothing to save.
+    first = next(steps)
     with stop_requests() as stop, progress_bar() as bar:
-        task = bar.add_task(name, total=None, status="compiling")
-        for progress in stylizer.progress([job.photograph for job in jobs], record.every):
+        task = bar.add_task(name, total=None, status="")
+        for progress in chain([first], steps):
             bar.update(
                 task, completed=progress.step, total=progress.steps, status=_status(progress)
             )
@@ -75,6 +65,8 @@ def _paint(stylizer: Stylizer, jobs: list[_Job], record: RecordConfig) -> None:
             if stop.is_set():
                 say(f"Stopped at step {progress.step} of {progress.steps}.")
                 break
+        if not (progress.costs.total < 2 * progress.state.best_total).all():
+            say("The costs rose, so this is an early picture; try a lower --learning-rate.")
         pictures = progress.best()
         for job, picture in zip(jobs, pictures, strict=True):
             write_image(job.out, picture)
@@ -98,6 +90,6 @@ def stylize_files(
         config.weights,
     ]
     recorded = recorded_files(record, stylizer.levels(jobs[0].shape)[-1].last_step)
-    _check_outputs([job.out for job in jobs] + recorded, [path for path in inputs if path])
+    check_outputs([job.out for job in jobs] + recorded, [path for path in inputs if path])
     for group in _one_for_each_device(jobs):
         _paint(stylizer, group, record)

@@ -2,6 +2,7 @@
 
 import math
 import os
+from pathlib import Path
 
 import jax
 
@@ -9,16 +10,23 @@ from jaxvision.errors import UserError
 from jaxvision.style.pictures import Shape
 from jaxvision.training.devices import on_cpu
 
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 # Measured in float32. bfloat16 needs half as much for each pixel.
 _FIXED_BYTES = 1e9
-VGG_BYTES_PER_PIXEL = 2400
-"""For VGG-16's value and gradient."""
+VGG_BYTES_PER_PIXEL = 3700
+"""For VGG-16's value and gradient, with L-BFGS's history."""
+
+
+def _host_bytes() -> float:
+    machine = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.is_file() else "max"
+    return min(machine, int(limit)) if limit.isdigit() else machine
 
 
 def _device_bytes() -> float:
     if on_cpu():
-        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / jax.local_device_count()
-    return jax.local_devices()[0].memory_stats()["bytes_limit"]
+        return _host_bytes() / jax.local_device_count()
+    return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", math.inf)
 
 
 def require_memory(

@@ -66,9 +66,10 @@ class Stylizer:
     """Paints photographs in the style of `paintings`. All are arrays, Pillow images or paths."""
 
     def __init__(
-        self, paintings: Sequence[ImageSource], config: StylizeConfig | None = None
+        self, paintings: ImageSource | list | tuple, config: StylizeConfig | None = None
     ) -> None:
         self.config = config = config or StylizeConfig()
+        paintings = paintings if isinstance(paintings, list | tuple) else [paintings]
         config.check(len(paintings))
         layers_up_to(config.backbone, config.layers)
         self._paintings = list(map(read_image, paintings))

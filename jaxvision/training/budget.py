@@ -10,7 +10,7 @@ from jaxvision.training.optimizers import WARMUP_STEPS
 
 _VALIDATION_SHARE = 0.04
 _MAX_VALIDATIONS = 10
-_CLOSING_SECONDS = 3.0
+_CLOSING_SECONDS = 4.0
 """For the last checkpoint, the curves and leaving Python."""
 
 

@@ -89,5 +89,6 @@ def test_outputs_neither_clash_nor_replace_an_input(tmp_path):
         "a.png",
         "a-2.jpg",
     ]
+    assert list_pictures([str(tmp_path / "in")], tmp_path / "in/b") == pictures[:1]
     with pytest.raises(UserError, match="would be overwritten"):
         output_paths(pictures, tmp_path / "in")

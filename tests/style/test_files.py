@@ -27,12 +27,17 @@ def test_the_picture_and_its_records_are_written(folder, command, scenes, stripe
     assert data.read_image("costs.png").std() > 0
 
 
-def test_a_folder_is_spread_over_the_devices(folder, command, scenes, stripes):
+def test_a_folder_is_spread_over_the_devices(folder, command, scenes, stripes, monkeypatch):
     """Five photographs on four devices, each as it would come out alone."""
     (folder / "photos" / "5.png").unlink()
     quick = ("--backbone", "tiny", "--steps", 3)
+    groups, progress = [], Stylizer.progress
+    monkeypatch.setattr(
+        Stylizer, "progress", lambda s, p, *a: groups.append(len(p)) or progress(s, p, *a)
+    )
     assert command("stylize", "photos", "painting.png", "--out", "out", *quick)[0] == 0
-    stylizer = Stylizer([stripes], StylizeConfig(backbone="tiny", steps=3))
+    assert groups == [4, 1]
+    stylizer = Stylizer(stripes, StylizeConfig(backbone="tiny", steps=3))
     for index, scene in enumerate(scenes[:5]):
         assert np.abs(data.read_image(f"out/{index}.png") - np.int32(stylizer(scene))).mean() < 0.5
 

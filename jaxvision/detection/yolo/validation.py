@@ -14,6 +14,9 @@ from jaxvision.detection.scoring import score_detections
 from jaxvision.detection.yolo.objective import ImageLosses, image_losses
 from jaxvision.detection.yolo.plan import YoloPlan
 
+_SAVING_STEPS = 10
+"""The two checkpoints that follow a validation take about as long as this many steps."""
+
 
 @partial(jax.jit, static_argnums=(0, 1))
 def _run_batch(
@@ -47,5 +50,5 @@ def _measure(plan: YoloPlan, canvases: data.Canvases, model: models.Yolo) -> dic
 def make_validation(plan: YoloPlan, canvases: data.Canvases) -> training.Validation:
     # A forward pass takes less than a step, by more the more of the network is trained.
     share = 0.8 if plan.frozen_stages == plan.stages else 0.4
-    cost = share * len(canvases) / plan.batch_size
+    cost = share * len(canvases) / plan.batch_size + _SAVING_STEPS
     return training.Validation(partial(_measure, plan, canvases), score="ap", cost=cost)

@@ -1,12 +1,10 @@
 """A data set's pictures as squares of one size. Its labels are ignored."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
-from jaxvision.console import track
 from jaxvision.data import Dataset, read_image
 from jaxvision.data.batches import ImageCache
 from jaxvision.data.images import image_size
@@ -33,8 +31,4 @@ class Squares(Sequence[np.ndarray]):
         return self._images[index]
 
     def preload(self) -> None:
-        """Fills the cache, so that a bad picture is found before training starts."""
-        count = self._images.capacity
-        with ThreadPoolExecutor() as pool:
-            for _ in track(pool.map(self.__getitem__, range(count)), "Reading images", count):
-                pass
+        self._images.preload()
