@@ -64,7 +64,7 @@ def test_nearby_assignment_uses_the_cells_and_anchors_that_fit():
     grid, boxes = two_scales(), np.array([[24, 8, 88, 72], [99, 83, 105, 89], [0, 0, 60, 60]])
     owners = np.asarray(ops.assign_nearby(grid, boxes, np.array([0, 0, -1])))
     expected_fine, expected_coarse = np.full((12, 16, 2), -1), np.full((6, 8, 2), -1)
-    expected_fine[10, 12, 0] = 1
+    expected_fine[10:12, 12:14, 0] = 1  # The cells within 0.9 of its midpoint, (12.75, 10.75).
     expected_coarse[1:4, 2:5] = 0
     assert owners.tolist() == [*expected_fine.ravel(), *expected_coarse.ravel()]
 
