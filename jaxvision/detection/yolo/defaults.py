@@ -24,8 +24,8 @@ _ENOUGH_IMAGES = 3500
 """A frozen backbone's head has learnt the most of what it can after seeing this many."""
 _PLENTY_OF_IMAGES = 12000
 """From here on, training a further stage gains more than its cost loses."""
-_SMALLEST_SIDE, _AMPLE_SIDE = 12, 72
-"""In canvas pixels: small objects are lost below the first, and gain nothing above the second."""
+_SMALLEST_SIDE, _AMPLE_SIDE = 12, 52
+"""In canvas pixels: small objects are lost below the first, and gain little above the second."""
 _NECK_COST = 3500
 _STARTUP_SECONDS = 15
 
@@ -79,7 +79,9 @@ def _long_side(config: YoloConfig, dataset: Dataset, objects: _Objects, shape: n
     wanted_images = max(_ENOUGH_IMAGES if pretrained else _PLENTY_OF_IMAGES, 3 * len(dataset))
     affordable = math.sqrt(_work_allowed(config) / wanted_images / cost)
     needed, ample = (side / objects.side(0.1) for side in (_SMALLEST_SIDE, _AMPLE_SIDE))
-    usual = min(affordable, ample, 320 if on_cpu() and config.epochs else 640)
+    usual = min(
+        affordable, ample * (1 if on_cpu() else 2), 320 if on_cpu() and config.epochs else 640
+    )
     # Small objects may claim a larger canvas than the time suggests, but not at any price.
     side = max(usual, min(needed, 2 * affordable, 1280), 128)
     return min(side, max(np.median(dataset.image_sizes().max(axis=1)), 128))
@@ -111,9 +113,10 @@ def _batch_size(images_seen: float, pixels: int) -> int:
 
 def _augmentation(config: YoloConfig, epochs: float) -> Augmentation:
     """Strong augmentation pays only once the same images have come round many times."""
-    strength = float(np.clip(math.log10(max(epochs, 1) / 30), 0, 1))
-    mosaic = round(0.5 * strength, 1) if config.mosaic is None else config.mosaic
-    return Augmentation(flip=config.flip, scale=round(0.25 + 0.25 * strength, 2), mosaic=mosaic)
+    scale = round(float(np.interp(epochs, [20, 50], [0.25, 0.5])), 2)
+    mosaic = round(float(np.interp(epochs, [60, 300], [0, 0.5])), 1)
+    mosaic = mosaic if config.mosaic is None else config.mosaic
+    return Augmentation(flip=config.flip, scale=scale, mosaic=mosaic)
 
 
 def _canvas(
