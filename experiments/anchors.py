@@ -5,7 +5,7 @@
 Each row changes one thing in the first. "No place" is the share of training objects that find
 no free anchor.
 
-RESULT
+On two CPU cores it takes about four minutes. docs/performance.md has the table to expect.
 """
 
 import time
