@@ -62,7 +62,7 @@ def match_detections(truth: Truth, found: Found, *, iou_threshold: float = 0.5) 
     hit = np.zeros(len(order), bool)
     hit[np.unique(nearest, return_index=True)[1]] = True
     hit &= nearest >= 0
-    counts = ~np.append(optional, False)[nearest]
+    counts = ~np.pad(optional, (0, 1))[nearest]
     kept = order[counts]
     return Matches(found.scores[kept], found.labels[kept], hit[counts], truth.labels[~optional])
 
@@ -77,7 +77,9 @@ def voc_ap(matches: Matches, label: int, *, eleven_point: bool = False) -> float
     if not eleven_point:
         return float(envelope[hit].sum() / wanted)
     # In whole numbers, so that a recall of exactly 0.3 reaches that level.
-    return float(np.append(envelope, 0)[np.searchsorted(10 * hits, np.arange(11) * wanted)].mean())
+    return float(
+        np.pad(envelope, (0, 1))[np.searchsorted(10 * hits, np.arange(11) * wanted)].mean()
+    )
 
 
 def best_f1_threshold(matches: Matches) -> float | None:
@@ -85,6 +87,6 @@ def best_f1_threshold(matches: Matches) -> float | None:
     if not matches.hit.any():
         return None
     f1 = 2 * np.cumsum(matches.hit) / (np.arange(1, len(matches.hit) + 1) + len(matches.wanted))
-    following = np.append(matches.scores[1:], 0)
+    following = np.pad(matches.scores[1:], (0, 1))
     last = np.where(matches.scores > following, f1, 0).argmax()
     return float((matches.scores[last] + following[last]) / 2)
