@@ -34,4 +34,6 @@ def progress_bar() -> progress.Progress:
 
 def track(items: Iterable[Item], description: str, total: int) -> Iterable[Item]:
     with progress_bar() as bar:
-        yield from bar.track(items, total, bar.add_task(description, status=""))
+        yield from bar.track(
+            items, total, task_id=bar.add_task(description, total=total, status="")
+        )
