@@ -3,9 +3,9 @@
 A task's module offers:
 
 - `train(config, run, clock)`
-- `load(run)`, which gives the predictor
-- `evaluate(run, source, split)`, which gives a dict for JSON
-- `predict(run, images, pictures, config)`, which yields a dict or a UserError for each image
+- `load(run)`, which gives an `inference.Predictor`
+- `evaluate(predictor, run, source, split)`, which gives a dict for JSON
+- `predict(predictor, images, pictures, config)`, which yields a dict or a UserError for each image
 """
 
 import importlib

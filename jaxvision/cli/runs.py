@@ -28,7 +28,8 @@ class Evaluate(Command):
 
     def run(self) -> None:
         run = Run.open(self.folder)
-        print_report(tasks.module_of(run).evaluate(run, self.data, self.split), as_json=self.json)
+        task = tasks.module_of(run)
+        print_report(task.evaluate(task.load(run), run, self.data, self.split), as_json=self.json)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,8 +51,8 @@ class Predict(Command):
         self.config.check()
         run, images = Run.open(self.folder), list_pictures(self.images, self.out)
         pictures = output_paths(images, self.out) if self.out else None
-        results, failures = [], []
-        for result in tasks.module_of(run).predict(run, images, pictures, self.config):
+        task, results, failures = tasks.module_of(run), [], []
+        for result in task.predict(task.load(run), images, pictures, self.config):
             if isinstance(result, UserError):
                 failures.append(result)
             elif self.json:

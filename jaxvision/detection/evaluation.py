@@ -57,9 +57,7 @@ def _trained_on(run: Run, source: str | None, splits: Splits) -> bool:
     return can_train and run.data_fingerprint == fingerprint(*splits.for_training())
 
 
-def evaluate_detector(
-    detector: Detector, run: Run, source: str | None, split: str | None
-) -> dict[str, Any]:
+def evaluate(detector: Detector, run: Run, source: str | None, split: str | None) -> dict[str, Any]:
     """Scores a split, and writes its COCO results and precision-recall curves into the run."""
     splits = Splits(source or run.settings["data"])
     split, dataset = splits.for_evaluation(split, trained_on=_trained_on(run, source, splits))

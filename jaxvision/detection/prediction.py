@@ -20,7 +20,7 @@ def _as_json(found: Detections, classes: list[str]) -> list[dict[str, Any]]:
     ]
 
 
-def predict_files(
+def predict(
     detector: Detector, images: list[str], pictures: list[Path] | None, config: PredictConfig
 ) -> Iterator[dict[str, Any] | UserError]:
     for index, found in enumerate(detector.stream(images, **dataclasses.asdict(config))):

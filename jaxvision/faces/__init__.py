@@ -10,7 +10,7 @@ from jaxvision.config.run import Run
 from jaxvision.errors import UserError
 from jaxvision.faces.calibration import read_calibration
 from jaxvision.faces.embedder import Embedder
-from jaxvision.faces.evaluation import evaluate_embedder
+from jaxvision.faces.evaluation import evaluate
 from jaxvision.faces.fitting import train
 from jaxvision.faces.gallery import Gallery
 from jaxvision.faces.pair_classifier import fit_pair_classifier
@@ -41,16 +41,12 @@ def load(run: Run) -> Embedder:
     return embedder
 
 
-def evaluate(run: Run, source: str | None, split: str | None) -> dict[str, Any]:
-    return evaluate_embedder(load(run), run, source, split)
-
-
 def predict(
-    run: Run, images: list[str], pictures: list[Path] | None, config: PredictConfig
+    embedder: Embedder, images: list[str], pictures: list[Path] | None, config: PredictConfig
 ) -> Iterator[dict[str, Any] | UserError]:
     if pictures:
-        raise UserError(f"{run.folder}: a faces run gives embeddings and draws nothing; drop --out")
-    for image, result in zip(images, load(run).stream(images), strict=True):
+        raise UserError("a faces run gives embeddings and draws nothing; drop --out")
+    for image, result in zip(images, embedder.stream(images), strict=True):
         if isinstance(result, UserError):
             yield result
         else:

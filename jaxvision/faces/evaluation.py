@@ -94,9 +94,7 @@ def _draw(folder: Path, embedded: Embedded, threshold: float) -> None:
     say(f"Wrote roc.png, distances.png and worst_pairs.png to {folder}")
 
 
-def evaluate_embedder(
-    embedder: Embedder, run: Run, source: str | None, split: str | None
-) -> dict[str, Any]:
+def evaluate(embedder: Embedder, run: Run, source: str | None, split: str | None) -> dict[str, Any]:
     """Scores a split, and writes its pictures into the run."""
     splits = PeopleSplits(source or run.settings["data"])
     trained_on = is_unchanged_own_data(run, splits)

@@ -54,14 +54,13 @@ def train(config: FacesConfig, run: Run, clock: Clock) -> None:
     held_out = read_sample(plan, val_set, rate, _VALIDATION_PICTURES)
     with clock.paused():
         weights = config.weights or models.pretrained_weights(plan.backbone)
-    model = plan.build_model(weights=weights, seed=config.seed)
-    optimizer = training.default_optimizer(plan.learning_rate)
     training.fit_run(
         run,
         config,
         clock,
-        state=training.init_state(model, optimizer, seed=config.seed),
-        step=training.make_step(make_loss(plan), optimizer, schedule=training.warmup_then_decay),
+        model=plan.build_model(weights=weights, seed=config.seed),
+        loss_fn=make_loss(plan),
+        learning_rate=plan.learning_rate,
         batches=people_batches(
             portraits,
             people=plan.people_per_batch,

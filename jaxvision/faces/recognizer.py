@@ -10,8 +10,9 @@ import numpy as np
 from jaxvision.config.training import require
 from jaxvision.data.images import ImageSource
 from jaxvision.errors import UserError
-from jaxvision.faces.embedder import Embedder, is_several
+from jaxvision.faces.embedder import Embedder
 from jaxvision.faces.gallery import Enrolled, Gallery
+from jaxvision.inference import is_several
 
 
 class Verification(NamedTuple):

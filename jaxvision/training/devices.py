@@ -1,5 +1,6 @@
 """What the devices can do, for choosing sizes before anything has been timed."""
 
+import math
 import os
 
 import jax
@@ -7,6 +8,7 @@ import jax
 # Multiply-adds a second that training sustains, to within a factor of two or so.
 _CPU_CORE = 22e9
 _ACCELERATOR = 15e12
+_STARTUP_SECONDS = 15
 
 
 def on_cpu() -> bool:
@@ -20,6 +22,13 @@ def _cores() -> int:
 def multiply_adds_per_second() -> float:
     # Small batches stop gaining from more cores at about eight.
     return _CPU_CORE * min(_cores(), 8) if on_cpu() else _ACCELERATOR * jax.local_device_count()
+
+
+def work_allowed(seconds: float | None) -> float:
+    """The multiply-adds that a run of this length can spend on training."""
+    if seconds is None:
+        return math.inf
+    return max(seconds - _STARTUP_SECONDS, seconds / 4) * multiply_adds_per_second()
 
 
 def describe_devices() -> str:

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 import grain
+import jax
+from flax import nnx
 
 from jaxvision.config.clock import Clock
 from jaxvision.config.run import Run
@@ -15,8 +17,9 @@ from jaxvision.training.checkpoints import best_figures
 from jaxvision.training.devices import describe_devices
 from jaxvision.training.guards import locked
 from jaxvision.training.loop import Validation, fit
-from jaxvision.training.state import TrainState
-from jaxvision.training.step import Step
+from jaxvision.training.optimizers import default_optimizer, warmup_then_decay
+from jaxvision.training.state import init_state
+from jaxvision.training.step import LossFn, check_batch_size, make_step
 
 
 def _budget(run: Run, config: TrainConfig, clock: Clock, steps_per_epoch: float) -> Budget:
@@ -38,14 +41,23 @@ def fit_run(
     config: TrainConfig,
     clock: Clock,
     *,
-    state: TrainState,
-    step: Step,
+    model: nnx.Module,
+    loss_fn: LossFn,
+    learning_rate: float,
     batches: grain.MapDataset,
     steps_per_epoch: float,
     validation: Validation,
+    constants: tuple = (),
     watch: Callable[[int, dict[str, Any]], None] | None = None,
 ) -> None:
-    """Trains for the config's seconds or epochs. This is the first that writes to the folder."""
+    """Trains with the default optimiser for the config's seconds or epochs.
+
+    This is the first that writes to the folder.
+    """
+    check_batch_size(len(jax.tree.leaves(batches[0])[0]), jax.local_device_count())
+    optimizer = default_optimizer(learning_rate)
+    state = init_state(model, optimizer, seed=config.seed)
+    step = make_step(loss_fn, optimizer, schedule=warmup_then_decay, constants=constants)
     with locked(run.folder):
         run.save()
         say(f"Training on {describe_devices()}")

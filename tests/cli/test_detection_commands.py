@@ -87,7 +87,7 @@ def test_a_list_equals_its_images_and_nothing_recompiles(predictor):
     strict = predictor(images[:3], score_threshold=0.6, iou_threshold=0.4)
     assert all((found.scores > 0.6).all() for found in strict)
     assert predictor([]) == []
-    assert predictor._detect._cache_size() == 2
+    assert predictor.program._cache_size() == 2
 
 
 def test_predict_reports_a_bad_picture_and_does_the_rest(

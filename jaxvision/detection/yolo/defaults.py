@@ -6,7 +6,6 @@ backbone freezes and the augmentation softens until enough of them fit in the ti
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -15,10 +14,10 @@ from jaxvision import ops
 from jaxvision.config.yolo import YoloConfig
 from jaxvision.data import Augmentation, Dataset
 from jaxvision.data.augmentation import MOSAIC_GROUP
+from jaxvision.detection.measurements import Objects, canvas_shape, measure_objects
 from jaxvision.detection.yolo.plan import YoloPlan
-from jaxvision.errors import UserError
 from jaxvision.models.backbones import BACKBONES, STRIDES
-from jaxvision.training.devices import multiply_adds_per_second, on_cpu
+from jaxvision.training.devices import on_cpu, work_allowed
 
 _ENOUGH_IMAGES = 3500
 """A frozen backbone's head has learnt the most of what it can after seeing this many."""
@@ -27,37 +26,6 @@ _PLENTY_OF_IMAGES = 12000
 _SMALLEST_SIDE, _AMPLE_SIDE = 12, 52
 """In canvas pixels: small objects are lost below the first, and gain little above the second."""
 _NECK_COST = 3500
-_STARTUP_SECONDS = 15
-
-
-class _Objects(NamedTuple):
-    """The training objects, weighted so that a rare class counts nearly as much as a common one."""
-
-    sizes: np.ndarray
-    """Widths and heights, as shares of the canvas's long side."""
-    weights: np.ndarray
-
-    def side(self, quantile: float) -> float:
-        sides = np.sqrt(self.sizes.prod(axis=1))
-        return float(np.quantile(sides, quantile, weights=self.weights, method="inverted_cdf"))
-
-
-def _canvas_shape(dataset: Dataset) -> np.ndarray:
-    """Height and width as shares of the long side, so that most pictures fit with little border."""
-    sizes = dataset.image_sizes()
-    shape = np.quantile(sizes / sizes.max(axis=1, keepdims=True), 0.75, axis=0)
-    return shape / shape.max()
-
-
-def _measure_objects(dataset: Dataset, shape: np.ndarray, source: str) -> _Objects:
-    image_sizes = dataset.image_sizes()[dataset.image_of_each_object()]
-    boxes = np.clip(dataset.column("boxes"), 0, np.tile(image_sizes[:, ::-1], 2))
-    sizes = (boxes[:, 2:] - boxes[:, :2]) * (shape / image_sizes).min(axis=1, keepdims=True)
-    usable = (sizes > 0).all(axis=1) & ~dataset.column("crowd")
-    if not usable.any():
-        raise UserError(f"{source}: the training images have no boxes to learn from")
-    labels = dataset.column("labels")[usable]
-    return _Objects(sizes[usable], np.bincount(labels)[labels] ** -0.75)
 
 
 def _cost_per_pixel(backbone: str, stages: int, frozen: int) -> float:
@@ -66,18 +34,11 @@ def _cost_per_pixel(backbone: str, stages: int, frozen: int) -> float:
     return sum(costs[:frozen]) + 3 * (sum(costs[frozen:]) + _NECK_COST)
 
 
-def _work_allowed(config: YoloConfig) -> float:
-    seconds = config.time_allowed
-    if seconds is None:
-        return math.inf
-    return max(seconds - _STARTUP_SECONDS, seconds / 4) * multiply_adds_per_second()
-
-
-def _long_side(config: YoloConfig, dataset: Dataset, objects: _Objects, shape: np.ndarray) -> float:
+def _long_side(config: YoloConfig, dataset: Dataset, objects: Objects, shape: np.ndarray) -> float:
     pretrained = BACKBONES[config.backbone].repository is not None
     cost = _cost_per_pixel(config.backbone, 3, 3 * pretrained) * shape.prod()
     wanted_images = max(_ENOUGH_IMAGES if pretrained else _PLENTY_OF_IMAGES, 3 * len(dataset))
-    affordable = math.sqrt(_work_allowed(config) / wanted_images / cost)
+    affordable = math.sqrt(work_allowed(config.time_allowed) / wanted_images / cost)
     needed, ample = (side / objects.side(0.1) for side in (_SMALLEST_SIDE, _AMPLE_SIDE))
     usual = min(
         affordable, ample * (1 if on_cpu() else 2), 320 if on_cpu() and config.epochs else 640
@@ -87,7 +48,7 @@ def _long_side(config: YoloConfig, dataset: Dataset, objects: _Objects, shape: n
     return min(side, max(np.median(dataset.image_sizes().max(axis=1)), 128))
 
 
-def _strides(objects: _Objects, long_side: int) -> tuple[int, ...]:
+def _strides(objects: Objects, long_side: int) -> tuple[int, ...]:
     """A small object should span more than one cell, and a large one not too many."""
     small, large = objects.side(0.1) * long_side, objects.side(0.9) * long_side
     finest = 8 if small < 24 else 16 if small < 128 else 32
@@ -95,7 +56,7 @@ def _strides(objects: _Objects, long_side: int) -> tuple[int, ...]:
     return tuple(stride for stride in STRIDES if finest <= stride <= max(coarsest, finest))
 
 
-def _anchors(objects: _Objects, long_side: int, scales: int, per_cell: int) -> tuple:
+def _anchors(objects: Objects, long_side: int, scales: int, per_cell: int) -> tuple:
     sample = np.random.default_rng(0).permutation(len(objects.sizes))[:20000]
     sizes, weights = objects.sizes[sample] * long_side, objects.weights[sample]
     fitted = ops.fit_anchors(jax.random.key(0), sizes, weights, count=scales * per_cell)
@@ -120,7 +81,7 @@ def _augmentation(config: YoloConfig, epochs: float) -> Augmentation:
 
 
 def _canvas(
-    config: YoloConfig, train: Dataset, objects: _Objects, shape: np.ndarray
+    config: YoloConfig, train: Dataset, objects: Objects, shape: np.ndarray
 ) -> tuple[int, int]:
     long_side = 32 * round((config.image_size or _long_side(config, train, objects, shape)) / 32)
     height, width = (32 * max(1, round(long_side * share / 32)) for share in shape)
@@ -136,8 +97,8 @@ def _frozen_stages(config: YoloConfig, stages: int, images_seen: Callable[[int],
 
 
 def derive_plan(config: YoloConfig, train: Dataset, val: Dataset) -> YoloPlan:
-    shape = _canvas_shape(train)
-    objects = _measure_objects(train, shape, config.data)
+    shape = canvas_shape(train)
+    objects = measure_objects(train, shape, config.data)
     canvas = _canvas(config, train, objects, shape)
     strides = tuple(sorted(set(config.strides or _strides(objects, max(canvas)))))
     # The last stage adds context, which only large objects need enough to pay for on a CPU.
@@ -147,7 +108,7 @@ def derive_plan(config: YoloConfig, train: Dataset, val: Dataset) -> YoloPlan:
         if config.epochs:
             return config.epochs * len(train)
         cost = _cost_per_pixel(config.backbone, stages, frozen) * math.prod(canvas)
-        return _work_allowed(config) / cost
+        return work_allowed(config.time_allowed) / cost
 
     frozen = _frozen_stages(config, stages, images_seen)
     # A backbone that is pretrained and also trained would forget at the higher rate.

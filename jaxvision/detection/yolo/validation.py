@@ -8,14 +8,11 @@ import numpy as np
 from flax import nnx
 
 from jaxvision import data, models, training
-from jaxvision.detection.evaluation import EVALUATION_THRESHOLDS, as_columns
-from jaxvision.detection.predictor import DEFAULT_SCORE_THRESHOLD, Detections, suppress, unpad
-from jaxvision.detection.scoring import score_detections
+from jaxvision.detection.evaluation import EVALUATION_THRESHOLDS
+from jaxvision.detection.predictor import Detections, suppress, unpad
+from jaxvision.detection.validation import SAVING_STEPS, validation_figures
 from jaxvision.detection.yolo.objective import ImageLosses, image_losses
 from jaxvision.detection.yolo.plan import YoloPlan
-
-_SAVING_STEPS = 10
-"""The two checkpoints that follow a validation take about as long as this many steps."""
 
 
 @partial(jax.jit, static_argnums=(0, 1))
@@ -34,21 +31,16 @@ def _measure(plan: YoloPlan, canvases: data.Canvases, model: models.Yolo) -> dic
     weights, detections, loss, positives = nnx.to_pure_dict(state), [], 0.0, 0.0
     for indices, batch in data.batches_in_order(canvases, plan.batch_size):
         padded, losses = jax.device_get(_run_batch(plan, graph, weights, batch))
-        detections += [unpad(padded, row, canvases.letterbox(i)) for row, i in enumerate(indices)]
+        for index, *row in zip(indices, *padded, strict=False):
+            detections.append(unpad(Detections(*row), canvases.letterbox(index)))
         loss += float(np.sum(losses.terms, axis=0)[: len(indices)].sum())
         positives += float(losses.positives[: len(indices)].sum())
-    dataset = canvases.dataset
-    scores = score_detections(dataset, as_columns(detections, dataset.classes, dataset))
-    return {
-        "loss": loss / max(positives, len(dataset)),
-        "ap": scores.figures["ap"],
-        "ap50": scores.figures["ap50"],
-        "score_threshold": scores.best_threshold or DEFAULT_SCORE_THRESHOLD,
-    }
+    figures = validation_figures(canvases.dataset, detections)
+    return {"loss": loss / max(positives, len(canvases)), **figures}
 
 
 def make_validation(plan: YoloPlan, canvases: data.Canvases) -> training.Validation:
     # A forward pass takes less than a step, by more the more of the network is trained.
     share = 0.8 if plan.frozen_stages == plan.stages else 0.4
-    cost = share * len(canvases) / plan.batch_size + _SAVING_STEPS
+    cost = share * len(canvases) / plan.batch_size + SAVING_STEPS
     return training.Validation(partial(_measure, plan, canvases), score="ap", cost=cost)

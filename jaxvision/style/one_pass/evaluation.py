@@ -6,13 +6,14 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
-from jaxvision import data, training
+from jaxvision import data
 from jaxvision.config.run import Run
 from jaxvision.models.painter import Painter
 from jaxvision.models.vgg_weights import load_vgg
 from jaxvision.style.objective import Costs, Objective, make_objective
 from jaxvision.style.one_pass.photographs import Squares
 from jaxvision.style.one_pass.plan import StylePlan
+from jaxvision.style.one_pass.predictor import OnePassStylizer
 
 
 @jax.jit
@@ -33,16 +34,19 @@ def mean_costs(
     return {"loss": total, "content": content, "style": style}
 
 
-def evaluate(run: Run, source: str | None, split: str | None) -> dict[str, Any]:
+def evaluate(
+    stylizer: OnePassStylizer, run: Run, source: str | None, split: str | None
+) -> dict[str, Any]:
     plan = run.read_plan(StylePlan)
     splits = data.Splits(source or run.settings["data"], need_labels=False)
     split, dataset = splits.for_evaluation(split, trained_on=run.is_own_data(source))
-    model = training.restore(run.folder, plan.build_model())
     vgg = load_vgg(plan.objective.backbone, plan.objective.layers, weights=run.settings["weights"])
     paintings = [data.read_image(path) for path in plan.painting_files(run.folder)]
     objective = make_objective(plan.objective, vgg, paintings, plan.image_size)
     squares = Squares(dataset, plan.image_size)
-    painted, plain = (mean_costs(objective, squares, plan.batch_size, m) for m in (model, None))
+    painted, plain = (
+        mean_costs(objective, squares, plan.batch_size, m) for m in (stylizer.model, None)
+    )
     return {
         "split": split,
         "images": len(dataset),

@@ -87,16 +87,16 @@ def train(config: StyleConfig, run: Run, clock: Clock) -> None:
     vgg = load_vgg(config.backbone, config.layers, weights=weights)
     objective = make_objective(config, vgg, paintings, plan.image_size)
     validation = _validation(objective, plan, val_set)
-    optimizer = training.default_optimizer(plan.learning_rate)
-    schedule = training.warmup_then_decay
     say(f"{len(train_set)} training images, {len(val_set)} for validation\n{plan.describe()}")
     _keep_paintings(run, plan, paintings)
     training.fit_run(
         run,
         config,
         clock,
-        state=training.init_state(plan.build_model(seed=config.seed), optimizer, seed=config.seed),
-        step=training.make_step(_loss, optimizer, schedule=schedule, constants=(objective,)),
+        model=plan.build_model(seed=config.seed),
+        loss_fn=_loss,
+        constants=(objective,),
+        learning_rate=plan.learning_rate,
         batches=data.shuffled_batches(examples, plan.batch_size, seed=config.seed),
         steps_per_epoch=len(examples) / plan.batch_size,
         validation=validation,

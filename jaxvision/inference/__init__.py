@@ -1,0 +1,5 @@
+"""Running a trained network on pictures. Nothing here knows a task."""
+
+from jaxvision.inference.predictor import Predictor, Prepared, is_several
+
+__all__ = ["Predictor", "Prepared", "is_several"]

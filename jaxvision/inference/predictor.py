@@ -1,0 +1,133 @@
+"""What all predictors share: lists, reading ahead, batches of a few shapes, and compiling."""
+
+import abc
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
+from itertools import islice
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import jax
+import numpy as np
+from flax import nnx
+
+from jaxvision.data.images import ImageSource
+from jaxvision.errors import UserError
+
+Result = TypeVar("Result")
+Compute = Callable[..., Any]
+
+
+class Prepared(NamedTuple):
+    inputs: Any
+    """What the network takes for one picture: an array, or a tuple of them."""
+    context: Any = None
+    """What `finish` needs to find the way back to the picture."""
+
+
+def is_several(images: Any) -> bool:
+    return isinstance(images, list | tuple) or getattr(images, "ndim", 0) == 4
+
+
+@lru_cache(maxsize=16)
+def _compile(compute: Compute, settings: Hashable, graph: Any) -> Any:
+    """Cached, so that each validation's new weights reuse the code of the last."""
+
+    def predict(weights: dict, inputs: Any, options: dict) -> Any:
+        return compute(settings, nnx.merge(graph, weights), inputs, **options)
+
+    return jax.jit(predict)
+
+
+def _read_ahead(prepare: Callable, images: Sequence[ImageSource], depth: int) -> Iterator[Any]:
+    """Decodes on other threads while the network runs, never more than `depth` ahead."""
+    if len(images) == 1:
+        yield prepare(images[0])
+        return
+    with ThreadPoolExecutor() as pool:
+        futures = (pool.submit(prepare, image) for image in images)
+        ahead = deque(islice(futures, depth))
+        while ahead:
+            ahead.extend(islice(futures, 1))
+            yield ahead.popleft().result()
+
+
+class Predictor(abc.ABC, Generic[Result]):
+    """Takes a picture or a list of them: uint8 arrays, Pillow images or paths.
+
+    A picture goes through `prepare` on the host, then `compute(settings, model, inputs,
+    **options)` in a batch on the device, then `finish`. `compute` is a pure function of a module,
+    and `settings` is whatever else it needs that is fixed. Options are traced. Each shape of
+    input compiles twice at most: alone, and as a full batch.
+    """
+
+    def __init__(
+        self, model: nnx.Module, compute: Compute, settings: Hashable = None, *, batch_size: int
+    ) -> None:
+        self.model: Any = model
+        self.batch_size = batch_size
+        graph, state = nnx.split(model)
+        self.weights = nnx.to_pure_dict(state)
+        self.program = _compile(compute, settings, graph)
+        """The jitted `program(weights, inputs, options)`."""
+
+    @abc.abstractmethod
+    def prepare(self, image: ImageSource) -> Prepared: ...
+
+    def finish(self, outputs: Any, context: Any) -> Result:
+        """One picture's result, from its row of what `compute` gave."""
+        return outputs
+
+    def options(self) -> dict[str, np.float32]:
+        """The options for `compute`, from the keywords of a call."""
+        return {}
+
+    def __call__(self, images: Any, **options: Any) -> Any:
+        """A result for a picture, or a list of results for a list."""
+        results = []
+        for result in self.stream(images if is_several(images) else [images], **options):
+            if isinstance(result, UserError):
+                raise result
+            results.append(result)
+        return results if is_several(images) else results[0]
+
+    def stream(self, images: Sequence[ImageSource], **options: Any) -> Iterator[Result | UserError]:
+        """Yields each picture's result, or the reason why it cannot be read."""
+        prepared = _read_ahead(self._prepare_or_error, images, 2 * self.batch_size)
+        return self.stream_prepared(prepared, **options)
+
+    def stream_prepared(
+        self, prepared: Iterable[Prepared | UserError], **options: Any
+    ) -> Iterator[Any]:
+        """As `stream`, for pictures that have been through `prepare`."""
+        items, traced = iter(prepared), self.options(**options)
+        while window := list(islice(items, self.batch_size)):
+            results: list[Any] = list(window)
+            for group in _by_shape(window):
+                for index, result in zip(group, self._run(group.values(), traced), strict=True):
+                    results[index] = result
+            yield from results
+
+    def _prepare_or_error(self, image: ImageSource) -> Prepared | UserError:
+        try:
+            return self.prepare(image)
+        except UserError as error:
+            return error
+
+    def _run(self, prepared: Iterable[Prepared], options: dict) -> Iterator[Result]:
+        inputs, contexts = zip(*prepared, strict=True)
+        spare = 0 if len(inputs) == 1 else self.batch_size - len(inputs)
+        batch = jax.tree.map(lambda *rows: np.stack(rows), *inputs, *inputs[-1:] * spare)
+        outputs, structure = jax.tree.flatten(self.program(self.weights, batch, options))
+        rows = zip(*map(np.array, outputs), strict=True)
+        for row, context in zip(rows, contexts, strict=False):
+            yield self.finish(jax.tree.unflatten(structure, row), context)
+
+
+def _by_shape(window: list[Prepared | UserError]) -> Iterable[dict[int, Prepared]]:
+    groups: dict[tuple, dict[int, Prepared]] = defaultdict(dict)
+    for index, item in enumerate(window):
+        if isinstance(item, Prepared):
+            groups[tuple(np.shape(x) for x in jax.tree.leaves(item.inputs))][index] = item
+    return groups.values()
