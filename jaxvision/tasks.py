@@ -15,7 +15,11 @@ from typing import Any, NamedTuple
 
 from jaxvision.config.clock import Clock
 from jaxvision.config.faces import FacesConfig
+from jaxvision.config.landmarks import LandmarksConfig
+from jaxvision.config.localizer import LocalizerConfig
+from jaxvision.config.rcnn import FasterRcnnConfig, FastRcnnConfig, RcnnConfig
 from jaxvision.config.run import Run
+from jaxvision.config.sliding_window import SlidingWindowConfig
 from jaxvision.config.style import StyleConfig
 from jaxvision.config.training import TrainConfig
 from jaxvision.config.yolo import YoloConfig
@@ -30,6 +34,12 @@ class Task(NamedTuple):
 
 TASKS = {
     "yolo": Task(YoloConfig, "jaxvision.detection.yolo"),
+    "localizer": Task(LocalizerConfig, "jaxvision.detection.localizer"),
+    "sliding-window": Task(SlidingWindowConfig, "jaxvision.detection.sliding_window"),
+    "rcnn": Task(RcnnConfig, "jaxvision.detection.rcnn"),
+    "fast-rcnn": Task(FastRcnnConfig, "jaxvision.detection.rcnn"),
+    "faster-rcnn": Task(FasterRcnnConfig, "jaxvision.detection.rcnn"),
+    "landmarks": Task(LandmarksConfig, "jaxvision.landmarks"),
     "faces": Task(FacesConfig, "jaxvision.faces"),
     "style": Task(StyleConfig, "jaxvision.style"),
 }

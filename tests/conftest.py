@@ -25,8 +25,8 @@ def real_data():
 def compilation_cache(tmp_path_factory):
     """One cache for all tests and their commands, so that the same code compiles once."""
     base = tmp_path_factory.getbasetemp()
-    folder = str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "compiled")
-    os.environ["JAX_COMPILATION_CACHE_DIR"] = folder
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    folder = os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(shared / "compiled"))
     jax.config.update("jax_compilation_cache_dir", folder)
 
 

@@ -4,6 +4,7 @@ import dataclasses
 import os
 import shlex
 import sys
+from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,6 +19,7 @@ _FILE = "config.json"
 _LIBRARIES = ("jaxvision", "jax", "flax", "optax", "orbax-checkpoint", "grain", "numpy")
 
 Plan = TypeVar("Plan")
+Config = TypeVar("Config", bound=TrainConfig)
 
 
 class _Version(msgspec.Struct):
@@ -124,6 +126,31 @@ class Run:
             return msgspec.convert(self.plan, kind)
         except msgspec.ValidationError as error:
             raise UserError(f"{self.folder / _FILE}: damaged plan: {error}") from None
+
+    def settle_plan(
+        self, config: Config, kind: type[Plan], derive: Callable[[Config], Plan]
+    ) -> Plan:
+        """The stored plan, or else a new one, in which `--init` decides `kind.NETWORK`'s fields."""
+        if not self.plan:
+            kept = self._network_of(config.init, kind, config) if config.init else {}
+            settings = {name: kept[name] for name in kept.keys() & self.settings.keys()}
+            plan: Any = derive(dataclasses.replace(config, **settings))
+            self.set_plan(dataclasses.replace(plan, **kept))
+        return self.read_plan(kind)
+
+    def _network_of(self, folder: Path, kind: Any, config: TrainConfig) -> dict[str, Any]:
+        earlier = Run.open(folder)
+        if earlier.task != self.task:
+            raise UserError(f"{folder}: --init needs a {self.task} run, not a {earlier.task} one")
+        plan = earlier.read_plan(kind)
+        chosen = [
+            f.name for f in dataclasses.fields(config) if getattr(config, f.name) != f.default
+        ]
+        for name in kind.NETWORK:
+            if name in chosen and self.settings[name] != earlier.plan[name]:
+                option, value = name.replace("_", "-"), earlier.plan[name]
+                raise UserError(f"{folder}: --init keeps its --{option} {value}; leave that out")
+        return {name: getattr(plan, name) for name in kind.NETWORK}
 
     def set_plan(self, plan: Any) -> None:
         self.plan = msgspec.json.decode(msgspec.json.encode(plan))

@@ -40,6 +40,8 @@ class TrainConfig:
     """The peak learning rate. Derived if not given."""
     weights: Path | None = None
     """A local safetensors file of the pretrained weights, in place of the download."""
+    init: Path | None = None
+    """An earlier run of this task to fine-tune. Its network is kept, and the classes may be new."""
     seed: int = 0
     """Seeds the first weights, the order of the data and the augmentation."""
 
@@ -55,5 +57,7 @@ class TrainConfig:
         """Raises a UserError for settings that cannot work."""
         if self.seconds is not None and self.epochs is not None:
             raise UserError("give --seconds or --epochs, not both")
+        if self.weights and self.init:
+            raise UserError("give --weights or --init, not both")
         require_positive(self, "seconds", "epochs", "image_size", "batch_size", "learning_rate")
         require(0 <= self.seed < 2**31, "seed", "from 0 to 2147483647", self.seed)

@@ -3,11 +3,10 @@
 from functools import partial
 from pathlib import Path
 
-from jaxvision import models, training
+from jaxvision import training
 from jaxvision.config.clock import Clock
 from jaxvision.config.faces import FacesConfig
 from jaxvision.config.run import Run
-from jaxvision.console import say
 from jaxvision.data.people import People
 from jaxvision.data.people_splits import PeopleSplits
 from jaxvision.data.portraits import Portraits, people_batches
@@ -32,11 +31,11 @@ def _stop_if_collapsed(folder: Path, step: int, figures: dict[str, float]) -> No
         )
 
 
-def _introduce(plan: FacesPlan, train: People, paired: People, val: People) -> None:
-    say(f"{len(paired)} training pictures of {plan.people} people, {len(val.groups)} held out")
+def _summary(plan: FacesPlan, train: People, paired: People, val: People) -> str:
+    lines = [f"{len(paired)} training pictures of {plan.people} people, {len(val.groups)} held out"]
     if single := len(train) - len(paired):
-        say(f"  {single} people with one picture make no pair and are not trained on")
-    say(plan.describe())
+        lines.append(f"  {single} people with one picture make no pair and are not trained on")
+    return "\n".join([*lines, plan.describe()])
 
 
 def train(config: FacesConfig, run: Run, clock: Clock) -> None:
@@ -44,20 +43,18 @@ def train(config: FacesConfig, run: Run, clock: Clock) -> None:
         splits = PeopleSplits(config.data)
     train_set, val_set = splits.for_training()
     run.use_data(splits.fingerprint())
-    if not run.plan:
-        run.set_plan(derive_plan(config, train_set))
-    plan, rate = run.read_plan(FacesPlan), config.false_accept_rate
+    plan = run.settle_plan(config, FacesPlan, lambda config: derive_plan(config, train_set))
+    rate = config.false_accept_rate
     portraits = Portraits(train_set.with_several_pictures(), plan.prepare)
     portraits.preload()
     remember_people(run, portraits)
-    _introduce(plan, train_set, portraits.people, val_set)
     held_out = read_sample(plan, val_set, rate, _VALIDATION_PICTURES)
-    with clock.paused():
-        weights = config.weights or models.pretrained_weights(plan.backbone)
+    weights = training.backbone_weights(config, plan.backbone, clock)
     training.fit_run(
         run,
         config,
         clock,
+        summary=_summary(plan, train_set, portraits.people, val_set),
         model=plan.build_model(weights=weights, seed=config.seed),
         loss_fn=make_loss(plan),
         learning_rate=plan.learning_rate,

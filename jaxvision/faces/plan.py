@@ -18,6 +18,8 @@ from jaxvision.models.siamese import ClassCentres, PairHead, Siamese
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class FacesPlan:
+    NETWORK = ("drawings", "image_size", "backbone", "stages", "embedding_size")
+
     drawings: bool
     image_size: int
     """The side of the square that every picture becomes."""

@@ -4,7 +4,7 @@ from jaxvision.training.budget import Budget
 from jaxvision.training.checkpoints import best_figures, restore
 from jaxvision.training.loop import Validation, fit
 from jaxvision.training.optimizers import default_optimizer, warmup_then_decay
-from jaxvision.training.runs import fit_run
+from jaxvision.training.runs import backbone_weights, fit_run
 from jaxvision.training.state import DEVICE_AXIS, TrainState, init_state
 from jaxvision.training.step import device_mean, make_step
 
@@ -13,6 +13,7 @@ __all__ = [
     "Budget",
     "TrainState",
     "Validation",
+    "backbone_weights",
     "best_figures",
     "default_optimizer",
     "device_mean",

@@ -54,6 +54,12 @@ def _weights_of(model: nnx.Module) -> dict:
     return nnx.to_pure_dict(nnx.state(model))
 
 
+def _set_weights(model: nnx.Module, arrays: dict[str, np.ndarray], folder: Path) -> None:
+    state = nnx.state(model)
+    nnx.replace_by_pure_dict(state, _from_arrays(_weights_of(model), arrays, folder))
+    nnx.update(model, state)
+
+
 def _newest(run: str | os.PathLike, which: str) -> Path | None:
     """Orbax gives a checkpoint its number as a name only once it is whole."""
     saved = [path for path in Path(run, "checkpoints", which).glob("*") if path.name.isdigit()]
@@ -96,11 +102,25 @@ def restore(
     if which == "latest":
         parts = ("average.params.", "average.running.", "fixed.")
         arrays = {k.removeprefix(p): v for k, v in arrays.items() for p in parts if k.startswith(p)}
-    state = nnx.state(model)
-    nnx.replace_by_pure_dict(state, _from_arrays(_weights_of(model), arrays, folder))
-    nnx.update(model, state)
+    _set_weights(model, arrays, folder)
     model.eval()
     return model
+
+
+def has_checkpoint(run: Path) -> bool:
+    return _newest(run, "latest") is not None
+
+
+def take_weights_that_fit(run: Path, model: nnx.Module) -> tuple[int, int]:
+    """Copies a run's best weights into `model`, but for layers of another shape.
+
+    Returns how many arrays were taken, and how many the model has.
+    """
+    folder, weights = _require_newest(run, "best"), _weights_of(model)
+    own, stored = _to_arrays(weights), _read_arrays(folder)
+    fitting = {k: v for k, v in stored.items() if k in own and v.shape == own[k].shape}
+    _set_weights(model, own | fitting, folder)
+    return len(fitting), len(own)
 
 
 class Checkpoints:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import grain
@@ -12,14 +13,21 @@ from jaxvision.config.clock import Clock
 from jaxvision.config.run import Run
 from jaxvision.config.training import TrainConfig
 from jaxvision.console import say
+from jaxvision.models import pretrained_weights
 from jaxvision.training.budget import Budget
-from jaxvision.training.checkpoints import best_figures
+from jaxvision.training.checkpoints import best_figures, has_checkpoint, take_weights_that_fit
 from jaxvision.training.devices import describe_devices
 from jaxvision.training.guards import locked
 from jaxvision.training.loop import Validation, fit
 from jaxvision.training.optimizers import default_optimizer, warmup_then_decay
 from jaxvision.training.state import init_state
 from jaxvision.training.step import LossFn, check_batch_size, make_step
+
+
+def backbone_weights(config: TrainConfig, backbone: str, clock: Clock) -> Path | None:
+    """The file that a backbone starts from. Its first download does not count on the clock."""
+    with clock.paused():
+        return None if config.init else config.weights or pretrained_weights(backbone)
 
 
 def _budget(run: Run, config: TrainConfig, clock: Clock, steps_per_epoch: float) -> Budget:
@@ -41,6 +49,7 @@ def fit_run(
     config: TrainConfig,
     clock: Clock,
     *,
+    summary: str,
     model: nnx.Module,
     loss_fn: LossFn,
     learning_rate: float,
@@ -52,15 +61,18 @@ def fit_run(
 ) -> None:
     """Trains with the default optimiser for the config's seconds or epochs.
 
-    This is the first that writes to the folder.
+    This is the first that writes to the folder, and it prints `summary` once nothing is amiss.
     """
     check_batch_size(len(jax.tree.leaves(batches[0])[0]), jax.local_device_count())
+    if config.init and not has_checkpoint(run.folder):
+        taken, arrays = take_weights_that_fit(config.init, model)
+        summary += f"\n  {taken} of the {arrays} arrays of weights come from {config.init}"
     optimizer = default_optimizer(learning_rate)
     state = init_state(model, optimizer, seed=config.seed)
     step = make_step(loss_fn, optimizer, schedule=warmup_then_decay, constants=constants)
     with locked(run.folder):
         run.save()
-        say(f"Training on {describe_devices()}")
+        say(f"{summary}\nTraining on {describe_devices()}")
         budget = _budget(run, config, clock, steps_per_epoch)
         fit(
             state,

@@ -53,6 +53,23 @@ def test_it_learns_and_score_agrees_with_evaluate(run, streets, command):
     assert scored["ap"] == pytest.approx(figures["ap"], abs=1e-6)
 
 
+def test_init_fine_tunes_on_other_classes(run, tmp_path, command):
+    for split, count in (("train", 8), ("val", 4)):
+        scenes = data.load("synthetic", split)[:count]
+        writers.as_coco(tmp_path / "data", split, scenes.with_classes(["a", *scenes.classes]))
+    tuned, options = tmp_path / "run", ("--epochs", 1, "--learning-rate", 1e-9, "--image-size", 64)
+    arguments = ["train", "yolo", "--data", tmp_path / "data", "--out", tuned, "--init", run]
+    status, _, said = command(*arguments, *options, "--backbone", "resnet50")
+    assert (status, "--init keeps its --backbone tiny" in said) == (2, True)
+    assert command(*arguments, *options)[0] == 0
+    old, new = (jaxvision.load(folder) for folder in (run, tuned))
+    assert len(new.classes) == len(old.classes) + 1
+    kernels = [p.model.backbone.stages[1].layers[0].kernel[...] for p in (old, new)]
+    # Folding BatchNorm, whose statistics have moved, scales each output channel.
+    directions = [kernel / np.linalg.norm(kernel[1, 1], axis=0) for kernel in kernels]
+    np.testing.assert_allclose(*directions, atol=1e-4)
+
+
 def test_the_restored_model_scores_what_validation_measured(run, command):
     rows = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
     best = max(row["ap"] for row in rows if row["split"] == "val")

@@ -8,7 +8,7 @@ from jaxvision.detection.yolo import defaults
 
 @pytest.fixture(autouse=True)
 def two_cores(monkeypatch):
-    monkeypatch.setattr(defaults, "multiply_adds_per_second", lambda: 44e9)
+    monkeypatch.setattr(devices, "multiply_adds_per_second", lambda: 44e9)
 
 
 def plan_for(sides, size=(1500, 2000), **options):
@@ -47,7 +47,7 @@ def test_pictures_are_not_enlarged():
 def test_an_accelerator_gets_larger_images_and_batches(monkeypatch):
     on_cpu = plan_for([100, 200, 300], seconds=60)
     monkeypatch.setattr(defaults, "on_cpu", lambda: False)
-    monkeypatch.setattr(defaults, "multiply_adds_per_second", lambda: 60e12)
+    monkeypatch.setattr(devices, "multiply_adds_per_second", lambda: 60e12)
     plan = plan_for([100, 200, 300], seconds=60)
     assert plan.image_size == (480, 640)
     assert plan.batch_size > on_cpu.batch_size

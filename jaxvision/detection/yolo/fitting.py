@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from jaxvision import data, models, training
+from jaxvision import data, training
 from jaxvision.config.clock import Clock
 from jaxvision.config.run import Run
 from jaxvision.config.yolo import YoloConfig
 from jaxvision.console import say
 from jaxvision.data.batches import CACHE_BYTES
-from jaxvision.detection.training_data import open_training_data
+from jaxvision.detection.training_data import describe_data, open_training_data
 from jaxvision.detection.yolo.defaults import derive_plan
 from jaxvision.detection.yolo.objective import make_loss
 from jaxvision.detection.yolo.plan import YoloPlan
@@ -27,20 +27,17 @@ def _report_unplaced(run: Run) -> None:
 
 def train(config: YoloConfig, run: Run, clock: Clock) -> None:
     train_set, val_set = open_training_data(config, run, clock)
-    if not run.plan:
-        run.set_plan(derive_plan(config, train_set, val_set))
-    plan = run.read_plan(YoloPlan)
-    say(plan.describe())
+    plan = run.settle_plan(config, YoloPlan, lambda config: derive_plan(config, train_set, val_set))
     examples = data.Canvases(train_set, plan.image_size, plan.pad_size)
     held_out = data.Canvases(val_set, plan.image_size, plan.pad_size, cache_bytes=CACHE_BYTES // 4)
     examples.preload()
     held_out.preload()
-    with clock.paused():
-        weights = config.weights or models.pretrained_weights(plan.backbone)
+    weights = training.backbone_weights(config, plan.backbone, clock)
     training.fit_run(
         run,
         config,
         clock,
+        summary=f"{describe_data(train_set, val_set)}\n{plan.describe()}",
         model=plan.build_model(weights=weights, seed=config.seed),
         loss_fn=make_loss(plan),
         learning_rate=plan.learning_rate,

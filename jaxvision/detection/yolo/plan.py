@@ -11,6 +11,8 @@ from jaxvision.data import Augmentation
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class YoloPlan:
+    NETWORK = ("backbone", "stages", "frozen_stages", "strides", "neck_width", "neck_depth")
+
     classes: tuple[str, ...]
     image_size: tuple[int, int]
     """Height and width of the canvas."""

@@ -12,7 +12,6 @@ from jaxvision import data, training
 from jaxvision.config.clock import Clock
 from jaxvision.config.run import Run
 from jaxvision.config.style import StyleConfig
-from jaxvision.console import say
 from jaxvision.data.dataset import fingerprint
 from jaxvision.data.pictures import write_image
 from jaxvision.models.painter import Painter
@@ -71,9 +70,7 @@ def _validation(objective: Objective, plan: StylePlan, val: data.Dataset) -> tra
 
 def train(config: StyleConfig, run: Run, clock: Clock) -> None:
     layers_up_to(config.backbone, config.layers)
-    if not run.plan:
-        run.set_plan(derive_plan(config))
-    plan = run.read_plan(StylePlan)
+    plan = run.settle_plan(config, StylePlan, derive_plan)
     _require_room_for_a_batch(plan)
     paintings = _read_paintings(config, plan)
     train_set, val_set = data.Splits(config.data, need_labels=False).for_training()
@@ -87,12 +84,12 @@ def train(config: StyleConfig, run: Run, clock: Clock) -> None:
     vgg = load_vgg(config.backbone, config.layers, weights=weights)
     objective = make_objective(config, vgg, paintings, plan.image_size)
     validation = _validation(objective, plan, val_set)
-    say(f"{len(train_set)} training images, {len(val_set)} for validation\n{plan.describe()}")
     _keep_paintings(run, plan, paintings)
     training.fit_run(
         run,
         config,
         clock,
+        summary=f"{len(train_set)} training images, {len(val_set)} held out\n{plan.describe()}",
         model=plan.build_model(seed=config.seed),
         loss_fn=_loss,
         constants=(objective,),

@@ -14,6 +14,8 @@ from jaxvision.training.devices import on_cpu
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class StylePlan:
+    NETWORK = ("width", "depth")
+
     objective: ObjectiveConfig
     paintings: int
     image_size: int
