@@ -4,6 +4,7 @@ import pytest
 from jaxvision import UserError, data
 from jaxvision.config.yolo import YoloConfig
 from jaxvision.detection.yolo import defaults
+from jaxvision.training import devices
 
 
 @pytest.fixture(autouse=True)
