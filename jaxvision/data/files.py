@@ -47,7 +47,7 @@ def portable(reference: str) -> PurePosixPath:
     return PurePosixPath(reference.strip().replace("\\", "/"))
 
 
-def is_image(path: os.PathLike | PurePosixPath) -> bool:
+def is_image(path: str | os.PathLike) -> bool:
     return PurePosixPath(path).suffix.lower() in IMAGE_SUFFIXES
 
 
@@ -77,6 +77,20 @@ def walk(folder: Path, depth: int = 32, _above: tuple[Path, ...] = ()) -> Iterat
 
 def _folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
+
+
+def distinct_names(names: Iterable[str]) -> list[str]:
+    """The names with `-2`, `-3` and so on after repeats, even those that differ only in case."""
+    copies: dict[str, int] = {}
+    distinct = []
+    for wanted in names:
+        name = wanted
+        while _folded(name) in copies:
+            copies[_folded(wanted)] += 1
+            name = f"{wanted}-{copies[_folded(wanted)]}"
+        copies[_folded(name)] = 1
+        distinct.append(name)
+    return distinct
 
 
 def _shared_start(a: Iterable[str], b: Iterable[str]) -> int:
