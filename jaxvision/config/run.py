@@ -81,11 +81,21 @@ class Run:
             run = cls.open(folder)
             run._refuse_changes({"task": task} | settings)
             return run
+        return cls.new(folder, task, settings)
+
+    @classmethod
+    def new(cls, folder: Path, task: str, settings: dict[str, Any] | None = None) -> "Run":
+        """A run for a folder that is empty. An imported one has no settings. Writes nothing."""
         if folder.exists() and (not folder.is_dir() or any(folder.glob("[!.]*"))):
-            raise UserError(f"{folder}: exists and is not a run folder; choose another --out")
-        versions = {name: metadata.version(name) for name in _LIBRARIES}
-        command = shlex.join([Path(sys.argv[0]).name, *sys.argv[1:]])
-        return cls(folder=folder, task=task, settings=settings, command=command, versions=versions)
+            what = "already holds a run" if (folder / _FILE).exists() else "is not a run folder"
+            raise UserError(f"{folder}: exists and {what}; choose another --out")
+        return cls(
+            folder=folder,
+            task=task,
+            settings=settings or {"data": None},
+            command=shlex.join([Path(sys.argv[0]).name, *sys.argv[1:]]),
+            versions={name: metadata.version(name) for name in _LIBRARIES},
+        )
 
     def _refuse_changes(self, wanted: dict[str, Any]) -> None:
         stored = {"task": self.task} | self.settings
@@ -108,6 +118,12 @@ class Run:
                 "choose another --out"
             )
         self.data_fingerprint = fingerprint
+
+    def source(self, given: str | os.PathLike | None) -> str:
+        """The data that the user gave, or else the run's own."""
+        if not (source := given or self.settings["data"]):
+            raise UserError(f"{self.folder}: an imported run has no data of its own; give --data")
+        return os.fspath(source)
 
     def is_own_data(self, source: str | None) -> bool:
         return source is None or self.settings["data"] in (source, os.path.realpath(source))

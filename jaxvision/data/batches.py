@@ -2,15 +2,18 @@
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import grain
 import jax
 import numpy as np
 
 from jaxvision.console import track
 from jaxvision.data.dataset import Dataset
 from jaxvision.data.letterbox import Letterbox
+
+# Grain is slow to import and prediction does without it, so each function imports it on use.
+if TYPE_CHECKING:
+    import grain
 
 CACHE_BYTES = 1 << 30
 
@@ -97,15 +100,19 @@ def stack(examples: Sequence[Any]) -> Any:
     return jax.tree.map(lambda *values: np.stack(values), *examples)
 
 
-def shuffled_batches(examples: Sequence[Any], batch_size: int, *, seed: int) -> grain.MapDataset:
+def shuffled_batches(examples: Sequence[Any], batch_size: int, *, seed: int) -> "grain.MapDataset":
     """Endless batches, shuffled anew in each epoch. Batch `i` depends on `i` and the seed alone."""
+    import grain
+
     indices = grain.MapDataset.range(len(examples)).shuffle(seed).repeat()
     batches = indices.batch(batch_size, drop_remainder=True)
     return batches.map(lambda batch: stack([examples[i] for i in batch.tolist()]))
 
 
-def prefetched(items: grain.MapDataset) -> Generator[Any]:
+def prefetched(items: "grain.MapDataset") -> Generator[Any]:
     """The items in order, made a little ahead by background threads."""
+    import grain
+
     options = grain.ReadOptions(num_threads=8, prefetch_buffer_size=8)
     iterator = iter(items.to_iter_dataset(options))
     try:
@@ -116,6 +123,7 @@ def prefetched(items: grain.MapDataset) -> Generator[Any]:
 
 def batches_in_order(examples: Sequence[Any], batch_size: int) -> Iterator[tuple[range, Any]]:
     """One pass, as each batch with the indices that it holds. Repeats fill up the last batch."""
+    import grain
 
     def read(start: int) -> tuple[range, Any]:
         indices = range(start, min(start + batch_size, len(examples)))

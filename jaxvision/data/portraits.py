@@ -1,14 +1,16 @@
 """People's pictures at one size, and batches of P people x K pictures."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import grain
 import numpy as np
 
 from jaxvision.data.batches import ImageCache
 from jaxvision.data.images import ImageSource
 from jaxvision.data.people import People
+
+if TYPE_CHECKING:
+    import grain
 
 ORIENTATIONS = 8
 """Four quarter turns, each as it is and mirrored. The first two are upright."""
@@ -46,13 +48,15 @@ def orient(images: Any, orientation: int) -> Any:
 
 def people_batches(
     portraits: Portraits, *, people: int, each: int, orientations: int = 1, seed: int
-) -> grain.MapDataset:
+) -> "grain.MapDataset":
     """Endless batches of `people` x `each` pictures. Batch `i` depends on `i` and the seed alone.
 
     People are drawn by the square root of their number of pictures, so that neither the most
     photographed nor the least fill the batches. Those with one picture make no pair and are left
     out. With `orientations`, each turn and mirror image of a person is a class of its own.
     """
+    import grain
+
     groups = [group for group in portraits.people.groups.values() if len(group) > 1]
     chances = np.sqrt(np.repeat([len(group) for group in groups], orientations))
     chances /= chances.sum()

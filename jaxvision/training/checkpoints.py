@@ -1,10 +1,11 @@
-"""Orbax checkpoints: the latest whole state, to resume, and the best weights, to use.
+"""Reading a run's checkpoints: the latest whole state, to resume, and the best weights, to use.
 
 Arrays are stored from the host under their paths, so any number of devices can read them.
 """
 
 import json
 import os
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,11 +13,14 @@ from typing import Any, Literal
 
 import jax
 import numpy as np
-import orbax.checkpoint as ocp
+import tensorstore
 from flax import nnx
 
 from jaxvision.errors import UserError
-from jaxvision.training.state import TrainState
+
+Arrays = dict[str, np.ndarray]
+CHECKSUM = "crc-32"
+"""Stored among the arrays. Orbax itself does not notice a changed byte in their values."""
 
 
 def _is_key(leaf: Any) -> bool:
@@ -27,7 +31,7 @@ def _name(path: tuple) -> str:
     return jax.tree_util.keystr(path, simple=True, separator=".")
 
 
-def _to_arrays(tree: Any) -> dict[str, np.ndarray]:
+def to_arrays(tree: Any) -> Arrays:
     # Copies, because the next step reuses the state's memory while Orbax is still writing.
     return {
         _name(path): np.array(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
@@ -35,7 +39,7 @@ def _to_arrays(tree: Any) -> dict[str, np.ndarray]:
     }
 
 
-def _from_arrays(tree: Any, arrays: dict[str, np.ndarray], folder: Path) -> Any:
+def from_arrays(tree: Any, arrays: Arrays, folder: Path) -> Any:
     def stored(path: tuple, leaf: Any) -> Any:
         if _name(path) not in arrays:
             raise UserError(
@@ -50,25 +54,25 @@ def _from_arrays(tree: Any, arrays: dict[str, np.ndarray], folder: Path) -> Any:
     return jax.tree.map_with_path(stored, tree)
 
 
-def _weights_of(model: nnx.Module) -> dict:
+def weights_of(model: nnx.Module) -> dict:
     return nnx.to_pure_dict(nnx.state(model))
 
 
-def _set_weights(model: nnx.Module, arrays: dict[str, np.ndarray], folder: Path) -> None:
+def _set_weights(model: nnx.Module, arrays: Arrays, folder: Path) -> None:
     state = nnx.state(model)
-    nnx.replace_by_pure_dict(state, _from_arrays(_weights_of(model), arrays, folder))
+    nnx.replace_by_pure_dict(state, from_arrays(weights_of(model), arrays, folder))
     nnx.update(model, state)
 
 
-def _newest(run: str | os.PathLike, which: str) -> Path | None:
-    """Orbax gives a checkpoint its number as a name only once it is whole."""
-    saved = [path for path in Path(run, "checkpoints", which).glob("*") if path.name.isdigit()]
-    return max(saved, key=lambda path: int(path.name), default=None)
+def saved(run: str | os.PathLike, which: str) -> list[Path]:
+    """The checkpoints, newest first. Orbax names one by its step only once it is whole."""
+    folders = [path for path in Path(run, "checkpoints", which).glob("*") if path.name.isdigit()]
+    return sorted(folders, key=lambda path: int(path.name), reverse=True)
 
 
 def _require_newest(run: str | os.PathLike, which: str) -> Path:
-    if folder := _newest(run, which):
-        return folder
+    if folders := saved(run, which):
+        return folders[0]
     raise UserError(f"{run}: there is no {which} checkpoint yet; run the training command again")
 
 
@@ -76,14 +80,38 @@ def _require_newest(run: str | os.PathLike, which: str) -> Path:
 def _reading(folder: Path) -> Iterator[None]:
     try:
         yield
-    except Exception as error:  # Orbax and TensorStore have no common type of error.
+    except (OSError, ValueError, LookupError, TypeError) as error:
         cause = str(error).strip().split("\n")[0][:200]
         raise UserError(f"{folder}: the checkpoint is damaged: {cause}") from error
 
 
-def _read_arrays(folder: Path) -> dict[str, np.ndarray]:
-    with _reading(folder), ocp.PyTreeCheckpointer() as checkpointer:
-        return checkpointer.restore(folder.absolute() / "arrays")
+def checksum(arrays: Arrays) -> np.ndarray:
+    value = 0
+    for name in sorted(arrays):
+        value = zlib.crc32(arrays[name].tobytes(), value)
+    return np.array(value, np.uint32)
+
+
+def _read_store(folder: Path) -> Arrays:
+    """Reads what Orbax wrote with the library under it, which imports a hundred times faster."""
+    metadata = json.loads((folder / "_METADATA").read_bytes())
+    names = [entry["key_metadata"][0]["key"] for entry in metadata["tree_metadata"].values()]
+    files = {"driver": "file", "path": f"{folder}/"}
+    cache = {"total_bytes_limit": 1 << 24}  # Or else each array would read the index anew.
+    store = tensorstore.KvStore.open({"driver": "ocdbt", "base": files, "cache_pool": cache})
+    spec = {"driver": "zarr3" if metadata["use_zarr3"] else "zarr"}
+    opening = [tensorstore.open(spec, kvstore=store.result() / f"{name}/") for name in names]
+    reading = [array.result().read() for array in opening]
+    return {name: array.result() for name, array in zip(names, reading, strict=True)}
+
+
+def read_arrays(folder: Path) -> Arrays:
+    with _reading(folder):
+        arrays = _read_store(folder.absolute() / "arrays")
+        # Checkpoints of the first release have no checksum.
+        if (expected := arrays.pop(CHECKSUM, None)) is not None and expected != checksum(arrays):
+            raise ValueError("its arrays do not match their checksum")
+    return arrays
 
 
 def best_figures(run: str | os.PathLike) -> dict[str, Any]:
@@ -96,9 +124,12 @@ def best_figures(run: str | os.PathLike) -> dict[str, Any]:
 def restore(
     run: str | os.PathLike, model: nnx.Module, *, which: Literal["best", "latest"] = "best"
 ) -> Any:
-    """Loads a run's averaged weights into `model`, and returns it in evaluation mode."""
+    """Loads a run's averaged weights into `model`, and returns it in evaluation mode.
+
+    Only the shapes of the model's own arrays matter, so it may come from `nnx.eval_shape`.
+    """
     folder = _require_newest(run, which)
-    arrays = _read_arrays(folder)
+    arrays = read_arrays(folder)
     if which == "latest":
         parts = ("average.params.", "average.running.", "fixed.")
         arrays = {k.removeprefix(p): v for k, v in arrays.items() for p in parts if k.startswith(p)}
@@ -107,55 +138,13 @@ def restore(
     return model
 
 
-def has_checkpoint(run: Path) -> bool:
-    return _newest(run, "latest") is not None
-
-
 def take_weights_that_fit(run: Path, model: nnx.Module) -> tuple[int, int]:
     """Copies a run's best weights into `model`, but for layers of another shape.
 
     Returns how many arrays were taken, and how many the model has.
     """
-    folder, weights = _require_newest(run, "best"), _weights_of(model)
-    own, stored = _to_arrays(weights), _read_arrays(folder)
+    folder, weights = _require_newest(run, "best"), weights_of(model)
+    own, stored = to_arrays(weights), read_arrays(folder)
     fitting = {k: v for k, v in stored.items() if k in own and v.shape == own[k].shape}
     _set_weights(model, own | fitting, folder)
     return len(fitting), len(own)
-
-
-class Checkpoints:
-    """Saves in the background. A kill at any moment leaves the earlier checkpoints whole."""
-
-    def __init__(self, run: Path) -> None:
-        self._run = run
-        options = ocp.CheckpointManagerOptions(max_to_keep=1, cleanup_tmp_directories=True)
-        self._latest, self._best = (
-            ocp.CheckpointManager(run.absolute() / "checkpoints" / which, options=options)
-            for which in ("latest", "best")
-        )
-        self.best = best_figures(run) if _newest(run, "best") else None
-
-    def resume(self, state: TrainState) -> TrainState:
-        """The latest saved state, or `state` itself if there is none."""
-        folder = _newest(self._run, "latest")
-        return _from_arrays(state, _read_arrays(folder), folder) if folder else state
-
-    def save_latest(self, state: TrainState) -> None:
-        # Best first: a resume from this step will not validate it again.
-        self._best.wait_until_finished()
-        arrays = ocp.args.PyTreeSave(_to_arrays(state))
-        self._latest.save(int(state.step), args=ocp.args.Composite(arrays=arrays))
-
-    def save_if_best(self, state: TrainState, figures: dict[str, Any], score: str | None) -> None:
-        """Keeps the averaged weights unless earlier ones have a higher `figures[score]`."""
-        if self.best and score and (figures[score] or 0) < (self.best[score] or 0):
-            return
-        self.best = figures | {"step": int(state.step)}
-        arrays = ocp.args.PyTreeSave(_to_arrays(_weights_of(state.model())))
-        items = ocp.args.Composite(arrays=arrays, figures=ocp.args.JsonSave(self.best))
-        if int(state.step) not in self._best.all_steps():
-            self._best.save(int(state.step), args=items, force=True)
-
-    def close(self) -> None:
-        self._best.close()
-        self._latest.close()

@@ -5,8 +5,6 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from tensorboardX import SummaryWriter
-
 _FILE = "metrics.jsonl"
 
 
@@ -20,6 +18,8 @@ class Log:
     """Opens a run's logs at `step`, dropping what was logged after that checkpoint."""
 
     def __init__(self, run: Path, step: int) -> None:
+        from tensorboardX import SummaryWriter  # Slow to import.
+
         self._path = run / _FILE
         draft = run / f".{_FILE}.draft"
         draft.write_text("".join(f"{json.dumps(r)}\n" for r in read_log(run) if r["step"] <= step))

@@ -6,9 +6,8 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import grain
 import jax
 import numpy as np
 
@@ -16,11 +15,14 @@ from jaxvision.console import progress_bar, say
 from jaxvision.data.batches import prefetched
 from jaxvision.errors import UserError
 from jaxvision.training.budget import Budget, count_validations
-from jaxvision.training.checkpoints import Checkpoints
 from jaxvision.training.guards import locked, stop_requests
 from jaxvision.training.logs import Log, draw_curves
+from jaxvision.training.saving import Checkpoints, resume
 from jaxvision.training.state import UNKNOWN_LENGTH, TrainState
 from jaxvision.training.step import Metrics, Step
+
+if TYPE_CHECKING:
+    import grain
 
 _SAVE_EVERY_SECONDS = 60
 
@@ -32,6 +34,13 @@ class Validation(NamedTuple):
     """The figure whose highest value marks the best checkpoint. With None the last is best."""
     cost: float = 1
     """About how many training steps take as long as one validation."""
+    images: int | None = None
+    """How many images a score from 0 to 1 is measured on. The fewer, the larger its `noise`."""
+
+    @property
+    def noise(self) -> float:
+        """A lead up to this may be luck, so the later checkpoint, trained for longer, is kept."""
+        return 0.2 / math.sqrt(self.images) if self.images else 0
 
 
 _NO_VALIDATION = Validation(lambda model: {}, score=None, cost=0)
@@ -92,7 +101,7 @@ class _Loop:
         self._checkpoints, self._log, self._recorder = checkpoints, log, recorder
         self._saved_at, self._validations = time.monotonic(), 0
 
-    def run(self, state: TrainState, step: Step, batches: grain.MapDataset) -> TrainState:
+    def run(self, state: TrainState, step: Step, batches: "grain.MapDataset") -> TrainState:
         done, total, previous = int(state.step), None, None
         self._validations = self._validations_due(done)
         stream = prefetched(batches[done:])
@@ -135,18 +144,19 @@ class _Loop:
 
     def _validate(self, state: TrainState, done: int) -> None:
         began, self._validations = time.monotonic(), self._validations_due(done)
-        figures = self._validation.measure(state.model())
+        model, validation = state.model(), self._validation
+        figures = validation.measure(model)
         if figures:
             self._log.write(done, "val", figures)
             say(f"step {done}/{self._budget.steps}  validation: {_format(figures)}")
-        self._checkpoints.save_if_best(state, figures, self._validation.score)
+        self._checkpoints.save_if_best(done, model, figures, validation.score, validation.noise)
         self._budget.note_validation(time.monotonic() - began)
 
 
 def fit(
     state: TrainState,
     step: Step,
-    batches: grain.MapDataset,
+    batches: "grain.MapDataset",
     *,
     folder: str | os.PathLike,
     budget: Budget,
@@ -160,13 +170,13 @@ def fit(
     raise to stop the run.
     """
     folder = Path(folder)
-    with locked(folder), closing(Checkpoints(folder)) as checkpoints:
-        state = checkpoints.resume(state)
+    with locked(folder):
+        state = resume(folder, state)
         if done := int(state.step):
             say(f"Resuming {folder} from step {done}.")
             if budget.steps is None and int(state.total_steps) != UNKNOWN_LENGTH:
                 budget = Budget(steps=int(state.total_steps))
-        with closing(Log(folder, done)) as log:
+        with closing(Checkpoints(folder)) as checkpoints, closing(Log(folder, done)) as log:
             recorder = _Recorder(log, folder, watch)
             loop = _Loop(folder, budget, validation, checkpoints, log, recorder)
             state = loop.run(state, step, batches)

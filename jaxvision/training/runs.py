@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import grain
 import jax
 from flax import nnx
 
@@ -13,21 +13,37 @@ from jaxvision.config.clock import Clock
 from jaxvision.config.run import Run
 from jaxvision.config.training import TrainConfig
 from jaxvision.console import say
+from jaxvision.errors import UserError
 from jaxvision.models import pretrained_weights
 from jaxvision.training.budget import Budget
-from jaxvision.training.checkpoints import best_figures, has_checkpoint, take_weights_that_fit
+from jaxvision.training.checkpoints import best_figures, saved, take_weights_that_fit
 from jaxvision.training.devices import describe_devices
 from jaxvision.training.guards import locked
 from jaxvision.training.loop import Validation, fit
 from jaxvision.training.optimizers import default_optimizer, warmup_then_decay
+from jaxvision.training.saving import Checkpoints
 from jaxvision.training.state import init_state
 from jaxvision.training.step import LossFn, check_batch_size, make_step
+
+if TYPE_CHECKING:
+    import grain
 
 
 def backbone_weights(config: TrainConfig, backbone: str, clock: Clock) -> Path | None:
     """The file that a backbone starts from. Its first download does not count on the clock."""
     with clock.paused():
         return None if config.init else config.weights or pretrained_weights(backbone)
+
+
+def save_imported(run: Run, model: nnx.Module, figures: dict[str, Any]) -> None:
+    """Writes a finished run whose best checkpoint is a model that was trained elsewhere."""
+    with locked(run.folder):
+        if saved(run.folder, "best") or saved(run.folder, "latest"):
+            raise UserError(f"{run.folder}: already holds a model; choose another --out")
+        with closing(Checkpoints(run.folder)) as checkpoints:
+            checkpoints.save_if_best(0, model, figures)
+        run.steps, run.finished = 0, True
+        run.save()
 
 
 def _budget(run: Run, config: TrainConfig, clock: Clock, steps_per_epoch: float) -> Budget:
@@ -53,7 +69,7 @@ def fit_run(
     model: nnx.Module,
     loss_fn: LossFn,
     learning_rate: float,
-    batches: grain.MapDataset,
+    batches: "grain.MapDataset",
     steps_per_epoch: float,
     validation: Validation,
     constants: tuple = (),
@@ -64,7 +80,7 @@ def fit_run(
     This is the first that writes to the folder, and it prints `summary` once nothing is amiss.
     """
     check_batch_size(len(jax.tree.leaves(batches[0])[0]), jax.local_device_count())
-    if config.init and not has_checkpoint(run.folder):
+    if config.init and not saved(run.folder, "latest"):
         taken, arrays = take_weights_that_fit(config.init, model)
         summary += f"\n  {taken} of the {arrays} arrays of weights come from {config.init}"
     optimizer = default_optimizer(learning_rate)
