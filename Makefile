@@ -23,10 +23,7 @@ lint: $(UV)
 	$(RUN) lint-imports
 
 bench: $(UV)
-	$(PEERS) python -m benchmarks.boxes
-	$(PEERS) python -m benchmarks.triplets
-	$(PEERS) python -m benchmarks.style_loss
-	$(PEERS) python -m benchmarks.faces
+	$(PEERS) python -m benchmarks
 
 $(UV):
 	$(PYTHON) -m venv .tools

@@ -1,18 +1,13 @@
-"""IoU and NMS beside torchvision, with equal answers.
+"""IoU and NMS beside torchvision."""
 
-python -m benchmarks.boxes            # needs the peers: `make bench`
-python -m benchmarks.boxes --quick    # small sizes, no peer
-"""
-
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
-import tyro
 
-from benchmarks.timing import COMPARISON, Timing, print_comparison, print_header, time_calls
+from benchmarks.timing import Row, time_calls, time_torch
 from jaxvision import ops
 
 rng = np.random.default_rng(0)
@@ -31,24 +26,15 @@ def clustered(count: int) -> np.ndarray:
     return (objects + rng.normal(0, 0.06, (count, 4)) * sizes).astype(np.float32)
 
 
-def time_peer(function: Callable[..., Any], *arrays: np.ndarray) -> Timing:
-    import torch
-
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    tensors = [torch.tensor(array, device=device) for array in arrays]
-    wait = getattr(torch, device).synchronize
-    return time_calls(lambda: (function(*tensors), wait())[0])
-
-
-def compare_iou(count: int, with_peer: bool) -> None:
+def compare_iou(count: int, with_peer: bool) -> Row:
     a, b = scattered(count), scattered(count)
     ours, peer = time_calls(partial(ops.box_iou, *jax.device_put((a, b)))), None
     if with_peer:
         import torchvision
 
-        peer = time_peer(torchvision.ops.box_iou, a, b)
+        peer = time_torch(torchvision.ops.box_iou, a, b)
         np.testing.assert_allclose(ours.result, peer.result.cpu(), atol=1e-6)
-    print_comparison(f"`box_iou` {count:,} x {count:,}", ours, peer)
+    return Row(f"`box_iou` {count:,} x {count:,}", ours, peer, "torchvision")
 
 
 def peer_nms(keep: int, classes: int, boxes: Any, scores: Any, labels: Any) -> list:
@@ -62,7 +48,7 @@ def peer_nms(keep: int, classes: int, boxes: Any, scores: Any, labels: Any) -> l
 
 def compare_nms(
     layout: Callable, images: int, count: int, keep: int, classes: int, with_peer: bool
-) -> None:
+) -> Row:
     # Whole pixels and distinct scores, so that rounding and ties cannot part the two answers.
     boxes = np.stack([layout(count) for _ in range(images)]).round()
     scores = np.stack([rng.permutation(count) / count for _ in range(images)], dtype=np.float32)
@@ -71,36 +57,28 @@ def compare_nms(
     # torchvision suppresses above its threshold, and we from ours on.
     threshold = jax.device_put(np.nextafter(np.float32(0.5), np.float32(1)))
     ours = time_calls(partial(ops.nms, *arguments, max_output=keep, iou_threshold=threshold))
-    peer = time_peer(partial(peer_nms, keep, classes), boxes, scores, labels) if with_peer else None
+    peer = (
+        time_torch(partial(peer_nms, keep, classes), boxes, scores, labels) if with_peer else None
+    )
     for kept, theirs in zip(np.asarray(ours.result), peer.result if peer else (), strict=False):
         np.testing.assert_array_equal(kept[kept >= 0], theirs.cpu())
     work = f"`nms` {images} x {count:,} {layout.__name__}, keep {keep:,}"
-    print_comparison(work + (f", {classes} classes" if classes > 1 else ""), ours, peer)
+    return Row(work + (f", {classes} classes" if classes > 1 else ""), ours, peer, "torchvision")
 
 
-def report_large_nms(count: int, keep: int) -> None:
+def large_nms(count: int, keep: int) -> Row:
     arguments = jax.device_put((scattered(count), rng.random(count, np.float32)))
     timing = time_calls(partial(ops.nms, *arguments, max_output=keep))
     memory = ops.nms.lower(*arguments, max_output=keep).compile().memory_analysis()
-    extra = f"{memory.temp_size_in_bytes / 1e6:.1f} MB extra"
-    print_comparison(f"`nms` {count:,} scattered, keep {keep:,}: {extra}", timing, None)
+    work = f"`nms` {count:,} scattered, keep {keep:,}"
+    return Row(work, timing._replace(peak_bytes=memory.temp_size_in_bytes))
 
 
-def main(quick: bool = False) -> None:
-    print_header(*COMPARISON)
-    if quick:
-        compare_iou(100, with_peer=False)
-        compare_nms(clustered, 2, 500, 50, 3, with_peer=False)
-        report_large_nms(2000, 100)
-        return
-    for count in (100, 777, 4000):
-        compare_iou(count, with_peer=True)
-    one_image = [(1, 1000, 1000, 1), (1, 3333, 300, 1), (1, 10000, 10000, 1), (1, 5000, 300, 80)]
+def rows(quick: bool) -> Iterator[Row]:
+    for count in (100,) if quick else (100, 777, 4000):
+        yield compare_iou(count, not quick)
+    cases = [(1, 1000, 1000, 1), (1, 10000, 10000, 1), (1, 3333, 300, 1000), (32, 8400, 300, 80)]
     for layout in (scattered, clustered):
-        for case in [*one_image, (8, 6000, 1000, 1), (32, 8400, 300, 80)]:
-            compare_nms(layout, *case, with_peer=True)
-    report_large_nms(100_000, 1000)
-
-
-if __name__ == "__main__":
-    tyro.cli(main)
+        for case in [(2, 50, 5, 3)] if quick else cases:
+            yield compare_nms(layout, *case, not quick)
+    yield large_nms(50, 5) if quick else large_nms(100_000, 1000)

@@ -1,14 +1,25 @@
-"""Timing a function or a whole command, and printing the rows."""
+"""Timing a function or a whole command, and printing the rows.
+
+A suite is a module with `rows(quick: bool) -> Iterator[Row]`, listed in `__main__.py`. It checks
+that both sides give the same answer. With `quick` it takes tiny sizes and imports no peer.
+"""
 
 import os
+import re
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
+import numpy as np
+
+JAXVISION = (sys.executable, "-m", "jaxvision")
+_STATUS = Path("/proc/self/status")
 
 
 class Timing(NamedTuple):
@@ -17,6 +28,15 @@ class Timing(NamedTuple):
     steady: float
     """The median seconds of a later call."""
     result: Any
+    peak_bytes: int = 0
+    """How far the later calls raised the process's memory; for a command, its peak."""
+
+
+class Row(NamedTuple):
+    work: str
+    ours: Timing
+    peer: Timing | None = None
+    peer_name: str = ""
 
 
 class Process(NamedTuple):
@@ -31,17 +51,37 @@ def _once(function: Callable[[], Any]) -> tuple[float, Any]:
     return time.perf_counter() - began, result
 
 
-def time_calls(function: Callable[[], Any], *, seconds: float = 0.5) -> Timing:
-    """Calls `function` for about `seconds`, at least three times, and waits for JAX's results."""
+def _take_peak() -> int:
+    """The process's highest memory since the last call. Only Linux tells."""
+    if not _STATUS.exists():
+        return 0
+    peak = 1024 * int(re.findall(r"VmHWM:\s*(\d+)", _STATUS.read_text())[0])
+    _STATUS.with_name("clear_refs").write_text("5")
+    return peak
+
+
+def time_calls(function: Callable[[], Any], *, seconds: float = 0.3, calls: int = 3) -> Timing:
+    """Calls `function` again for about `seconds`, `calls` times or more, and waits for JAX."""
     first, result = _once(function)
-    times: list[float] = []
-    while len(times) < 3 or sum(times) < seconds:
+    _, before, times = _take_peak(), _take_peak(), []
+    while len(times) < calls or sum(times) < seconds:
         times.append(_once(function)[0])
-    return Timing(first, statistics.median(times), result)
+    return Timing(first, statistics.median(times), result, max(0, _take_peak() - before))
+
+
+def time_torch(function: Callable[..., Any], *arrays: np.ndarray, **options: Any) -> Timing:
+    """As `time_calls`, for a PyTorch function of these arrays as tensors."""
+    import torch
+
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    tensors = [torch.tensor(array, device=device) for array in arrays]
+    wait = getattr(torch, device).synchronize
+    return time_calls(lambda: (function(*tensors), wait())[0], **options)
 
 
 def time_process(command: Sequence[Any], *, cold: bool = False) -> Process:
     """Runs a command to its end. `cold` gives it an empty compilation cache."""
+    _take_peak()  # A child inherits its parent's peak.
     with tempfile.TemporaryDirectory() as cache:
         environment = os.environ | ({"JAX_COMPILATION_CACHE_DIR": cache} if cold else {})
         began = time.perf_counter()
@@ -56,6 +96,12 @@ def time_process(command: Sequence[Any], *, cold: bool = False) -> Process:
     return Process(seconds, usage.ru_maxrss * 1024, output)
 
 
+def time_command(command: Sequence[Any]) -> Timing:
+    """A whole process, twice: the second finds what the first has cached."""
+    first, second = time_process(command), time_process(command)
+    return Timing(first.seconds, second.seconds, second.output, second.peak_bytes)
+
+
 def print_header(*columns: str) -> None:
     """Starts a Markdown table."""
     print_row(*columns)
@@ -66,10 +112,13 @@ def print_row(*cells: Any) -> None:
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
 
-def print_comparison(work: str, ours: Timing, peer: Timing | None) -> None:
-    """A row under `print_header(*COMPARISON)`."""
-    theirs = (f"{peer.steady * 1e3:.4g}", f"{peer.steady / ours.steady:.1f}x") if peer else ("", "")
-    print_row(work, f"{ours.first - ours.steady:.2f}", f"{ours.steady * 1e3:.4g}", *theirs)
+def _duration(seconds: float) -> str:
+    return f"{seconds:.3g} s" if seconds >= 0.9995 else f"{seconds * 1e3:.3g} ms"
 
 
-COMPARISON = ("work", "compile, s", "ours, ms", "peer, ms", "ratio")
+def print_rows(rows: Iterable[Row]) -> None:
+    print_header("work", "compile, s", "ours", "memory, MB", "peer", "its time", "ratio")
+    for work, ours, peer, name in rows:
+        compiling, memory = f"{max(0, ours.first - ours.steady):.1f}", round(ours.peak_bytes / 1e6)
+        theirs = (_duration(peer.steady), f"{peer.steady / ours.steady:.1f}x") if peer else ("", "")
+        print_row(work, compiling, _duration(ours.steady), memory, name if peer else "", *theirs)

@@ -1,25 +1,13 @@
-"""Mined triplet losses, value and gradient, beside pytorch-metric-learning, with equal answers.
+"""Mined triplet losses, value and gradient, beside pytorch-metric-learning."""
 
-python -m benchmarks.triplets            # needs the peers: `make bench`
-python -m benchmarks.triplets --quick    # small sizes, no peer
-"""
-
-import sys
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
-import tyro
 
-from benchmarks.boxes import time_peer
-from benchmarks.timing import (
-    COMPARISON,
-    print_comparison,
-    print_header,
-    time_calls,
-    time_process,
-)
+from benchmarks.timing import Row, time_calls, time_torch
 from jaxvision import losses, ops
 
 MARGIN, SIZE = 0.2, 128
@@ -54,37 +42,23 @@ def peer_value_and_gradient(mining: str, embeddings: Any, labels: Any) -> tuple:
     return value.detach(), embeddings.grad
 
 
-def compare(mining: str, count: int, each: int, with_peer: bool) -> None:
+def compare(mining: str, count: int, each: int, with_peer: bool) -> Row:
     batch = make_batch(count, each)
     ours, peer = time_calls(partial(value_and_gradient(mining), *jax.device_put(batch))), None
     if with_peer:
-        peer = time_peer(partial(peer_value_and_gradient, mining), *batch)
+        peer = time_torch(partial(peer_value_and_gradient, mining), *batch)
         (value, gradient), (their_value, their_gradient) = ours.result, peer.result
         np.testing.assert_allclose(value, their_value.cpu(), rtol=1e-4)
         # Rounding moves a few triplets across the margin, so single entries may differ.
         error = np.linalg.norm(gradient - their_gradient.cpu().numpy())
         assert error < 0.01 * np.linalg.norm(gradient)
-    print_comparison(f"{mining}, {count:,} in classes of {each}", ours, peer)
+    work = f"`mined_triplet_loss` {mining}, {count:,} in classes of {each}"
+    return Row(work, ours, peer, "pytorch-metric-learning")
 
 
-def report_memory(count: int) -> None:
-    script = (
-        "from benchmarks.triplets import make_batch, value_and_gradient\n"
-        f"value_and_gradient('all')(*make_batch({count}, 4))[1].block_until_ready()"
-    )
-    peak = time_process([sys.executable, "-c", script]).peak_bytes
-    print(f"All triplets of {count:,}: the whole process peaks at {peak / 1e9:.2f} GB.\n")
-
-
-def main(quick: bool = False) -> None:
-    if not quick:
-        report_memory(4096)  # First, as a child inherits its parent's peak.
-    print_header(*COMPARISON)
-    cases = [(32, 4)] if quick else [(128, 4), (256, 8), (512, 4), (1024, 4), (2048, 4)]
+def rows(quick: bool) -> Iterator[Row]:
     for mining in ("all", "semi_hard", "hard"):
-        for count, each in cases:
-            compare(mining, count, each, with_peer=not quick)
-
-
-if __name__ == "__main__":
-    tyro.cli(main)
+        for count, each in [(32, 4)] if quick else [(128, 4), (333, 9), (1024, 4)]:
+            yield compare(mining, count, each, with_peer=not quick)
+    if not quick:
+        yield compare("all", 4096, 4, with_peer=False)

@@ -2,7 +2,6 @@
 
 import re
 
-from benchmarks import boxes
 from experiments import anchors, street_scenes, yolo
 from jaxvision import data
 from tests import writers
@@ -24,8 +23,3 @@ def test_street_scenes(tmp_path):
     street_scenes.main(tmp_path, count=2)
     written = data.read_image(tmp_path / "street-1.png")
     assert (written == data.load("synthetic", "test")[1].image).all()
-
-
-def test_boxes_benchmark(capsys):
-    boxes.main(quick=True)
-    assert len(capsys.readouterr().out.splitlines()) == 5

@@ -2,7 +2,6 @@
 
 import re
 
-from benchmarks import faces, triplets
 from experiments import one_shot, triplet_mining
 
 
@@ -15,13 +14,3 @@ def test_one_shot(capsys):
 def test_triplet_mining(tmp_path, capsys):
     triplet_mining.main(out=tmp_path, quick=True)
     assert re.search(r"\| \w+ \| \d+ \| 0\.\d+ \|", capsys.readouterr().out)
-
-
-def test_faces_benchmark(capsys):
-    faces.main(quick=True)
-    assert capsys.readouterr().out.startswith("One query against 1,000")
-
-
-def test_triplets_benchmark(capsys):
-    triplets.main(quick=True)
-    assert capsys.readouterr().out.count("32 in classes of 4") == 3

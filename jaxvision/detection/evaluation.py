@@ -1,6 +1,6 @@
 """Running a detector over a data set: `jaxvision evaluate`, and validation during training."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -57,9 +57,18 @@ def _trained_on(run: Run, source: str | None, splits: Splits) -> bool:
     return can_train and run.data_fingerprint == fingerprint(*splits.for_training())
 
 
-def evaluate(detector: Detector, run: Run, source: str | None, split: str | None) -> dict[str, Any]:
-    """Scores a split, and writes its COCO results and precision-recall curves into the run."""
-    splits = Splits(source or run.settings["data"])
+def evaluate(
+    detector: Detector,
+    run: Run,
+    source: str | None,
+    split: str | None,
+    more: Callable[[Detector, Dataset, Found], dict] = lambda *_: {},
+) -> dict[str, Any]:
+    """Scores a split, and writes its COCO results and precision-recall curves into the run.
+
+    `more` gives a task's own figures.
+    """
+    splits = Splits(run.source(source))
     split, dataset = splits.for_evaluation(split, trained_on=_trained_on(run, source, splits))
     _check_classes(detector, dataset, splits.name)
     found = detect_dataset(detector, dataset)
@@ -68,4 +77,5 @@ def evaluate(detector: Detector, run: Run, source: str | None, split: str | None
         write_results(folder / "results.json", dataset, found)
         draw_precision_recall(scores, folder / "precision_recall.png")
         say(f"Wrote results.json and precision_recall.png to {folder}")
-    return {"split": split, "images": len(dataset), **scores.figures}
+    own = more(detector, dataset, found)
+    return {"split": split, "images": len(dataset), **own, **scores.figures}

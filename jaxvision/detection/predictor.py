@@ -8,12 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 from jaxtyping import Array
+from PIL import Image
 
 from jaxvision import ops
 from jaxvision.config.run import Run
 from jaxvision.data.images import ImageSource, image_size
 from jaxvision.data.letterbox import Letterbox
 from jaxvision.inference import Predictor, Prepared
+from jaxvision.plots.boxes import draw_boxes
 from jaxvision.training import best_figures
 from jaxvision.training.devices import on_cpu
 
@@ -84,3 +86,6 @@ class Detector(Predictor[Detections]):
     ) -> dict[str, np.float32]:
         score = self.score_threshold if score_threshold is None else score_threshold
         return {"score_threshold": np.float32(score), "iou_threshold": np.float32(iou_threshold)}
+
+    def draw(self, image: np.ndarray, found: Detections) -> Image.Image:
+        return draw_boxes(image, found.boxes, found.labels, self.classes, found.scores)

@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 
 import jaxvision
-from jaxvision import data, ops
+from jaxvision import data, ops, training
 from tests import writers
 
 OPTIONS = ("--backbone", "tiny", "--epochs", "6", "--image-size", "128")
@@ -71,8 +71,7 @@ def test_init_fine_tunes_on_other_classes(run, tmp_path, command):
 
 
 def test_the_restored_model_scores_what_validation_measured(run, command):
-    rows = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
-    best = max(row["ap"] for row in rows if row["split"] == "val")
+    best = training.best_figures(run)["ap"]
     figures = json.loads(command("evaluate", run, "--split", "val", "--json")[1])
     assert figures["ap"] == pytest.approx(best, abs=1e-3)
 

@@ -1,6 +1,6 @@
 """The quick mode of each style experiment and benchmark."""
 
-from benchmarks import style_loss, style_one_pass, style_transfer
+from benchmarks import style_one_pass, style_transfer
 from experiments import style_transfer as experiment
 from jaxvision import data
 
@@ -13,11 +13,6 @@ def test_the_experiment_draws_three_rows_of_three(folder, capsys):
     experiment.main(folder / "photo.png", folder / "painting.png", folder / "grid.png", quick=True)
     assert data.read_image("grid.png").shape == (3 * (24 + 14) + 8, 3 * 32 + 8, 3)
     assert len({line.split()[-1] for line in capsys.readouterr().out.splitlines()}) == 9
-
-
-def test_the_loss_benchmark(capsys):
-    style_loss.main(quick=True)
-    assert last_row(capsys)[0] == "`style_loss` 8 x 8 x 16"
 
 
 def test_the_command_benchmark(folder, capsys):

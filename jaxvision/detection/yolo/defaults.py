@@ -67,7 +67,7 @@ def _anchors(objects: Objects, long_side: int, scales: int, per_cell: int) -> tu
 def _batch_size(images_seen: float, pixels: int) -> int:
     """The largest batch that leaves a thousand steps or so, in whole mosaic groups a device."""
     most_images, most_pixels = (8, 8 * 448**2) if on_cpu() else (64, 16 * 640**2)
-    devices = jax.local_device_count()
+    devices = jax.device_count()
     per_device = min(images_seen / 1000 / devices, most_images, most_pixels / pixels)
     return devices * 2 ** int(math.log2(max(per_device, MOSAIC_GROUP)))
 

@@ -43,4 +43,5 @@ def make_validation(plan: YoloPlan, canvases: data.Canvases) -> training.Validat
     # A forward pass takes less than a step, by more the more of the network is trained.
     share = 0.8 if plan.frozen_stages == plan.stages else 0.4
     cost = share * len(canvases) / plan.batch_size + SAVING_STEPS
-    return training.Validation(partial(_measure, plan, canvases), score="ap", cost=cost)
+    measure = partial(_measure, plan, canvases)
+    return training.Validation(measure, score="ap", cost=cost, images=len(canvases))

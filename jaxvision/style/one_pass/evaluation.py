@@ -38,7 +38,7 @@ def evaluate(
     stylizer: OnePassStylizer, run: Run, source: str | None, split: str | None
 ) -> dict[str, Any]:
     plan = run.read_plan(StylePlan)
-    splits = data.Splits(source or run.settings["data"], need_labels=False)
+    splits = data.Splits(run.source(source), need_labels=False)
     split, dataset = splits.for_evaluation(split, trained_on=run.is_own_data(source))
     vgg = load_vgg(plan.objective.backbone, plan.objective.layers, weights=run.settings["weights"])
     paintings = [data.read_image(path) for path in plan.painting_files(run.folder)]

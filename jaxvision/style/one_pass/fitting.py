@@ -39,7 +39,7 @@ def _loss(model: Painter, batch: Array, keys: Array, objective: Objective) -> tu
 def _require_room_for_a_batch(plan: StylePlan) -> None:
     name, shape = f"a batch of {plan.batch_size}", (plan.image_size, plan.image_size)
     # The network that is trained needs about half as much again as VGG.
-    each = math.ceil(1.5 * VGG_BYTES_PER_PIXEL * plan.batch_size / jax.local_device_count())
+    each = math.ceil(1.5 * VGG_BYTES_PER_PIXEL * plan.batch_size / jax.device_count())
     require_memory(name, shape, "--image-size or --batch-size", bytes_per_pixel=each)
 
 
@@ -58,7 +58,8 @@ def _keep_paintings(run: Run, plan: StylePlan, paintings: list[np.ndarray]) -> N
     with locked(run.folder):
         run.save()
         for path, painting in zip(plan.painting_files(run.folder), paintings, strict=True):
-            write_image(path, painting)
+            if jax.process_index() == 0:
+                write_image(path, painting)
 
 
 def _validation(objective: Objective, plan: StylePlan, val: data.Dataset) -> training.Validation:

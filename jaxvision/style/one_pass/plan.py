@@ -50,6 +50,6 @@ def derive_plan(config: StyleConfig) -> StylePlan:
         image_size=config.image_size or size,
         width=width,
         depth=depth,
-        batch_size=config.batch_size or batch * jax.local_device_count(),
+        batch_size=config.batch_size or batch * jax.device_count(),
         learning_rate=config.learning_rate or 1e-2,
     )

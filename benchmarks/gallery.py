@@ -1,0 +1,40 @@
+"""One query against a large gallery that is open."""
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.timing import Row, time_calls
+from jaxvision import data, faces, ops
+from jaxvision.config.faces import FacesConfig
+from jaxvision.data.readers.cartoons import draw_face
+from jaxvision.faces.defaults import derive_plan
+
+
+def untrained_embedder() -> faces.Embedder:
+    """The default network for photographs. Its speed does not depend on its weights."""
+    people = data.PeopleSplits("synthetic").read("train")
+    plan = derive_plan(FacesConfig(data="synthetic", out=Path()), people)
+    model = plan.build_model()
+    model.eval()
+    return faces.Embedder(model, plan)
+
+
+def rows(quick: bool) -> Iterator[Row]:
+    count = 1000 if quick else 100_000
+    embedder, picture = untrained_embedder(), draw_face(0, 0)
+    others = np.random.default_rng(0).normal(size=(count - 1, embedder.plan.output_size))
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        faces.Recognizer(embedder, Path(folder, "gallery.db")) as gallery,
+    ):
+        gallery.add([str(i) for i in range(count - 1)], np.asarray(ops.l2_normalize(others)))
+        gallery.enroll("wanted", picture)
+        embedding = embedder(picture)
+        whole = time_calls(lambda: gallery.identify(picture, threshold=0.1))
+        search = time_calls(lambda: gallery.search(embedding, threshold=0.1))
+    assert whole.result.name == search.result.name == "wanted"
+    yield Row(f"`identify` a picture among {count:,}", whole)
+    yield Row(f"`search` an embedding among {count:,}", search)

@@ -1,0 +1,51 @@
+"""A task's test scores, wall time and peak memory through the commands, from an empty cache.
+
+    python -m benchmarks.scores TASK DATA... --seconds 150 [--options "--backbone tiny"] [--out DIR]
+
+With --peer COMMAND it also runs `COMMAND DATA`, which prints its test scores as JSON.
+"""
+
+import json
+import shlex
+import tempfile
+from pathlib import Path
+
+import tyro
+
+from benchmarks.timing import JAXVISION, Process, print_header, print_row, time_process
+
+
+def report(source: str, model: str, scores: dict, process: Process) -> None:
+    figures = ", ".join(f"{name} {x:.3f}" for name, x in scores.items() if isinstance(x, float))
+    memory = f"{process.peak_bytes / 1e9:.1f}"
+    print_row(Path(source).name, model, f"{process.seconds:.0f}", memory, figures)
+
+
+def measure(task: str, source: str, run: Path, options: list) -> None:
+    train = ("train", task, "--data", source, "--out", run, *options)
+    process = time_process([*JAXVISION, *train], cold=True)
+    scores = json.loads(time_process([*JAXVISION, "evaluate", run, "--json"]).output)
+    report(source, task, scores, process)
+
+
+def main(
+    task: str,
+    sources: list[str],
+    /,
+    seconds: float = 150,
+    options: str = "",
+    out: Path | None = None,
+    peer: str | None = None,
+) -> None:
+    print_header("data", "model", "wall time, s", "peak memory, GB", "scores")
+    with tempfile.TemporaryDirectory() as scratch:
+        for source in sources:
+            run = Path(out or scratch, f"{task}-{Path(source).name}")
+            measure(task, source, run, ["--seconds", seconds, *shlex.split(options)])
+            if peer:
+                process = time_process([*shlex.split(peer), source])
+                report(source, "peer", json.loads(process.output.splitlines()[-1]), process)
+
+
+if __name__ == "__main__":
+    tyro.cli(main)
