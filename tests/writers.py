@@ -2,8 +2,9 @@
 
 import json
 
-import numpy as np
 from PIL import Image
+
+from jaxvision.data.writers import yolo_rows
 
 
 def write(path, text):
@@ -65,11 +66,7 @@ def as_coco(root, split, dataset):
 
 def _write_yolo_labels(dataset, folder):
     for example in dataset:
-        low, high = np.split(example.boxes / np.tile(example.size[::-1], 2), 2, axis=1)
-        rows = np.column_stack([example.labels, (low + high) / 2, high - low])
-        write(
-            folder / f"{example.id}.txt", "\n".join(" ".join(f"{v:.9g}" for v in r) for r in rows)
-        )
+        write(folder / f"{example.id}.txt", yolo_rows(example))
 
 
 def as_ultralytics(root, split, dataset):
@@ -95,6 +92,33 @@ def as_darknet(root, split, dataset):
     _write_yolo_labels(dataset, root / f"obj_{split}_data")
     write(root / "obj.names", "\n".join(dataset.classes))
     write(root / f"{split}.txt", "\n".join(f"data/obj_{split}_data/{e.id}.png" for e in dataset))
+
+
+def as_cvat(root, split, dataset):
+    subset, images = {"train": "Train", "val": "Validation"}[split], ""
+    _save_images(dataset, root / "images" / subset)
+    for e in dataset:
+        box = '<box label="{}" xtl="{}" ytl="{}" xbr="{}" ybr="{}" occluded="0"></box>\n'
+        boxes = "".join(box.format(name, *corners) for name, corners in _named(dataset, e))
+        size = f'width="{e.size[1]}" height="{e.size[0]}"'
+        images += f'<image name="{e.id}.png" subset="{subset}" {size}>\n{boxes}</image>\n'
+    file = root / "annotations.xml"
+    text = file.read_text() if file.exists() else "<annotations><meta/></annotations>"
+    write(file, text.replace("</annotations>", f"{images}</annotations>"))
+
+
+def _createml_entry(dataset, example):
+    objects = []
+    for name, (x, y, u, v) in _named(dataset, example):
+        place = {"x": (x + u) / 2, "y": (y + v) / 2, "width": u - x, "height": v - y}
+        objects.append({"label": name, "coordinates": place})
+    return {"image": f"{example.id}.png", "annotations": objects}
+
+
+def as_roboflow_createml(root, split, dataset):
+    _save_images(dataset, root / split)
+    entries = [_createml_entry(dataset, example) for example in dataset]
+    write(root / split / "_annotations.createml.json", json.dumps(entries))
 
 
 def as_csv(root, split, dataset):

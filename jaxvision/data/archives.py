@@ -1,8 +1,7 @@
 """Reading a folder and the zip archives in it alike. Nothing is ever unpacked to disk."""
 
 import dataclasses
-import io
-import lzma
+import struct
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -10,19 +9,18 @@ from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
 from jaxvision.console import say
-from jaxvision.data.files import is_clutter, portable, walk
+from jaxvision.data import limits
+from jaxvision.data.files import as_text, is_clutter, portable, read_text, walk
 from jaxvision.errors import UserError
 
-MAX_MEMBER_BYTES = 512 << 20
-"""Room for a 100-megapixel photograph that is not compressed at all."""
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, UnicodeDecodeError, struct.error)
 
 
 @contextmanager
 def _reading(what: object) -> Iterator[None]:
     try:
         yield
-    # zipfile raises RuntimeError for a password and for a method of compression that it lacks.
-    except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError) as error:
+    except (*_DAMAGE, RuntimeError) as error:  # The last is for a password.
         raise UserError(f"{what}: cannot read the zip archive: {error}") from None
 
 
@@ -37,23 +35,37 @@ class Member:
         return f"{self.archive.filename}/{self.info.filename}"
 
     def read_bytes(self) -> bytes:
-        size = self.info.file_size
-        if size > MAX_MEMBER_BYTES:
-            raise UserError(f"{self}: unpacks to {size:,} bytes; the limit is {MAX_MEMBER_BYTES:,}")
+        if (size := self.info.file_size) > (limit := limits.MAX_MEMBER_BYTES):
+            raise UserError(f"{self}: unpacks to {size:,} bytes; the limit is {limit:,}")
+        # With any other method zipfile unpacks all there is, whatever size was stated.
+        if self.info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise UserError(f"{self}: it is not packed with deflate; unpack the archive first")
         with _reading(self), self.archive.open(self.info.filename) as file:
             return file.read(size)
 
-    def read_text(self, encoding: str) -> str:
-        return io.TextIOWrapper(io.BytesIO(self.read_bytes()), encoding).read()
+
+def text_of(file: Path | Member) -> str:
+    if isinstance(file, Path):
+        return read_text(file)
+    limits.check_file_size(file, file.info.file_size)
+    return as_text(file.read_bytes(), file)
 
 
 Files = dict[PurePosixPath, Path | Member]
 """Files by their place below the root, where an archive counts as a folder."""
 
 
-def _members(path: Path) -> dict[PurePosixPath, Member]:
+def _open(path: Path) -> zipfile.ZipFile:
     with _reading(path):
         archive = zipfile.ZipFile(path)
+    size, ratio = sum(info.file_size for info in archive.infolist()), limits.MAX_ARCHIVE_RATIO
+    if size > max(limits.MAX_MEMBER_BYTES, ratio * path.stat().st_size):
+        raise UserError(f"{path}: unpacks to {size:,} bytes; the limit is {ratio} times its size")
+    return archive
+
+
+def _members(path: Path) -> dict[PurePosixPath, Member]:
+    archive = _open(path)
     named = {portable(i.filename.lstrip("/")): i for i in archive.infolist() if not i.is_dir()}
     return {
         place: Member(archive, named[place])

@@ -2,7 +2,7 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ class Problem(NamedTuple):
 
 
 def areas_of(boxes: np.ndarray) -> np.ndarray:
-    return np.abs(np.prod(boxes[:, 2:] - boxes[:, :2], axis=1))
+    return abs((boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1]))
 
 
 @dataclasses.dataclass(frozen=True, slots=True, eq=False)
@@ -79,6 +79,9 @@ class Dataset(Sequence[Example]):
     def __len__(self) -> int:
         return len(self.examples)
 
+    def __iter__(self) -> Iterator[Example]:
+        return iter(self.examples)
+
     def __getitem__(self, index: Any) -> Any:
         return (
             self.subset(self.examples[index]) if isinstance(index, slice) else self.examples[index]
@@ -109,7 +112,8 @@ class Dataset(Sequence[Example]):
         """The same objects, labelled by their place in `classes`, which holds all the old names."""
         if classes == self.classes:
             return self
-        new = np.array([classes.index(name) for name in self.classes], np.int32)
+        places = {name: label for label, name in enumerate(classes)}
+        new = np.array([places[name] for name in self.classes], np.int32)
         examples = [dataclasses.replace(e, labels=new[e.labels]) for e in self.examples]
         return Dataset(examples, classes, self._ids_for(classes), self.problems)
 

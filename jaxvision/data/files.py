@@ -1,16 +1,19 @@
 """Finding and reading the files of a data set."""
 
+import io
 import os
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from contextlib import contextmanager
+from functools import cache, cached_property
 from itertools import takewhile
 from operator import eq
 from pathlib import Path, PurePosixPath
 
 from jaxvision.data.images import IMAGE_SUFFIXES
+from jaxvision.data.limits import check_file_size
 from jaxvision.errors import UserError
 
 UNSPLIT = "unsplit"
@@ -21,19 +24,47 @@ _SPLIT_WORDS = {
 }
 
 
-def read_text(path: Path) -> str:
+@contextmanager
+def opened(path: Path) -> Iterator[io.BufferedReader]:
     try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise UserError(f"{path}: byte {error.start}: not UTF-8 text; save it as UTF-8") from None
+        with path.open("rb") as file:
+            yield file
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}") from None
 
 
-def read_lines(path: Path) -> list[tuple[int, str]]:
+def read_start(path: Path, size: int = 4096) -> bytes:
+    """Enough to tell what a file is."""
+    with opened(path) as file:
+        return file.read(size)
+
+
+def read_bytes(path: Path) -> bytes:
+    """A whole label file, if it is within the limit for its kind."""
+    with opened(path) as file:
+        check_file_size(path, os.fstat(file.fileno()).st_size)
+        return file.read()
+
+
+def as_text(data: bytes, file: object) -> str:
+    try:
+        return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
+    except UnicodeDecodeError as error:
+        raise UserError(f"{file}: byte {error.start}: not UTF-8 text; save it as UTF-8") from None
+
+
+def read_text(path: Path) -> str:
+    return as_text(read_bytes(path), path)
+
+
+def numbered_lines(text: str) -> list[tuple[int, str]]:
     """The lines that hold anything, stripped, with their numbers."""
-    lines = enumerate(read_text(path).split("\n"), start=1)
-    return [(number, line.strip()) for number, line in lines if line.strip()]
+    lines = enumerate(map(str.strip, text.split("\n")), start=1)
+    return [(number, line) for number, line in lines if line]
+
+
+def read_lines(path: Path) -> list[tuple[int, str]]:
+    return numbered_lines(read_text(path))
 
 
 def split_named_in(*names: str) -> str | None:
@@ -48,7 +79,7 @@ def portable(reference: str) -> PurePosixPath:
 
 
 def is_image(path: str | os.PathLike) -> bool:
-    return PurePosixPath(path).suffix.lower() in IMAGE_SUFFIXES
+    return os.fspath(path).lower().endswith(IMAGE_SUFFIXES)
 
 
 def is_clutter(name: str) -> bool:
@@ -63,19 +94,21 @@ def _is_run(folder: Path) -> bool:
 
 def walk(folder: Path, depth: int = 32, _above: tuple[Path, ...] = ()) -> Iterator[Path]:
     """The files below a folder in a fixed order, through links, without hidden ones."""
-    real = folder.resolve()
-    if real in _above or not os.access(folder, os.R_OK | os.X_OK):
+    if not (os.access(folder, os.R_OK | os.X_OK) and folder.is_dir()):
+        return
+    if (real := folder.resolve()) in _above:
         return
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
         if is_clutter(entry.name):
             continue
-        if not entry.is_dir():
+        # A link that leads round in a circle makes `entry.is_dir` raise.
+        if not (Path(entry).is_dir() if entry.is_symlink() else entry.is_dir()):
             yield folder / entry.name
         elif depth > 0 and not _is_run(folder / entry.name):
             yield from walk(folder / entry.name, depth - 1, (*_above, real))
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
@@ -85,16 +118,16 @@ def distinct_names(names: Iterable[str]) -> list[str]:
     distinct = []
     for wanted in names:
         name = wanted
-        while _folded(name) in copies:
-            copies[_folded(wanted)] += 1
-            name = f"{wanted}-{copies[_folded(wanted)]}"
-        copies[_folded(name)] = 1
+        while folded(name) in copies:
+            copies[folded(wanted)] += 1
+            name = f"{wanted}-{copies[folded(wanted)]}"
+        copies[folded(name)] = 1
         distinct.append(name)
     return distinct
 
 
 def _shared_start(a: Iterable[str], b: Iterable[str]) -> int:
-    return len(list(takewhile(bool, map(eq, map(_folded, a), map(_folded, b)))))
+    return len(list(takewhile(bool, map(eq, map(folded, a), map(folded, b)))))
 
 
 class Folder:
@@ -102,13 +135,16 @@ class Folder:
 
     def __init__(self, root: Path, depth: int = 32) -> None:
         self.root, self._depth = root, depth
+        self._split_of = cache(
+            lambda path: split_named_in(*Path(os.path.relpath(path, root)).parts)
+        )
 
     @cached_property
     def files(self) -> list[Path]:
         return list(walk(self.root, self._depth))
 
     def with_suffix(self, *suffixes: str) -> list[Path]:
-        return [path for path in self.files if path.suffix.lower() in suffixes]
+        return [path for path in self.files if path.name.lower().endswith(suffixes)]
 
     @cached_property
     def images(self) -> list[Path]:
@@ -118,12 +154,12 @@ class Folder:
     def _images_by_stem(self) -> dict[str, list[Path]]:
         by_stem = defaultdict(list)
         for path in self.images:
-            by_stem[_folded(path.stem)].append(path)
+            by_stem[folded(path.stem)].append(path)
         return by_stem
 
     def split_of(self, path: Path) -> str | None:
         """The split that a file or folder in here belongs to, going by its path."""
-        return split_named_in(*Path(os.path.relpath(path, self.root)).parts)
+        return self._split_of(path)
 
     def by_split(self, files: Iterable[Path], *, names_count: bool) -> dict[str, list[Path]]:
         """Groups files by the split that their folders name, or, if `names_count`, their names.
@@ -139,17 +175,16 @@ class Folder:
         return dict(groups)
 
     @cached_property
-    def _split_of_folder(self) -> dict[Path, str | None]:
-        return {folder: self.split_of(folder) for folder in {path.parent for path in self.images}}
+    def _splits_with_pictures(self) -> set[str | None]:
+        return set(map(self.split_of, {path.parent for path in self.images}))
 
     def _candidates(self, wanted: PurePosixPath, split: str | None) -> list[Path]:
         """The pictures of that name. A split with pictures of its own borrows none of another."""
-        stem = _folded(wanted.stem if is_image(wanted) else wanted.name)
-        found, splits = self._images_by_stem.get(stem, []), self._split_of_folder
-        if split is None or split not in splits.values():
-            return found
-        allowed = (None, split, split_named_in(*wanted.parent.parts))
-        return [path for path in found if splits[path.parent] in allowed]
+        found = self._images_by_stem.get(folded(wanted.stem if is_image(wanted) else wanted.name))
+        if not found or split is None or split not in self._splits_with_pictures:
+            return found or []
+        allowed = (None, split, split_named_in(*wanted.parts[:-1]))
+        return [path for path in found if self.split_of(path.parent) in allowed]
 
     def find_image(self, reference: str, labels: Path) -> Path | None:
         """The picture that the label file `labels` means by `reference`, with or without suffix.
@@ -167,7 +202,7 @@ class Folder:
             return (
                 _shared_start(reversed(path.parts), reversed(wanted.parts)),
                 _shared_start(reversed(path.parent.parts), reversed(wanted.parent.parts)),
-                self._split_of_folder[path.parent] == split,
+                self.split_of(path.parent) == split,
                 _shared_start(path.parts, labels.parts),
                 -len(path.parts),
                 path.name == wanted.name or path.stem == wanted.name,
@@ -182,7 +217,7 @@ class Folder:
     def require_image(self, reference: str, labels: Path, place: str = "") -> Path:
         if found := self.find_image(reference, labels):
             return found
-        if (written := labels.parent / portable(reference)).is_file() and is_image(written):
+        if is_image(written := labels.parent / portable(reference)) and os.access(written, os.F_OK):
             return written
         raise UserError(f"{labels}{place}: its picture {reference} is not under {self.root}")
 
@@ -196,4 +231,7 @@ class Surroundings(Folder):
     @cached_property
     def images(self) -> list[Path]:
         own = self.with_suffix(*IMAGE_SUFFIXES)
-        return own or Folder(self.root.absolute().parent, depth=2).images
+        # COCO's `annotations` may hold masks that are named as the photographs are.
+        if own and self.root.name.lower() != "annotations":
+            return own
+        return Folder(self.root.absolute().parent, depth=2).images

@@ -2,19 +2,22 @@
 
 import io
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
+from jaxvision.data.limits import MAX_PIXELS
 from jaxvision.errors import UserError
 
 ImageSource = str | os.PathLike | bytes | Image.Image | np.ndarray
 """A file's path or its contents, a Pillow image, or pixels."""
 
-IMAGE_SUFFIXES = frozenset(
-    [".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"]
+IMAGE_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jfif", ".mpo", ".png", ".webp"),
+    *(".bmp", ".gif", ".pgm", ".ppm", ".tif", ".tiff"),
 )
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "PPM", "GIF")
 
@@ -32,6 +35,12 @@ def _from_pixels(source: object) -> Image.Image:
     return Image.fromarray(pixels)
 
 
+def _open(file: str | os.PathLike | io.BytesIO) -> Image.Image:
+    # Pillow warns from 89 megapixels on, which real photographs have.
+    with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+        return Image.open(file, formats=_FORMATS)
+
+
 @contextmanager
 def _opened(source: ImageSource) -> Iterator[Image.Image]:
     """The picture, not yet decoded. Whatever goes wrong with a file inside becomes a UserError."""
@@ -41,11 +50,15 @@ def _opened(source: ImageSource) -> Iterator[Image.Image]:
     name = "image data" if isinstance(source, bytes) else source
     file = io.BytesIO(source) if isinstance(source, bytes) else source
     try:
-        with Image.open(file, formats=_FORMATS) as image:
+        with _open(file) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
             yield image
+    except Image.DecompressionBombError:
+        raise UserError(f"{name}: it has more pixels than the limit of {MAX_PIXELS:,}") from None
     except UnidentifiedImageError:
         raise UserError(f"{name}: not a picture in any of {', '.join(_FORMATS)}") from None
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+    except (OSError, SyntaxError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
         raise UserError(f"{name}: cannot read the picture: {cause}") from None
 

@@ -2,12 +2,14 @@
 
 import os
 import zlib
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
-from jaxvision.data.dataset import Dataset, Problem
+from jaxvision.data.dataset import Dataset, Example, Problem
 from jaxvision.data.files import UNSPLIT, Folder, Surroundings, split_named_in
 from jaxvision.data.problems import ALSO_IN_VAL, NO_SPLIT, apply_label_rules
-from jaxvision.data.readers import coco, csv, synthetic, tfds, unlabelled, voc, yolo
+from jaxvision.data.readers import coco, createml, csv, cvat, synthetic, tfds, unlabelled, voc, yolo
 from jaxvision.data.readers.source import Source
 from jaxvision.errors import UserError
 
@@ -15,19 +17,43 @@ HELD_OUT_SHARE = 0.1
 
 _FOLDER_READERS = (
     yolo.recognise_yaml,
+    cvat.recognise,
     voc.recognise,
     coco.recognise,
-    yolo.recognise_names,
+    createml.recognise,
+    yolo.recognise_darknet,
     csv.recognise,
 )
 _FILE_READERS = {
-    ".json": coco.open_file,
-    ".xml": voc.open_file,
-    ".yaml": yolo.open_file,
-    ".yml": yolo.open_file,
-    ".csv": csv.open_file,
-    ".tsv": csv.open_file,
+    ".json": coco,
+    ".xml": voc,
+    **dict.fromkeys([".yaml", ".yml", ".data"], yolo),
+    **dict.fromkeys([".csv", ".tsv"], csv),
 }
+_TOLD_BY_CONTENT = {".json": createml, ".xml": cvat}
+
+
+class NoLabelsError(UserError):
+    """There is nothing of the kind that was looked for, as opposed to something faulty."""
+
+
+def _open_file(path: Path) -> Source:
+    if (suffix := path.suffix.lower()) == ".zip":
+        raise NoLabelsError(f"{path}: box labels are not read from an archive; unpack it first")
+    if suffix not in _FILE_READERS:
+        raise UserError(f"{path}: an annotation file ends in {', '.join(_FILE_READERS)}")
+    other = _TOLD_BY_CONTENT.get(suffix)
+    reader = other if other and other.is_export(path) else _FILE_READERS[suffix]
+    return reader.open_file(path, Surroundings(path))
+
+
+def _open_folder(folder: Folder) -> Source:
+    for recognise in _FOLDER_READERS:
+        if source := recognise(folder):
+            return source
+    raise NoLabelsError(
+        f"{folder.root}: found no labels in VOC, COCO, YOLO, CVAT, Create ML or CSV format"
+    )
 
 
 def _recognise(name: str, need_labels: bool) -> Source:
@@ -39,16 +65,8 @@ def _recognise(name: str, need_labels: bool) -> Source:
     if not path.exists():
         raise UserError(f"{path}: no such file or folder")
     if path.is_file():
-        if path.suffix.lower() not in _FILE_READERS:
-            raise UserError(f"{path}: an annotation file ends in {', '.join(_FILE_READERS)}")
-        return _FILE_READERS[path.suffix.lower()](path, Surroundings(path))
-    folder = Folder(path)
-    if not need_labels:
-        return unlabelled.open_folder(folder)
-    for recognise in _FOLDER_READERS:
-        if source := recognise(folder):
-            return source
-    raise UserError(f"{path}: found no labels in VOC, COCO, YOLO or CSV format")
+        return _open_file(path)
+    return (_open_folder if need_labels else unlabelled.open_folder)(Folder(path))
 
 
 class Splits:
@@ -97,12 +115,20 @@ class Splits:
             self._problems if name == self.names[0] else ()
         )
 
+    def identify(self, example: Example) -> str:
+        """What two examples share if they are one picture: its file, wherever it has one."""
+        if self.format not in ("synthetic", "tfds"):
+            with suppress(UserError):  # A missing picture is reported when its pixels are needed.
+                return os.path.normpath(str(example.locate()))
+        return example.origin
+
     def for_training(self) -> tuple[Dataset, Dataset]:
         """The training and validation sets. Without the latter, a fixed tenth is held out."""
         if "train" in self.names and "val" in self.names:
             train, val = self.read("train"), self.read("val")
             classes = train.classes + [name for name in val.classes if name not in train.classes]
-            return _keep_apart(train.with_classes(classes), val.with_classes(classes))
+            train, val = train.with_classes(classes), val.with_classes(classes)
+            return _keep_apart(train, val, self.identify)
         whole = self.read("val" if self.names == ["val"] else "train")
         if len(whole) < 2:
             raise UserError(
@@ -122,14 +148,20 @@ class Splits:
         return name, self.read(name)
 
 
-def _keep_apart(train: Dataset, val: Dataset) -> tuple[Dataset, Dataset]:
+def _keep_apart(
+    train: Dataset, val: Dataset, identify: Callable[[Example], str]
+) -> tuple[Dataset, Dataset]:
     """Takes val's pictures out of train. If the two are the same, there is really no val."""
-    in_val = {example.origin for example in val}
-    rest = [example for example in train if example.origin not in in_val]
-    if not rest:
+    in_val = set(map(identify, val))
+    shared = {
+        example: Problem(ALSO_IN_VAL, example.origin)
+        for example in train
+        if identify(example) in in_val
+    }
+    if len(shared) == len(train):
         return _hold_out(train) if len(train) > 1 else (train, val)
-    shared = [Problem(ALSO_IN_VAL, e.origin) for e in train if e.origin in in_val]
-    return train.subset(rest).with_problems([*train.problems, *shared]), val
+    rest = train.subset(example for example in train if example not in shared)
+    return rest.with_problems([*train.problems, *shared.values()]), val
 
 
 def _hold_out(whole: Dataset) -> tuple[Dataset, Dataset]:

@@ -5,12 +5,14 @@ import hashlib
 import zlib
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from jaxvision.data.images import ImageSource
 from jaxvision.errors import UserError
+
+Result = TypeVar("Result")
 
 
 class Face(NamedTuple):
@@ -19,7 +21,7 @@ class Face(NamedTuple):
     """Where the picture is, for messages."""
     locate: Callable[[], ImageSource]
 
-    def read(self, reader: Callable[[ImageSource], np.ndarray]) -> np.ndarray:
+    def read(self, reader: Callable[[ImageSource], Result]) -> Result:
         """What `reader` makes of the picture. An error names it even if it has no path."""
         try:
             return reader(self.locate())
@@ -62,7 +64,9 @@ class People:
         return People([face for face in self.faces if face.person in names])
 
     def without(self, names: Collection[str]) -> "People":
-        return self.only(self.groups.keys() - names)
+        """Pairs and trials stay only if nobody is taken out."""
+        rest = self.groups.keys() - names
+        return self if len(rest) == len(self.groups) else self.only(rest)
 
     def with_several_pictures(self) -> "People":
         return self.only({name for name, group in self.groups.items() if len(group) > 1})

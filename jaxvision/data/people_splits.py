@@ -5,7 +5,7 @@ from pathlib import Path
 
 from jaxvision.data.archives import list_files
 from jaxvision.data.files import split_named_in
-from jaxvision.data.loading import HELD_OUT_SHARE
+from jaxvision.data.loading import HELD_OUT_SHARE, NoLabelsError
 from jaxvision.data.people import People, in_fixed_order
 from jaxvision.data.readers import cartoons, identities, labelled_tfds, lfw, omniglot
 from jaxvision.errors import UserError
@@ -21,7 +21,7 @@ def _read_files(root: Path) -> dict[str, People]:
         splits |= {"evaluation": splits["test"]} if "test" in splits else {}
         splits["test"] = runs
     if not splits:
-        raise UserError(f"{root}: found no pictures; it needs one folder of pictures a person")
+        raise NoLabelsError(f"{root}: found no pictures; it needs one folder of pictures a person")
     return splits
 
 
@@ -65,6 +65,7 @@ class PeopleSplits:
     def __init__(self, source: str | os.PathLike) -> None:
         self.name = os.fspath(source)
         self._splits = _kept_apart(_read(self.name))
+        self.names = list(self._splits)
 
     def read(self, split: str) -> People:
         for name in (split, split_named_in(split)):

@@ -1,13 +1,16 @@
 """The rules for labels that are not as they should be."""
 
 import dataclasses
+import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from pathlib import Path
 
 import numpy as np
 
 from jaxvision.data.dataset import Dataset, Example, Problem
+from jaxvision.data.files import folded
 from jaxvision.errors import UserError
 
 REVERSED = "reversed box (corners swapped)"
@@ -17,6 +20,8 @@ OUTSIDE = "box outside its picture (not trained on)"
 NO_IMAGE = "label file without a picture (skipped)"
 NO_LABELS = "picture without a label file (background)"
 UNLISTED = "picture without a label file or a place in a list (skipped)"
+NO_LIST = "label file in no list of a split (skipped)"
+NO_BOX = "line, point or tag that gives no box (skipped)"
 NO_FOLDER = "split whose folder is missing (left out)"
 NO_SPLIT = "annotation file of no split (not trained on)"
 ALSO_IN_VAL = "training picture that is also in val (not trained on)"
@@ -32,11 +37,21 @@ def _refuse_nonsense(dataset: Dataset, boxes: np.ndarray, image: np.ndarray) -> 
     if broken.any():
         origin = dataset[image[broken.argmax()]].origin
         raise UserError(f"{origin}: the box {boxes[broken.argmax()].tolist()} is not in pixels")
-    if len(boxes) and 0 < boxes.max() <= 1.01 and dataset.image_sizes().min() > 16:
-        raise UserError(
-            f"{dataset[image[0]].origin}: every box lies within one pixel; "
-            "this format takes pixels, not fractions of the picture"
-        )
+    # A stray click in the corner has whole numbers, and an image's other boxes give it away.
+    small = np.abs(boxes).max(axis=1) <= 1.01
+    suspects = np.setdiff1d(image[small][(boxes[small] % 1).any(axis=1)], image[~small])
+    for example in (dataset[index] for index in suspects):
+        if min(example.size) > 16:
+            raise UserError(
+                f"{example.origin}: every box lies within one pixel; "
+                "this format takes pixels, not fractions of the picture"
+            )
+
+
+def unlabelled_pictures(images: list[Path], labels: list[Path]) -> tuple[Problem, ...]:
+    """labelImg writes no file for a picture still to be labelled, so that is no background."""
+    labelled = {folded(path.stem) for path in labels}
+    return tuple(Problem(UNLISTED, str(p)) for p in images if folded(p.stem) not in labelled)
 
 
 def _lookalike_classes(classes: list[str]) -> list[Problem]:
@@ -47,15 +62,19 @@ def _lookalike_classes(classes: list[str]) -> list[Problem]:
     return [Problem(LOOKALIKE, " / ".join(names)) for names in groups.values() if len(names) > 1]
 
 
+def printable(name: str) -> str:
+    """With escapes for control characters, and for the bytes of a file name that are no UTF-8."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", lambda c: ascii(c[0])[1:-1], name)
+
+
 def _with_distinct_ids(dataset: Dataset) -> list[Example]:
     """Pictures in different folders may share a name, but a results file must tell them apart."""
     seen, examples = Counter[int | str](), []
     for example in dataset:
-        seen[example.id] += 1
-        copy = seen[example.id]
-        examples.append(
-            dataclasses.replace(example, id=f"{example.id}#{copy}") if copy > 1 else example
-        )
+        id = printable(example.id) if isinstance(example.id, str) else example.id
+        seen[id] += 1
+        id = f"{id}#{seen[id]}" if seen[id] > 1 else id
+        examples.append(example if id == example.id else dataclasses.replace(example, id=id))
     return examples
 
 
@@ -87,4 +106,4 @@ def summarize_problems(problems: Iterable[Problem]) -> dict[str, dict]:
     places = defaultdict(list)
     for kind, where in problems:
         places[kind].append(where)
-    return {kind: {"count": len(found), "first": found[0]} for kind, found in places.items()}
+    return {kind: {"count": len(at), "first": printable(at[0])} for kind, at in places.items()}

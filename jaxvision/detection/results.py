@@ -6,7 +6,8 @@ import msgspec
 import numpy as np
 
 from jaxvision.data.dataset import Dataset
-from jaxvision.data.readers.coco import corners_of, index_by_id, read_json
+from jaxvision.data.documents import read_json
+from jaxvision.data.readers.coco import corners_of, index_by_id
 from jaxvision.errors import UserError
 from jaxvision.metrics import Found
 

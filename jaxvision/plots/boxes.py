@@ -10,6 +10,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
+_LONGEST_NAME = 60
+
 
 def class_colour(label: int) -> tuple[int, ...]:
     # Steps of the golden ratio keep any number of hues apart.
@@ -38,7 +40,7 @@ def draw_boxes(
     for box, label in zip(boxes[::-1], labels[::-1], strict=True):
         pen.rectangle(box.tolist(), outline=class_colour(label), width=line)
     for index in reversed(range(len(boxes))):
-        text = " ".join(classes[labels[index]].split())
+        text = " ".join(classes[labels[index]].split())[:_LONGEST_NAME]
         text += "" if scores is None else f" {scores[index]:.2f}"
         width, height = font.getlength(text) + 4, font.size + 3
         left = max(0, min(boxes[index, 0], picture.width - width))

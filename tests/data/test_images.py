@@ -24,6 +24,13 @@ def test_sixteen_bit_grey_is_scaled(tmp_path, suffix):
     assert pixels.tolist() == [[[0] * 3, [64] * 3, [255] * 3]]
 
 
+@pytest.mark.parametrize("suffix", ["bmp", "gif", "ppm", "TIF", "webp", "pgm"])
+def test_lossless_formats_give_their_pixels(tmp_path, suffix):
+    pixels = np.random.default_rng(0).integers(0, 256, (5, 7, 1 if suffix == "pgm" else 3), "uint8")
+    read = saved(tmp_path / f"a.{suffix}", Image.fromarray(pixels.squeeze()), lossless=True)
+    np.testing.assert_array_equal(read, np.broadcast_to(pixels, (5, 7, 3)))
+
+
 def test_palette(tmp_path):
     image = Image.frombytes("P", (2, 1), bytes([0, 1]))
     image.putpalette([0, 0, 255, 255, 255, 0])

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image, ImageDraw, ImageOps
 
 from jaxvision import UserError, data
-from jaxvision.data import archives
+from jaxvision.data import limits
 from jaxvision.data.drawings import are_drawings, read_drawing
 from jaxvision.data.readers.cartoons import draw_face
 from jaxvision.faces.protocols import draw_pairs
@@ -169,7 +169,7 @@ def test_bad_data_gets_a_line_that_says_so(tmp_path, files, message):
 
 def test_a_bad_or_oversized_member_is_named(tmp_path, monkeypatch):
     write(tmp_path, {"a.zip": zipped({"Ann/1.png": "no picture", "Bob/1.png": bytes(2000)})})
-    monkeypatch.setattr(archives, "MAX_MEMBER_BYTES", 1000)
+    monkeypatch.setattr(limits, "MAX_MEMBER_BYTES", 1000)
     bad, large = data.PeopleSplits(tmp_path).read("train").faces
     with pytest.raises(UserError, match=r"a\.zip/Ann/1\.png: not a picture"):
         bad.read(data.read_image)

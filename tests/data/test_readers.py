@@ -1,5 +1,7 @@
+import dataclasses
 import io
 import json
+from functools import cache
 
 import numpy as np
 import pytest
@@ -7,6 +9,8 @@ from PIL import Image
 
 from jaxvision import UserError, data
 from jaxvision.data import problems
+from jaxvision.detection.results import write_results
+from jaxvision.metrics import Found
 from tests import writers
 from tests.writers import picture, voc_xml, write
 
@@ -16,12 +20,17 @@ WRITERS = {
     writers.as_ultralytics: "yolo",
     writers.as_roboflow_yolo: "yolo",
     writers.as_darknet: "yolo",
+    writers.as_cvat: "cvat",
+    writers.as_roboflow_createml: "createml",
     writers.as_csv: "csv",
 }
 
 
+@cache
 def scenes(split):
-    return data.load("synthetic", split)[:8]
+    """With their pixels kept, since drawing them takes longer than the tests do."""
+    drawn = data.load("synthetic", split)[:8]
+    return drawn.subset(dataclasses.replace(e, locate=cache(e.locate)) for e in drawn)
 
 
 def assert_same(read, original):
@@ -85,6 +94,20 @@ def one_voc(folder, xml, width=100, height=100):
     picture(folder / "a.b c.JPG", width, height)
     write(folder / "a.b c.xml", xml)
     return data.load(folder)
+
+
+def test_coco_category_ids_with_gaps_come_back_in_results(tmp_path):
+    categories = [{"id": i, "name": name} for i, name in [(90, "fox"), (3, "cat"), (17, "dog")]]
+    notes = [NOTE | {"category_id": 90.0, "iscrowd": 0.0}]  # As pandas writes whole numbers.
+    picture(tmp_path / "a.jpg")
+    write(tmp_path / "a.json", json.dumps(COCO | {"categories": categories, "annotations": notes}))
+    dataset = data.load(tmp_path)
+    assert (dataset.classes, dataset[0].labels.tolist()) == (["cat", "dog", "fox"], [2])
+    found = Found(np.array([0]), dataset[0].boxes, dataset[0].labels, np.array([0.5]))
+    write_results(tmp_path / "results", dataset, found)
+    assert json.loads((tmp_path / "results").read_text()) == [
+        {"image_id": 1, "category_id": 90, "bbox": [1, 2, 3, 4], "score": 0.5}
+    ]
 
 
 def test_voc_decimals_tag_order_and_difficult(tmp_path):
@@ -162,6 +185,7 @@ def test_yolo_class_names_stay_text(tmp_path):
     [
         "file,x1,y1,x2,y2,label\na.jpg,1,2,8.0,9,cat\n",
         "Boxes\n\nLabel;Y Min;X Min;Y Max;X Max;File Name\n\ncat;2;1;9;8,0;images\\a.jpg\n;;;;;\n",
+        "file;x1;y1;x2;y2;label\na.jpg;1,000;2,000;8,0;9;cat",
         "image\tclass\tx\ty\twidth\theight\nA.JPG\tcat\t1\t2\t7\t7",
     ],
 )
@@ -192,18 +216,27 @@ def coco_file(**changes):
         (NAMES | {"a.txt": "0 .5 .5 .1"}, r"a\.txt: line 1: 4 values"),
         (NAMES | {"a.txt": "0 50 50 10 10"}, "line 1: 50 is not a fraction"),
         ({"d.yaml": "names: [cat\ntrain: ."}, r"d\.yaml: not valid YAML"),
-        ({"d.yaml": "names: [cat]\ntrain: gone"}, "no folder or list gone"),
+        ({"d.yaml": "names: [cat]\ntrain: gone"}, "no folder or list 'gone'"),
         ({"a.csv": "a,b\n1,2"}, r"a\.csv: no header"),
         ({"a.csv": HEADER + "a.jpg,1,2,x,4,cat"}, r"a\.csv: line 2: x2 is 'x'"),
         ({"a.csv": HEADER + 'a.jpg,1,2,"1,250",4,cat'}, "line 2: '1,250' is ambiguous"),
         ({"a.csv": HEADER + "a.jpg,1,2,3,5,4,cat"}, "line 2: 7 values under 6 columns"),
-        ({"a.csv": HEADER + "b.jpg,1,2,3,4,cat"}, r"line 2: its picture b\.jpg is not"),
+        ({"a.csv": HEADER + "c.jpg,1,2,3,4,cat"}, r"line 2: its picture c\.jpg is not"),
+        ({"a.csv": "file;x1;y1;x2;y2;label\na.jpg;1,5;2;1.250;4;cat"}, "'1.250' is ambiguous"),
+        ({"a.csv": HEADER + "a.jpg,,,,,cat"}, "line 2: x1 is missing"),
+        ({"a.csv": HEADER + 'a.jpg,1,2,3,4,"cat\na.jpg,1,2,3,4,dog'}, "is a quote left open"),
+        ({"a.csv": HEADER + "a.jpg,1,2,30,40,cat\nb.png,.1,.2,.3,.4,cat"}, "line 3: .* fractions"),
+        ({"classes.txt": "cat\n\ndog", "a.txt": "1 .5 .5 .1 .1"}, r"classes\.txt: line 2 is empty"),
+        (NAMES | {"a.txt": "0 .5 .5 .1 .1 .93"}, "line 1: 6 values"),
+        ({"d.yaml": "names: [cat]\nnc: 2"}, "nc is '2', but there are 1 names"),
+        ({"a.xml": "<annotations><track/></annotations>"}, 'export it as "CVAT for images"'),
         (coco_file(category_id=5), r"a\.json: annotations\[1\]: there is no category with id 5"),
         (coco_file(bbox=[1, 2]), r"a\.json: .*annotations\[1\]\.bbox"),
     ],
 )
 def test_bad_labels_get_one_line(tmp_path, files, message):
     picture(tmp_path / "a.jpg")
+    picture(tmp_path / "b.png")
     for name, text in files.items():
         write(tmp_path / name, text)
     with pytest.raises(UserError, match=message) as caught:

@@ -3,6 +3,8 @@ import itertools
 import jax
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from jaxvision import UserError, losses, ops
 from tests import plain
@@ -22,6 +24,29 @@ def test_conversion(source, target):
     converted = ops.convert_boxes(np.array([[ONE_BOX[source]]]), source, target)
     assert converted.dtype == np.float32
     assert converted.tolist() == [[ONE_BOX[target]]]
+
+
+# Flat, equal and tiny boxes are what Hypothesis tries first.
+corners = st.lists(st.floats(-4096, 4096, width=32), min_size=16, max_size=16)
+four_boxes = corners.map(lambda x: np.sort(np.float32(x).reshape(4, 2, 2), axis=1).reshape(4, 4))
+
+
+@given(four_boxes, st.permutations(list(ONE_BOX)))
+def test_conversions_round_trip(boxes, forms):
+    route = ["xyxy", *forms, "xyxy"]
+    for box in boxes[:, None, None]:  # In the shape that is compiled already.
+        converted = box
+        for source, target in itertools.pairwise(route):
+            converted = ops.convert_boxes(converted, source, target)
+        np.testing.assert_allclose(converted, box, atol=2e-3)
+
+
+@given(four_boxes, four_boxes)
+def test_iou_of_any_boxes_is_symmetric_and_bounded(a, b):
+    for other in (a, b):
+        overlap = np.asarray(ops.box_iou(a, other))
+        np.testing.assert_allclose(overlap, np.transpose(ops.box_iou(other, a)), atol=1e-6)
+        assert ((overlap >= 0) & (overlap <= 1)).all()
 
 
 def test_unknown_names_are_refused():

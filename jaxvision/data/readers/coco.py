@@ -3,19 +3,19 @@
 import mmap
 from collections import Counter
 from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 import numpy as np
 
 from jaxvision.data.dataset import Dataset, Example, areas_of
-from jaxvision.data.files import Folder, read_text, split_named_in
+from jaxvision.data.documents import read_json
+from jaxvision.data.files import Folder, opened, split_named_in
 from jaxvision.data.images import image_size
-from jaxvision.data.readers.source import Source, class_name, lazily
+from jaxvision.data.limits import check_file_size
+from jaxvision.data.readers.source import Source, class_name, lazily, stated_size
 from jaxvision.errors import UserError
-
-Document = TypeVar("Document")
 
 
 class _Image(msgspec.Struct, gc=False):
@@ -30,7 +30,7 @@ class _Annotation(msgspec.Struct, gc=False):
     category_id: int
     bbox: tuple[float, float, float, float]
     area: float | None = None
-    iscrowd: bool | None = None
+    iscrowd: bool | float | None = None
 
 
 class _Category(msgspec.Struct):
@@ -42,14 +42,6 @@ class _File(msgspec.Struct):
     images: list[_Image]
     annotations: list[_Annotation]
     categories: list[_Category]
-
-
-def read_json(path: Path, kind: type[Document]) -> Document:
-    """Decodes just the fields of `kind`, which skips the masks that make COCO files large."""
-    try:
-        return msgspec.json.decode(read_text(path), type=kind, strict=False)
-    except msgspec.DecodeError as error:
-        raise UserError(f"{path}: {error}") from None
 
 
 def index_by_id(wanted: list, known: list, where: str, what: str) -> np.ndarray:
@@ -66,7 +58,9 @@ def index_by_id(wanted: list, known: list, where: str, what: str) -> np.ndarray:
 
 def corners_of(bboxes: list) -> np.ndarray:
     """COCO's `xywh` as `xyxy`, in float64 so that scores equal the reference to the last digit."""
-    return np.array(bboxes, np.float64).reshape(-1, 2, 2).cumsum(axis=1).reshape(-1, 4)
+    boxes = np.fromiter(chain.from_iterable(bboxes), np.float64, 4 * len(bboxes)).reshape(-1, 4)
+    boxes[:, 2:] += boxes[:, :2]
+    return boxes
 
 
 def _refuse_repeats(ids: list, path: Path, what: str) -> None:
@@ -103,6 +97,13 @@ def _class_names(categories: list[_Category]) -> list[str]:
     ]
 
 
+def _example(folder: Folder, path: Path, image: _Image, objects: dict) -> Example:
+    place = f": image {image.id}"
+    locate, origin = partial(folder.require_image, image.file_name, path, place), f"{path}{place}"
+    size = stated_size(image.height, image.width, origin) or image_size(locate())
+    return Example(image.id, origin, locate, size, **objects)
+
+
 def _read(folder: Folder, files: list[Path]) -> Dataset:
     path, *others = files
     if others:
@@ -112,22 +113,16 @@ def _read(folder: Folder, files: list[Path]) -> Dataset:
     category_ids = [category.id for category in categories]
     _refuse_repeats(category_ids, path, "categories")
     _refuse_repeats([image.id for image in file.images], path, "images")
-    examples = []
-    for image, objects in zip(
-        file.images, _objects_by_image(file, path, category_ids), strict=True
-    ):
-        place = f": image {image.id}"
-        locate = partial(folder.require_image, image.file_name, path, place)
-        height, width = round(image.height or 0), round(image.width or 0)
-        size = (height, width) if height > 0 and width > 0 else image_size(locate())
-        examples.append(Example(image.id, f"{path}{place}", locate, size, **objects))
+    objects = _objects_by_image(file, path, category_ids)
+    examples = list(map(partial(_example, folder, path), file.images, objects))
     return Dataset(examples, _class_names(categories), category_ids)
 
 
 def _looks_like_coco(path: Path) -> bool:
     if not path.is_file() or path.stat().st_size == 0:
         return False
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+    check_file_size(path, path.stat().st_size)
+    with opened(path) as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         return data.find(b'"images"') >= 0 and data.rfind(b'"annotations"') >= 0
 
 

@@ -1,8 +1,8 @@
 """CSV: a row for each box, with the image's name, the box in pixels and the class."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from functools import partial
+from collections.abc import Collection, Iterable, Iterator
+from functools import cache, partial
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
@@ -10,11 +10,20 @@ from typing import NamedTuple
 from jaxvision.data.dataset import Dataset, Example
 from jaxvision.data.files import Folder, portable, split_named_in
 from jaxvision.data.images import image_size
-from jaxvision.data.readers.source import ClassIndex, Source, lazily, parse_number
+from jaxvision.data.readers.source import ClassIndex, Source, lazily, parse_number, stated_size
 from jaxvision.data.tables import Row, read_table, with_decimal_point
 from jaxvision.errors import UserError
 
-_IMAGE = ("filename", "file", "image", "imagename", "imagepath", "filepath", "path", "imageid")
+IMAGE_COLUMNS = (
+    "filename",
+    "file",
+    "image",
+    "imagename",
+    "imagepath",
+    "filepath",
+    "path",
+    "imageid",
+)
 _CLASS = ("class", "label", "classname", "labelname", "category", "name", "classid")
 _CORNERS = (
     ("xmin", "ymin", "xmax", "ymax"),
@@ -47,16 +56,21 @@ class _Entry(NamedTuple):
         return f"{self.path}: line {self.row.line}"
 
     def text(self, column: str) -> str:
-        if not self.row.cells.get(column):
+        if not (text := self.row.cells.get(column)):
             raise UserError(f"{self.where}: {column} is missing")
-        return self.row.cells[column]
+        if "\n" in text:
+            raise UserError(f"{self.where}: {column} spans several lines; is a quote left open?")
+        return text
 
     def number(self, column: str) -> float:
-        return parse_number(with_decimal_point(self.text(column), self.where), self.where, column)
+        if (text := self.text(column)).isdecimal():  # Most are, and this takes a tenth as long.
+            return float(text)
+        where = self.where
+        return parse_number(with_decimal_point(text, where, self.row.decimal_commas), where, column)
 
     def has_object(self) -> bool:
         """A row with just an image's name marks it as background."""
-        return any(self.row.cells.get(column) for column in self.columns.box)
+        return any(map(self.row.cells.get, (self.columns.label, *self.columns.box)))
 
     def box(self) -> list[float]:
         a, b, c, d = map(self.number, self.columns.box)
@@ -65,12 +79,12 @@ class _Entry(NamedTuple):
     def declared_size(self) -> tuple[int, int] | None:
         if not self.columns.size or not all(map(self.row.cells.get, self.columns.size)):
             return None
-        height, width = (round(self.number(column)) for column in self.columns.size)
-        return (height, width) if height > 0 and width > 0 else None
+        height, width = map(self.number, self.columns.size)
+        return stated_size(height, width, self.where)
 
 
-def _find_columns(header: list[str]) -> _Columns | None:
-    image = next((name for name in _IMAGE if name in header), None)
+def _find_columns(header: Collection[str]) -> _Columns | None:
+    image = next((name for name in IMAGE_COLUMNS if name in header), None)
     label = next((name for name in _CLASS if name in header), None)
     box = next((names for names in _CORNERS + _CORNER_AND_SIZE if set(names) <= set(header)), None)
     if not (image and label and box):
@@ -79,7 +93,7 @@ def _find_columns(header: list[str]) -> _Columns | None:
     return _Columns(image, label, box, size)
 
 
-def _open_table(path: Path) -> tuple[list[str], Iterator[_Entry]]:
+def _open_table(path: Path) -> tuple[Collection[str], Iterator[_Entry]]:
     table = read_table(path, lambda header: _find_columns(header) is not None)
     if table is None or (columns := _find_columns(table[0])) is None:
         raise UserError(
@@ -105,8 +119,9 @@ def _read_example(folder: Folder, name: str, entries: list[_Entry], classes: Cla
 
 def _read(folder: Folder, parts: list[Iterable[_Entry]]) -> Dataset:
     by_image, classes = defaultdict(list), ClassIndex()
+    picture_of = cache(lambda path, name: (path.parent, str(portable(name))))
     for entry in chain.from_iterable(parts):
-        by_image[entry.path.parent, str(portable(entry.text(entry.columns.image)))].append(entry)
+        by_image[picture_of(entry.path, entry.text(entry.columns.image))].append(entry)
     examples = [_read_example(folder, name, rows, classes) for (_, name), rows in by_image.items()]
     return Dataset(examples, classes.names)
 

@@ -12,15 +12,15 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxvision.data.archives import Files, Member
-from jaxvision.data.files import portable, read_lines, split_named_in
+from jaxvision.data.archives import Files, Member, text_of
+from jaxvision.data.files import numbered_lines, portable, split_named_in
 from jaxvision.data.people import People
 from jaxvision.errors import UserError
 
 
 def list_rows(file: Path | Member) -> Iterator[tuple[str, list[str]]]:
     """Each row's place and cells. Spaces separate the cells only where no tab does."""
-    for number, line in read_lines(file):  # type: ignore[arg-type]
+    for number, line in numbered_lines(text_of(file)):
         cells = [cell.strip() for cell in line.split("\t" if "\t" in line else None)]
         yield f"{file}: line {number}", [unicodedata.normalize("NFC", c) for c in cells if c]
 

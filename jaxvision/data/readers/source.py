@@ -36,13 +36,15 @@ class ClassIndex(dict[str, int]):
     """Numbers the classes as they turn up, by their names as written."""
 
     def __init__(self) -> None:
-        self.names: list[str] = []
+        self._labels: dict[str, int] = {}
 
     def __missing__(self, written: str) -> int:
-        if (name := class_name(written)) not in self.names:
-            self.names.append(name)
-        self[written] = self.names.index(name)
+        self[written] = self._labels.setdefault(class_name(written), len(self._labels))
         return self[written]
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._labels)
 
 
 def parse_number(text: str | None, where: str, what: str) -> float:
@@ -55,3 +57,18 @@ def parse_number(text: str | None, where: str, what: str) -> float:
     if not math.isfinite(value):
         raise UserError(f"{where}: {what} is {text.strip()[:40]!r}, which is not a number")
     return value
+
+
+def parse_numbers(words: list[str], where: str) -> list[float]:
+    return [parse_number(word, where, "a value") for word in words]
+
+
+def stated_size(height: Any, width: Any, where: str) -> tuple[int, int] | None:
+    """The picture's size as its labels give it, in numbers or text. None if it is 0 or left out."""
+    height, width = (
+        round(parse_number(str(value or "").strip() or "0", where, name))
+        for value, name in ((height, "the height"), (width, "the width"))
+    )
+    if max(height, width) > 1e9:
+        raise UserError(f"{where}: no picture measures {width:g} x {height:g}")
+    return (height, width) if height > 0 and width > 0 else None

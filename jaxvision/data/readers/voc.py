@@ -1,54 +1,48 @@
 """Pascal VOC: an XML file for each image, and lists of ids in `ImageSets/Main`."""
 
-import xml.etree.ElementTree as ElementTree
+from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 from pathlib import Path
+from xml.etree.ElementTree import Element
 
 from jaxvision.data.dataset import Dataset, Example, Problem
-from jaxvision.data.files import Folder, is_image, portable, read_lines, split_named_in
+from jaxvision.data.documents import read_xml
+from jaxvision.data.files import Folder, is_image, portable, read_lines, read_start, split_named_in
 from jaxvision.data.images import image_size
-from jaxvision.data.problems import NO_LABELS, UNLISTED
-from jaxvision.data.readers.source import ClassIndex, Source, lazily, parse_number
+from jaxvision.data.problems import NO_LABELS, NO_LIST, unlabelled_pictures
+from jaxvision.data.readers.source import ClassIndex, Source, lazily, parse_number, stated_size
 from jaxvision.data.readers.unlabelled import without_objects
 from jaxvision.errors import UserError
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 
-def _parse(path: Path) -> ElementTree.Element:
-    try:
-        root = ElementTree.parse(path).getroot()
-    except (ElementTree.ParseError, OSError, LookupError, ValueError) as error:
-        raise UserError(f"{path}: not valid XML: {error}") from None
+def _parse(path: Path) -> Element:
+    root = read_xml(path)
     if root.tag != "annotation":
         raise UserError(f"{path}: the root element is <{root.tag}>, not VOC's <annotation>")
     return root
 
 
-def _flag(item: ElementTree.Element, name: str) -> bool:
+def _flag(item: Element, name: str) -> bool:
     return (item.findtext(name) or "").strip().lower() in ("1", "true")
 
 
-def _read_object(item: ElementTree.Element, where: str) -> tuple[str, list[float], bool]:
+def _read_object(item: Element, where: str) -> tuple[str, list[float], bool]:
     name = (item.findtext("name") or "").strip()
     if not name:
         raise UserError(f"{where}: <name> is missing")
-    box = [parse_number(item.findtext(f"bndbox/{tag}"), where, f"<{tag}>") for tag in _CORNERS]
+    if len(boxes := item.findall("bndbox")) != 1:
+        raise UserError(f"{where}: it has {len(boxes)} <bndbox> elements, and needs one")
+    box = [parse_number(boxes[0].findtext(tag), where, f"<{tag}>") for tag in _CORNERS]
     return name, box, _flag(item, "difficult")
-
-
-def _declared_size(root: ElementTree.Element, path: Path) -> tuple[int, int] | None:
-    height, width = (
-        round(parse_number((root.findtext(f"size/{tag}") or "").strip() or "0", str(path), tag))
-        for tag in ("height", "width")
-    )
-    return (height, width) if height > 0 and width > 0 else None
 
 
 def _locate(folder: Folder, path: Path, written_name: str) -> Path:
     # Files get renamed in pairs, and <filename> is left as it was, so the XML's own name leads.
     suffix = portable(written_name).suffix if is_image(portable(written_name)) else ""
-    own_name = f"{path.parent.name}/{path.stem}{suffix}"
+    own_name = f"{path.parent.as_posix()}/{path.stem}{suffix}"
     return folder.find_image(own_name, path) or folder.require_image(
         written_name or path.stem, path
     )
@@ -59,11 +53,12 @@ def _read_example(folder: Folder, path: Path, classes: ClassIndex) -> Example:
     items = enumerate(root.findall("object"), start=1)
     objects = [_read_object(item, f"{path}: object {number}") for number, item in items]
     locate = partial(_locate, folder, path, (root.findtext("filename") or "").strip())
+    size = stated_size(root.findtext("size/height"), root.findtext("size/width"), str(path))
     return Example.of(
         id=path.stem,
         origin=str(path),
         locate=locate,
-        size=_declared_size(root, path) or image_size(locate()),
+        size=size or image_size(locate()),
         boxes=[box for _, box, _ in objects],
         labels=[classes[name] for name, _, _ in objects],
         difficult=[difficult for _, _, difficult in objects],
@@ -80,18 +75,39 @@ def _read(folder: Folder, files: list[Path]) -> Dataset:
     return Dataset(examples, classes.names, problems=problems)
 
 
-def _listed_files(folder: Folder, annotations: list[Path], listing: Path) -> list[Path]:
-    """The XML file of each id in a list, or the picture itself if it has none."""
+def _by_id(annotations: list[Path], listing: Path) -> dict[tuple[str, ...], Path]:
+    """The XML files by every end of their path, since an id may have folders in it."""
     # A download of several years has one ImageSets folder for each.
-    year = next(p for p in listing.parents if p.name.lower() == "imagesets").parent
-    by_id = {path.stem: path for path in annotations if path.is_relative_to(year)}
-    by_id |= {f"{path.parent.name}/{path.stem}": path for path in annotations}
-    files = []
+    year = next(p for p in listing.parents if p.name.lower() == "imagesets").parent.parts
+    own = [path for path in annotations if path.parts[: len(year)] == year] or annotations
+    shallowest_last = sorted(own, key=lambda path: -len(path.parts))
+    places = {(*path.parts[len(year) : -1], path.stem): path for path in shallowest_last}
+    return {place[start:]: path for place, path in places.items() for start in range(len(place))}
+
+
+def _listed_ids(annotations: list[Path], listing: Path) -> Iterator[tuple[int, str, Path | None]]:
+    """Each line of a list, with its number and its XML file."""
+    by_id = _by_id(annotations, listing)
     for number, line in read_lines(listing):
-        name = portable(line).with_suffix("") if is_image(portable(line)) else portable(line)
-        xml = by_id.get("/".join(name.parts[-2:])) or by_id.get(name.name)
-        files.append(xml or folder.require_image(line, listing, f": line {number}"))
-    return files
+        parts = portable(line.rpartition(".")[0] if is_image(line) else line).parts
+        ends = (by_id.get(parts[start:]) for start in range(len(parts)))
+        yield number, line, next(filter(None, ends), None)
+
+
+def _read_listed(folder: Folder, annotations: list[Path], lists: list[Path]) -> Dataset:
+    """A picture that is listed and has no XML file is background."""
+    files = [
+        xml or folder.require_image(line, listing, f": line {number}")
+        for listing in lists
+        for number, line, xml in _listed_ids(annotations, listing)
+    ]
+    return _read(folder, list(dict.fromkeys(files)))
+
+
+def _in_no_list(annotations: list[Path], lists: dict[str, list[Path]]) -> tuple[Problem, ...]:
+    every_list = chain.from_iterable(lists.values())
+    listed = {xml for listing in every_list for *_, xml in _listed_ids(annotations, listing)}
+    return tuple(Problem(NO_LIST, str(path)) for path in annotations if path not in listed)
 
 
 def _split_lists(folder: Folder) -> dict[str, list[Path]]:
@@ -110,19 +126,13 @@ def _split_lists(folder: Folder) -> dict[str, list[Path]]:
 
 def recognise(folder: Folder) -> Source | None:
     annotations = folder.with_suffix(".xml")
-    if not any(b"<annotation" in path.read_bytes()[:4096] for path in annotations[:20]):
+    if not any(b"<annotation" in read_start(path) for path in annotations[:20]):
         return None
-
-    def read_listed(lists: list[Path]) -> Dataset:
-        return _read(folder, [f for one in lists for f in _listed_files(folder, annotations, one)])
-
     if lists := _split_lists(folder):
-        return Source("voc", lazily(read_listed, lists), declares_classes=False)
-    splits = folder.by_split(annotations, names_count=False)
-    # labelImg writes no file for a picture that is still to be labelled, so it is no background.
-    labelled = {path.stem for path in annotations}
-    unlisted = tuple(Problem(UNLISTED, str(p)) for p in folder.images if p.stem not in labelled)
-    return Source("voc", lazily(partial(_read, folder), splits), False, unlisted)
+        splits = lazily(partial(_read_listed, folder, annotations), lists)
+        return Source("voc", splits, False, _in_no_list(annotations, lists))
+    splits = lazily(partial(_read, folder), folder.by_split(annotations, names_count=False))
+    return Source("voc", splits, False, unlabelled_pictures(folder.images, annotations))
 
 
 def open_file(path: Path, folder: Folder) -> Source:

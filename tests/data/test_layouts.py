@@ -1,0 +1,226 @@
+"""The folders that labelling tools and downloads produce, as their own manuals describe them."""
+
+import json
+
+import numpy as np
+import pytest
+
+from jaxvision import data
+from jaxvision.data import problems
+from tests.writers import picture, voc_xml, write
+
+PICTURE = object()
+ROW, NAMES = "1 0.3 0.4 0.4 0.4\n", "cat\ndog\n"
+XML = voc_xml([("dog", (10, 20, 50, 60))])
+OTHER_ROW, OTHER_XML = "0 .5 .5 .1 .1", voc_xml([("cat", (1, 2, 3, 4))])
+CSV = "filename,width,height,class,xmin,ymin,xmax,ymax\na.jpg,100,100,dog,10,20,50,60\n"
+BOX = '<box label="dog" xtl="10.00" ytl="20.00" xbr="50.00" ybr="60.00"/>'
+PLACE = {"x": 30, "y": 40, "width": 40, "height": 40}
+
+
+def createml(name):
+    return json.dumps([{"image": name, "annotations": [{"label": "dog", "coordinates": PLACE}]}])
+
+
+def coco(name="a.jpg", categories=((1, "cat"), (2, "dog"))):
+    images = [{"id": 0, "file_name": name, "width": 100, "height": 100}]
+    notes = [{"id": 0, "image_id": 0, "category_id": 2, "bbox": [10, 20, 40, 40]}]
+    categories = [{"id": id, "name": name} for id, name in categories]
+    return json.dumps({"categories": categories, "images": images, "annotations": notes})
+
+
+def cvat(shapes):
+    image = f'<image id="0" name="a.jpg" width="100" height="100">{shapes}</image>'
+    return f'<?xml version="1.0"?>\n<annotations><version>1.1</version>{image}</annotations>'
+
+
+def each(splits, files):
+    """The files once for each split, whose name stands for `@`."""
+    return {
+        name.replace("@", split): text if text is PICTURE else text.replace("@", split)
+        for split in splits.split()
+        for name, text in files.items()
+    }
+
+
+def roboflow(files):
+    notes = {"README.dataset.txt": "# Dogs > 2024", "README.roboflow.txt": "Exported on 1 May"}
+    return notes | each("train valid test", files)
+
+
+# In each, every split has one picture, with one dog at the same place.
+ONE_SPLIT = {
+    "labelImg VOC": {"my.photo 1.JPG": PICTURE, "my.photo 1.XML": XML},
+    "labelImg VOC, saved elsewhere": {"photos/猫.jpeg": PICTURE, "saved/猫.xml": XML},
+    "labelImg YOLO": {"a.jpg": PICTURE, "a.txt": ROW, "classes.txt": NAMES},
+    "labelImg YOLO, saved elsewhere": {"photos/a.jpg": PICTURE, "classes.txt": NAMES}
+    | {"saved/a.txt": ROW, "saved/classes.txt": NAMES},
+    "labelImg Create ML": {"test 1.jpg": PICTURE, "test 1.json": createml("test 1.jpg")},
+    "CVAT for images": {"images/a.jpg": PICTURE, "annotations.xml": cvat(BOX)},
+    "CVAT VOC": {"JPEGImages/day 1/a.PNG": PICTURE, "Annotations/day 1/a.xml": XML}
+    | {"ImageSets/Main/default.txt": "day 1/a\n", "ImageSets/Main/dog_default.txt": "a  1\n"}
+    | {"ImageSets/Action/default.txt": "a\n", "labelmap.txt": "background:::\ndog:::\n"},
+    "CVAT COCO": {"images/default/a.jpg": PICTURE, "annotations/instances_default.json": coco()},
+    "CVAT YOLO": {"obj_train_data/a.jpg": PICTURE, "obj_train_data/a.txt": ROW, "obj.names": NAMES}
+    | {"obj.data": "classes = 2\ntrain = data/train.txt\nnames = data/obj.names\nbackup = backup/"}
+    | {"train.txt": "data/obj_train_data/a.jpg"},
+    "CVAT Ultralytics with tracks": {"images/train/a.jpg": PICTURE}
+    | {"labels/train/a.txt": ROW.replace("\n", " 17\n"), "train.txt": "data/images/train/a.jpg"}
+    | {"data.yaml": "names:\n  0: cat\n  1: dog\npath: .\ntrain: train.txt"},
+    "YAML with a names file": {"images/a.jpg": PICTURE, "labels/a.txt": ROW, "dogs.names": NAMES}
+    | {"data.yaml": "nc: 2\ntrain: images\nnames: data/dogs.names"},
+    "YOLO from Windows and a Mac": {"images/CAFE\u0301.JPG": PICTURE, "names.txt": NAMES}
+    | {"labels/caf\u00e9.TXT": ROW.replace(".", ",").replace(" ", "\t")},
+}
+THREE_SPLITS = {
+    "Roboflow VOC": roboflow({"@/a_jpg.rf.1f.jpg": PICTURE, "@/a_jpg.rf.1f.xml": XML}),
+    "Roboflow COCO": roboflow(
+        {"@/a.jpg": PICTURE, "@/_annotations.coco.json": coco("a.jpg", [(0, "dog"), (2, "dog")])}
+    ),
+    "Roboflow Darknet": roboflow({"@/a.jpg": PICTURE, "@/a.txt": ROW, "@/_darknet.labels": NAMES}),
+    "Roboflow CSV": roboflow({"@/a.jpg": PICTURE, "@/_annotations.csv": CSV}),
+    "Roboflow YOLOv8": roboflow({"@/images/a.jpg": PICTURE, "@/labels/a.txt": ROW})
+    | {
+        "data.yaml": "train: ../train/images\nval: ../valid/images\ntest: ../test/images\n\n"
+        "nc: 2\nnames: ['cat', 'dog']\n\nroboflow:\n  workspace: mine\n  version: 1"
+    },
+    "CVAT COCO project": each(
+        "Train Validation Test", {"images/@/a.jpg": PICTURE, "annotations/instances_@.json": coco()}
+    ),
+    "Darknet": each("a b test", {"data/obj/@.jpg": PICTURE, "data/obj/@.txt": ROW})
+    | {"data/most.txt": "data/obj/a.jpg", "data/5k.txt": "C:\\darknet\\data\\obj\\b.jpg"}
+    | {"data/test.txt": "data/obj/test.jpg", "data/obj.names": NAMES}
+    | {"cfg/obj.data": "train  = data/most.txt\nvalid = data/5k.txt\nnames = data/obj.names"},
+    "Darknet's lists for VOC": each(
+        "train val test",
+        {"JPEGImages/@.jpg": PICTURE, "labels/@.txt": ROW, "2007_@.txt": "/x/JPEGImages/@.jpg"},
+    )
+    | {"voc.names": NAMES},
+    "Ultralytics with lists": each(
+        "train val test",
+        {"images/@/a.jpg": PICTURE, "labels/@/a.txt": ROW, "@2017.txt": "./images/@/a.jpg"},
+    )
+    | {
+        "coco.yaml": "path: ../datasets/coco # root\ntrain: [train2017.txt]\nval: val2017.txt\n"
+        "test: test2017.txt\nnames: {1: dog, 0: cat}\ndownload: |\n  raise SystemExit"
+    },
+    "VOCdevkit": each(
+        "train val test",
+        {
+            "VOCdevkit/VOC2007/JPEGImages/0@.jpg": PICTURE,
+            "VOCdevkit/VOC2007/SegmentationClass/0@.png": PICTURE,
+            "VOCdevkit/VOC2007/Annotations/0@.xml": XML,
+            "VOCdevkit/VOC2007/ImageSets/Main/@.txt": "0@\n",
+            "VOCdevkit/VOC2007/ImageSets/Main/train_@.txt": "0@ -1\n",
+            "VOCdevkit/VOC2007/ImageSets/Layout/@.txt": "0@  1\n",
+        },
+    ),
+    "COCO": each(
+        "train2017 val2017 test2017",
+        {
+            "@/a.jpg": PICTURE,
+            "annotations/panoptic_@/a.png": PICTURE,
+            "annotations/instances_@.json": coco(),
+            "annotations/captions_@.json": '{"images": [], "annotations": [{"caption": ""}]}',
+        },
+    ),
+}
+
+
+def lay_out(root, files):
+    for name, text in files.items():
+        picture(root / name) if text is PICTURE else write(root / name, text)
+    return root
+
+
+def objects(dataset):
+    return [
+        (dataset.classes[label], box.round(3).tolist())
+        for example in dataset
+        for label, box in zip(example.labels, example.boxes, strict=True)
+    ]
+
+
+@pytest.mark.parametrize("layout", ONE_SPLIT | THREE_SPLITS)
+def test_each_tools_layout(tmp_path, layout):
+    files = (ONE_SPLIT | THREE_SPLITS)[layout]
+    splits = data.Splits(lay_out(tmp_path, files))
+    assert splits.names == (["train"] if layout in ONE_SPLIT else ["train", "val", "test"])
+    datasets = list(map(splits.read, splits.names))
+    for dataset in datasets:
+        assert (objects(dataset), dataset.problems) == ([("dog", [10, 20, 50, 60])], [])
+    pictures = {example.checked_source() for dataset in datasets for example in dataset}
+    assert len(pictures) == len(datasets) and not any(p.suffix == ".png" for p in pictures)
+
+
+def test_a_coco_file_does_not_take_masks_for_its_pictures(tmp_path):
+    dataset = data.load(
+        lay_out(tmp_path, THREE_SPLITS["COCO"]) / "annotations/instances_val2017.json"
+    )
+    assert dataset[0].checked_source() == tmp_path / "val2017/a.jpg"
+
+
+def test_cvats_other_shapes_give_the_box_around_them_or_are_counted(tmp_path):
+    shapes = (
+        '<box label="a" xtl="30" ytl="40" xbr="70" ybr="60" rotation="90.00"/>'
+        '<ellipse label="b" cx="50" cy="50" rx="35" ry="5" rotation="45"/>'
+        '<polygon label="c" points="10,20;50,25.5;30,60"/>'
+        '<mask label="d" rle="1, 5" left="4" top="6" width="3" height="2"/>'
+        '<polyline label="e" points="1,2;3,4"/><tag label="f"/>'
+    )
+    dataset = data.load(lay_out(tmp_path, {"a.jpg": PICTURE, "b.xml": cvat(shapes)}) / "b.xml")
+    boxes = [[40, 30, 60, 70], [25, 25, 75, 75], [10, 20, 50, 60], [4, 6, 7, 8]]
+    assert objects(dataset) == list(zip("abcd", boxes, strict=True))
+    assert [problem.kind for problem in dataset.problems] == [problems.NO_BOX] * 2
+
+
+def test_voc_ids_with_folders_are_told_apart_and_unlisted_files_are_counted(tmp_path):
+    files = each("a/x b/x", {"JPEGImages/@/1.jpg": PICTURE, "Annotations/@/1.xml": OTHER_XML})
+    files |= {"Annotations/a/x/1.xml": XML, "ImageSets/Main/default.txt": "a/x/1\na/x/1"}
+    dataset = data.load(lay_out(tmp_path, files))
+    assert objects(dataset) == [("dog", [10, 20, 50, 60])]
+    assert dataset[0].checked_source() == tmp_path / "JPEGImages/a/x/1.jpg"
+    assert dataset.problems == [(problems.NO_LIST, str(tmp_path / "Annotations/b/x/1.xml"))]
+
+
+def test_yolo_pictures_and_labels_without_a_partner_are_counted(tmp_path):
+    files = {"a.jpg": PICTURE, "A.jpg": PICTURE, "a.txt": ROW, "gone.txt": OTHER_ROW}
+    dataset = data.load(lay_out(tmp_path, files | {"classes.txt": NAMES, "notes.txt": "2 to do"}))
+    assert [(example.id, len(example.labels)) for example in dataset] == [("A", 0), ("a", 1)]
+    assert dataset.problems == [
+        (problems.NO_LABELS, str(tmp_path / "A.jpg")),
+        (problems.NO_IMAGE, str(tmp_path / "gone.txt")),
+    ]
+
+
+def test_links_are_followed_and_circles_are_not(tmp_path):
+    lay_out(tmp_path, {"far/a.jpg": PICTURE, "far.txt": ROW, "set/labels/classes.txt": NAMES})
+    links = {"images": "../far", "labels/a.txt": "../../far.txt", "up": ".", "self": "self"}
+    for name, target in links.items():
+        (tmp_path / "set" / name).symlink_to(target)
+    assert objects(data.load(tmp_path / "set")) == [("dog", [10, 20, 50, 60])]
+
+
+def test_a_picture_in_two_splits_is_not_trained_on_and_is_reported(tmp_path, command):
+    files = each("a b c", {"images/@.jpg": PICTURE})
+    for split, names in {"train": "abc", "val": "b", "test": "c"}.items():
+        files[f"{split}.csv"] = "".join(CSV.replace("a.jpg", f"{name}.jpg") for name in names)
+    train, _ = data.Splits(lay_out(tmp_path, files)).for_training()
+    assert [example.id for example in train] == ["a.jpg", "c.jpg"]
+    found = json.loads(command("inspect", tmp_path, "--json")[1])["problems"]
+    assert [(kind.split(" (")[0][-4:], n["count"]) for kind, n in found.items()] == [
+        (" val", 1),
+        ("test", 1),
+    ]
+
+
+def test_names_that_are_no_utf8_or_steer_a_terminal_stay_text(tmp_path, command):
+    lay_out(tmp_path, each("caf\udce9 b", {"@.jpg": PICTURE, "@.xml": XML}))
+    picture(tmp_path / "\x1b[2J\udce9.jpg")
+    assert {e.id for part in data.Splits(tmp_path).for_training() for e in part} == {
+        "b",
+        "caf\\udce9",
+    }
+    status, out, _ = command("inspect", tmp_path)
+    assert status == 0 and "skipped" in out and "\x1b" not in out
+    np.testing.assert_array_equal(data.load(tmp_path)[1].image.shape, (100, 100, 3))
