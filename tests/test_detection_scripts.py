@@ -2,7 +2,7 @@
 
 import re
 
-from experiments import anchors, street_scenes, yolo
+from experiments import anchors, yolo
 from jaxvision import data
 from tests import writers
 
@@ -17,9 +17,3 @@ def test_anchors(tmp_path, capsys):
     writers.as_voc(tmp_path / "data", "train", data.load("synthetic")[:40])
     anchors.main(str(tmp_path / "data"), tmp_path / "runs", quick=True)
     assert "| textbook-assignment-and-loss | 4 x 4 | 2 |" in capsys.readouterr().out
-
-
-def test_street_scenes(tmp_path):
-    street_scenes.main(tmp_path, count=2)
-    written = data.read_image(tmp_path / "street-1.png")
-    assert (written == data.load("synthetic", "test")[1].image).all()

@@ -1,19 +1,36 @@
 """The table of commands, and what all of them share: the cache and the exit status."""
 
+import dataclasses
 import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Annotated, Any, Literal
 
-from tyro.conf import OmitArgPrefixes
+from tyro.conf import OmitArgPrefixes, Positional
 from tyro.extras import SubcommandApp
 
+import jaxvision
 from jaxvision import tasks
-from jaxvision.cli import datasets, faces, runs, style
+from jaxvision.cli import datasets, exchange, faces, runs, style
 from jaxvision.cli.command import Command
 from jaxvision.config.clock import Clock
 from jaxvision.console import say
 from jaxvision.errors import UserError
+
+
+@dataclasses.dataclass(frozen=True)
+class Completion(Command):
+    """Print a script that completes commands and options with the Tab key.
+
+    In bash, add this to ~/.bashrc: eval "$(jaxvision completion bash)"
+    """
+
+    shell: Annotated[Literal["bash", "zsh", "fish"], Positional]
+    """The shell that the script is for."""
+
+    def run(self) -> None:
+        _parse(["--tyro-write-completion", self.shell, "-"])
 
 
 def _app() -> SubcommandApp:
@@ -28,7 +45,20 @@ def _app() -> SubcommandApp:
     app.command(name="score")(datasets.Score)
     app.command(name="stylize")(style.Stylize)
     app.command(faces.commands(), name="faces", help="Enrol, verify and identify faces.")
+    app.command(name="import")(exchange.Import)
+    app.command(name="export")(exchange.Export)
+    app.command(name="completion")(Completion)
     return app
+
+
+def _parse(arguments: Sequence[str]) -> Any:
+    return _app().cli(
+        prog="jaxvision",
+        description="Object detection, face recognition and style transfer in JAX. "
+        "`jaxvision --version` prints the version.",
+        args=arguments,
+        config=(OmitArgPrefixes,),
+    )
 
 
 def _keep_compiled_code() -> None:
@@ -38,20 +68,29 @@ def _keep_compiled_code() -> None:
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
 
 
+def _silence_ffmpeg() -> None:
+    """A bad video gets our one line, and not several of OpenCV's and FFmpeg's as well."""
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
+    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     clock = Clock()
-    command = _app().cli(
-        prog="jaxvision",
-        description="Object detection, face recognition and style transfer in JAX.",
-        args=arguments,
-        config=(OmitArgPrefixes,),
-    )
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    if arguments == ["--version"]:
+        print(f"jaxvision {jaxvision.__version__}")
+        return
+    command = _parse(arguments or ["--help"])
     _keep_compiled_code()
+    _silence_ffmpeg()
     try:
         if isinstance(command, Command):
             command.run()
         else:
             tasks.train(command, clock)
+    except BrokenPipeError:  # As after `| head`. Python would complain again on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
     except (UserError, OSError) as error:
         say(f"error: {' '.join(str(error).splitlines())}")
         sys.exit(2)

@@ -159,9 +159,10 @@ class Calibrate(Command):
 
     def run(self) -> None:
         run, rate = Run.open(self.folder), self.false_accept_rate
+        source = run.source(self.data)
         from jaxvision import faces
 
-        figures = faces.recalibrate(faces.load(run), run.folder, self.data, false_accept_rate=rate)
+        figures = faces.recalibrate(faces.load(run), run.folder, source, false_accept_rate=rate)
         print_report(figures, as_json=self.json)
 
 

@@ -1,6 +1,7 @@
 """Results on standard output: one JSON document, or tables for a person."""
 
 import json
+from collections.abc import Iterable
 from typing import Any
 
 from rich import box
@@ -13,6 +14,15 @@ from jaxvision.errors import UserError
 
 def print_json(document: Any) -> None:
     print(json.dumps(document, allow_nan=False))
+
+
+def print_json_list(items: Iterable[Any]) -> None:
+    """Prints each item as it comes, so that the frames of a long video do not pile up."""
+    opening = "["
+    for item in items:
+        print(opening + json.dumps(item, allow_nan=False), end="")
+        opening = ", "
+    print("[]" if opening == "[" else "]")
 
 
 def _cell(value: Any) -> str:
@@ -54,12 +64,12 @@ def print_report(report: dict[str, Any], *, as_json: bool) -> None:
 
 def print_prediction(result: dict[str, Any]) -> None:
     """The image's name, and below it a line for each item that was found."""
-    print(result["image"])
+    print(result["image"] + (f", frame {result['frame']}" if "frame" in result else ""))
     for name, value in result.items():
         if isinstance(value, list):
             for item in value or [{name: f"no {name}"}]:
                 print("  " + "  ".join(_cell(item[key]) for key in reversed(item)))
-        elif name != "image":
+        elif name not in ("image", "frame"):
             print(f"  {name}: {_cell(value)}")
 
 

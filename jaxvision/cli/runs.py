@@ -1,14 +1,15 @@
 """The commands that use a trained run."""
 
 import dataclasses
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 import tyro
 
 from jaxvision import tasks
 from jaxvision.cli.command import Command, Flag, RunFolder
-from jaxvision.cli.output import print_json, print_prediction, print_report, raise_failures
+from jaxvision.cli.output import print_json_list, print_prediction, print_report, raise_failures
 from jaxvision.config.prediction import PredictConfig
 from jaxvision.config.run import Run
 from jaxvision.errors import UserError
@@ -28,37 +29,59 @@ class Evaluate(Command):
 
     def run(self) -> None:
         run = Run.open(self.folder)
-        task = tasks.module_of(run)
-        print_report(task.evaluate(task.load(run), run, self.data, self.split), as_json=self.json)
+        source, task = run.source(self.data), tasks.module_of(run)
+        figures = task.evaluate(tasks.load(run.folder), run, source, self.split)
+        print_report(figures, as_json=self.json)
+
+
+def _without_failures(results: Iterable[Any], failures: list[UserError]) -> Iterator[Any]:
+    for result in results:
+        if isinstance(result, UserError):
+            failures.append(result)
+        else:
+            yield result
 
 
 @dataclasses.dataclass(frozen=True)
 class Predict(Command):
-    """Apply a run to pictures."""
+    """Apply a run to pictures or videos."""
 
     folder: RunFolder
-    images: Annotated[list[str], tyro.conf.Positional, tyro.conf.arg(metavar="IMAGE_OR_FOLDER...")]
-    """Pictures, and folders of them."""
+    images: Annotated[list[str], tyro.conf.Positional, tyro.conf.arg(metavar="INPUT...")]
+    """Pictures, folders of pictures, videos, or "synthetic" for a few generated pictures."""
     out: Path | None = None
-    """A folder for pictures of the results."""
+    """A folder for the pictures and videos with the results drawn on them."""
+    labels: Path | None = None
+    """A new folder for the detections as a data set, to correct or to train on."""
+    label_format: Literal["coco", "yolo"] = "coco"
+    """The format of --labels."""
     config: Annotated[PredictConfig, tyro.conf.arg(name="")] = PredictConfig()  # noqa: RUF009
     json: Flag = False
     """Print one JSON document."""
 
     def run(self) -> None:
-        from jaxvision.data.pictures import list_pictures, output_paths
-
         self.config.check()
-        run, images = Run.open(self.folder), list_pictures(self.images, self.out)
-        pictures = output_paths(images, self.out) if self.out else None
-        task, results, failures = tasks.module_of(run), [], []
-        for result in task.predict(task.load(run), images, pictures, self.config):
-            if isinstance(result, UserError):
-                failures.append(result)
-            elif self.json:
-                results.append(result)
-            else:
-                print_prediction(result)
+        failures: list[UserError] = []
+        results = self._results(Run.open(self.folder), failures)
         if self.json:
-            print_json(results)
+            print_json_list(results)
+        else:
+            for result in results:
+                print_prediction(result)
         raise_failures(failures)
+
+    def _results(self, run: Run, failures: list[UserError]) -> Iterator[dict[str, Any]]:
+        from jaxvision.data.pictures import list_pictures
+        from jaxvision.data.samples import with_samples
+        from jaxvision.exchange.labels import check_labelling, writing_labels
+        from jaxvision.inference.files import result_paths
+
+        images = list_pictures(with_samples(self.images, run), self.out)
+        pictures = result_paths(images, self.out) if self.out else None
+        predictor = tasks.load(run.folder)
+        reports = tasks.module_of(run).predict(predictor, images, pictures, self.config)
+        results = _without_failures(reports, failures)
+        if not self.labels:
+            return results
+        check_labelling(predictor, images, self.labels)
+        return writing_labels(results, predictor.classes, self.labels, self.label_format)

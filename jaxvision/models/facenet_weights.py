@@ -54,7 +54,7 @@ def _gain_and_bias(tensors: Tensors, norm: str, size: int) -> tuple[np.ndarray, 
 def load_facenet_weights(model: FaceNet, tensors: Tensors) -> None:
     """The classifier of the people whom the weights were trained on, `logits`, is left out."""
     for conv, name, norm in _layers(model):
-        height, width, inputs, outputs = conv.kernel.shape
+        height, width, inputs, outputs = conv.kernel.get_value().shape
         shape = (outputs, inputs) if conv is model.projection else (outputs, inputs, height, width)
         weight = _take(tensors, f"{name}.weight", shape)
         kernel = weight.reshape(outputs, inputs, height, width).transpose(2, 3, 1, 0)

@@ -14,6 +14,9 @@ from jaxvision.models import winograd
 _MEAN = 255 * np.array([0.485, 0.456, 0.406], np.float32)
 _DEVIATION = 255 * np.array([0.229, 0.224, 0.225], np.float32)
 
+portable = jax.make_user_context(False)
+"""Networks that are built and traced `with portable(True)` do nothing for one kind of device."""
+
 
 class Frozen(nnx.Variable):
     """A weight that training leaves alone."""
@@ -21,7 +24,7 @@ class Frozen(nnx.Variable):
 
 def compute_dtype() -> Any:
     """bfloat16 on accelerators and float32 on a CPU. Parameters are always float32."""
-    return jnp.float32 if jax.default_backend() == "cpu" else jnp.bfloat16
+    return jnp.float32 if portable.value or jax.default_backend() == "cpu" else jnp.bfloat16
 
 
 def normalize_images(images: Array, dtype: Any) -> Array:
@@ -53,7 +56,7 @@ def _convolve_fixed(x: Array, kernel: Array, stride: int) -> Array:
     Transforming it at each call costs too much for wide layers, which XLA runs well anyway.
     """
     suits = len(kernel) == 3 and stride == 1 and 64 <= x.shape[-1] <= 128 and x.dtype == jnp.float32
-    if suits and jax.default_backend() == "cpu":
+    if suits and jax.default_backend() == "cpu" and not portable.value:
         return winograd.convolve(x, winograd.transform_kernel(kernel))
     return convolve(x, kernel, stride)
 

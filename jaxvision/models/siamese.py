@@ -50,9 +50,12 @@ class Whitening(nnx.Module):
 
     def __call__(self, embeddings: Array) -> Array:
         covariance, size = self.covariance[...], embeddings.shape[-1]
-        floor = _WHITENING_FLOOR * jnp.trace(covariance) / size + 1e-9
-        root = jnp.linalg.cholesky(covariance + floor * jnp.eye(size))
-        return ops.l2_normalize(jax.scipy.linalg.solve_triangular(root, embeddings.T, lower=True).T)
+        # An exported model then holds the matrix, and needs no library of linear algebra.
+        with jax.ensure_compile_time_eval():
+            floor = _WHITENING_FLOOR * jnp.trace(covariance) / size + 1e-9
+            root = jnp.linalg.cholesky(covariance + floor * jnp.eye(size))
+            inverse = jax.scipy.linalg.solve_triangular(root, jnp.eye(size), lower=True)
+        return ops.l2_normalize(jnp.matmul(embeddings, inverse.T, precision="highest"))
 
 
 class Siamese(nnx.Module):

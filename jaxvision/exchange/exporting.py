@@ -1,0 +1,73 @@
+"""`jaxvision export`: a run's network as a file that other programs run.
+
+A format is a module with `tracing()`, the context in which to trace, and `serialize(program)`.
+"""
+
+import importlib
+import os
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from jaxvision import tasks
+from jaxvision.config.run import Run, write_json
+from jaxvision.config.training import require
+from jaxvision.data.pictures import make_folder
+from jaxvision.errors import UserError
+from jaxvision.exchange.description import USAGES, describe
+from jaxvision.exchange.program import trace
+from jaxvision.inference import Predictor
+from jaxvision.models.layers import portable
+
+FORMATS = ("stablehlo", "onnx")
+
+
+def _format_of(path: Path) -> ModuleType:
+    name = path.suffix.lower().removeprefix(".")
+    if name not in FORMATS or path.is_dir():
+        raise UserError(f"{path}: name a file that ends in .{' or .'.join(FORMATS)}")
+    try:
+        return importlib.import_module(f"jaxvision.exchange.{name}")
+    except ModuleNotFoundError:
+        raise UserError("ONNX needs the `onnx` extra: `pip install 'jax2onnx>=0.20'`") from None
+
+
+def _options(predictor: Predictor, given: dict[str, Any]) -> dict[str, Any]:
+    for name in given.keys() - predictor.options().keys():
+        raise UserError(f"this run has no --{name.replace('_', '-')}; leave it out")
+    return predictor.options(**given)
+
+
+def export(
+    run: str | os.PathLike,
+    out: str | os.PathLike,
+    *,
+    batch_size: int = 1,
+    picture_size: tuple[int, int] = (480, 640),
+    **options: Any,
+) -> dict[str, Any]:
+    """Writes a run's model to `out`, a `.stablehlo` or `.onnx` file, and how to use it beside it.
+
+    Shapes are fixed: the model takes `batch_size` pictures and, where its input follows the
+    picture, those of `picture_size`, as (height, width). `options` are the predictor's thresholds.
+    Returns the description, which `out` + ".json" holds too.
+    """
+    require(batch_size > 0, "batch_size", "above 0", batch_size)
+    require(min(picture_size) >= 32, "picture_size", "32 x 32 or more", picture_size)
+    opened, path = Run.open(run), Path(out)
+    if opened.task not in USAGES:
+        raise UserError(f"{opened.folder}: a {opened.task} run cannot be exported")
+    format = _format_of(path)
+    make_folder(path.parent)
+    with portable(True):
+        predictor = tasks.load(run)
+        options = _options(predictor, options)
+        example = predictor.prepare(np.zeros((*picture_size, 3), np.uint8)).inputs
+        with format.tracing():
+            program = trace(predictor, example, batch_size, options, USAGES[opened.task].output)
+    path.write_bytes(format.serialize(program))
+    description = describe(opened, predictor, program, options)
+    write_json(path.with_name(f"{path.name}.json"), description)
+    return description

@@ -1,0 +1,116 @@
+"""`jaxvision predict` for any task: pictures and videos in, JSON and drawings out."""
+
+import dataclasses
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from itertools import groupby, zip_longest
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from jaxvision.data.images import read_image
+from jaxvision.data.pictures import output_paths, write_image
+from jaxvision.data.video import Video, VideoWriter, is_video
+from jaxvision.errors import UserError
+from jaxvision.inference.predictor import Predictor, Prepared
+from jaxvision.inference.threads import map_ahead, prefetch
+
+Report = dict[str, Any] | UserError
+Describe = Callable[[Any], dict[str, Any]]
+Draw = Callable[[np.ndarray, Any], np.ndarray | Image.Image]
+
+
+def result_paths(inputs: list[str], folder: Path) -> list[Path]:
+    """A file in `folder` for each picture, and an MP4 file for each video. None is an input."""
+    paths = output_paths(inputs, folder)
+    videos = [index for index, name in enumerate(inputs) if is_video(name)]
+    for index in videos:
+        path = paths[index] = paths[index].with_suffix(".mp4")
+        if path.exists() and any(path.samefile(inputs[other]) for other in videos):
+            raise UserError(f"{path}: this is an input and would be overwritten; change --out")
+    return paths
+
+
+@dataclasses.dataclass(frozen=True)
+class _Job:
+    predictor: Predictor
+    describe: Describe
+    draw: Draw
+    options: dict[str, Any]
+
+    @property
+    def depth(self) -> int:
+        return 2 * self.predictor.batch_size
+
+    def _report(self, name: str, out: Path | None, result: Any) -> Report:
+        if isinstance(result, UserError):
+            return result
+        try:
+            if out:
+                write_image(out, self.draw(read_image(name), result))
+        except UserError as error:
+            return error
+        return {"image": name, **self.describe(result)}
+
+    def pictures(self, names: Sequence[str], outs: Sequence[Path | None]) -> Iterator[Report]:
+        done = zip(names, outs, self.predictor.stream(names, **self.options), strict=True)
+        return map_ahead(lambda item: self._report(*item), done, self.depth)
+
+    def _with_results(self, video: Video) -> Iterator[tuple[np.ndarray, Any]]:
+        waiting: deque[np.ndarray] = deque()
+
+        def prepare(frame: np.ndarray) -> Prepared:
+            waiting.append(frame)
+            return self.predictor.prepare(frame)
+
+        prepared = prefetch(map(prepare, video.frames()), self.depth)
+        for result in self.predictor.stream_prepared(prepared, **self.options):
+            yield waiting.popleft(), result
+
+    def _results(self, video: Video, out: Path | None) -> Iterator[Any]:
+        if out is None:
+            yield from (result for _, result in self._with_results(video))
+            return
+
+        def write(pair: tuple[np.ndarray, Any]) -> Any:
+            writer.write(np.asarray(self.draw(*pair)))
+            return pair[1]
+
+        with closing(VideoWriter(out, video.rate)) as writer:
+            yield from map_ahead(write, self._with_results(video), self.depth, threads=1)
+
+    def video(self, name: str, out: Path | None) -> Iterator[Report]:
+        try:
+            video = Video(name)
+            for frame, result in enumerate(self._results(video, out)):
+                yield {"image": name, "frame": frame, **self.describe(result)}
+            video.check_whole()
+        except UserError as error:
+            yield error
+
+
+def predict_files(
+    predictor: Predictor,
+    images: list[str],
+    pictures: list[Path] | None,
+    *,
+    describe: Describe,
+    draw: Draw,
+    **options: Any,
+) -> Iterator[Report]:
+    """Yields a dict for each picture and each frame of a video, or the reason for passing it over.
+
+    `describe(result)` gives the dict's own part, and `draw(pixels, result)` what is written to
+    `pictures`. Decoding, drawing and writing go on while the network runs.
+    """
+    job = _Job(predictor, describe, draw, options)
+    pairs = zip_longest(images, pictures or [])
+    for are_videos, group in groupby(pairs, key=lambda pair: is_video(pair[0])):
+        if are_videos:
+            for name, out in group:
+                yield from job.video(name, out)
+        else:
+            yield from job.pictures(*zip(*group, strict=True))

@@ -1,0 +1,36 @@
+site_name: jaxvision
+site_description: Object detection, face recognition and neural style transfer in functional JAX
+strict: true
+theme: readthedocs
+hooks: [docs/hooks.py]
+exclude_docs: |
+  hooks.py
+  __pycache__/
+validation:
+  anchors: warn
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [.]
+          options:
+            extensions: [docs/hooks.py]
+            heading_level: 3
+            members_order: __all__
+            show_source: false
+            show_signature_annotations: true
+            separate_signature: true
+            show_root_toc_entry: false
+
+nav:
+  - detection.md
+  - faces.md
+  - style.md
+  - data.md
+  - training.md
+  - exchange.md
+  - performance.md
+  - architecture.md
+  - api.md

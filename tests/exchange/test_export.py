@@ -1,0 +1,123 @@
+"""Each exported file, run in another process without jaxvision, against the predictor."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+import onnxruntime
+import pytest
+
+import jaxvision
+from jaxvision import data, exchange, ops
+from jaxvision.exchange import onnx
+from jaxvision.exchange.description import USAGES
+from jaxvision.exchange.exporting import FORMATS
+from jaxvision.exchange.program import Program
+from tests.exchange.untrained import CLASSES, FIGURES
+
+SIZE = (45, 70)
+CASES = [(task, format) for task in USAGES for format in FORMATS]
+
+
+def picture():
+    noise = np.random.default_rng(0).integers(0, 40, (*SIZE, 3), np.uint8)
+    return data.read_image(data.load("synthetic", "test")[0].image, size=SIZE) // 4 * 3 + noise
+
+
+@pytest.fixture(scope="module")
+def predictors(runs):
+    return {task: jaxvision.load(runs(task)) for task in USAGES}
+
+
+@pytest.fixture(scope="module")
+def exported(runs, predictors, tmp_path_factory):
+    """The folder of every case's model, and of what it gave for the picture."""
+    folder = tmp_path_factory.mktemp("exported")
+    paths = [folder / f"{task}.{format}" for task, format in CASES]
+    for path in paths:
+        names = exchange.export(runs(path.stem), path, picture_size=SIZE)["inputs"]
+        inputs = jax.tree.leaves(predictors[path.stem].prepare(picture()).inputs)
+        np.savez(f"{path}.in.npz", **{n: x[None] for n, x in zip(names, inputs, strict=True)})
+    subprocess.run([sys.executable, Path(__file__).with_name("outside.py"), *paths], check=True)
+    return folder
+
+
+@pytest.mark.parametrize(("task", "format"), CASES)
+def test_the_file_gives_what_the_predictor_does(exported, predictors, task, format):
+    path, predictor = exported / f"{task}.{format}", predictors[task]
+    outputs = {name: rows[0] for name, rows in np.load(f"{path}.out.npz").items()}
+    described = json.loads(Path(f"{path}.json").read_text())["outputs"]
+    assert {n: x["shape"][1:] for n, x in described.items()} == {
+        name: list(x.shape) for name, x in outputs.items()
+    }
+    inputs, context = predictor.prepare(picture())
+    batch = jax.tree.map(lambda x: x[None], inputs)
+    form = jax.tree.structure(predictor.program(predictor.weights, batch, predictor.options()))
+    result = predictor.finish(form.unflatten([outputs[name] for name in described]), context)
+    for ours, theirs in zip(*map(jax.tree.leaves, (predictor(picture()), result)), strict=True):
+        assert np.size(ours) > 0
+        levels = 1 if np.asarray(ours).dtype == np.uint8 else 1e-4
+        np.testing.assert_allclose(np.float32(theirs), ours, rtol=1e-3, atol=levels)
+
+
+@pytest.mark.parametrize("task", USAGES)
+def test_stablehlo_holds_nothing_of_one_platform(exported, task):
+    model = jax.export.deserialize(bytearray((exported / f"{task}.stablehlo").read_bytes()))
+    assert set(model.platforms) == {"cpu", "cuda", "rocm", "tpu"}
+    assert "custom_call" not in model.mlir_module()
+
+
+def test_the_description_has_the_classes_and_thresholds(exported):
+    yolo, faces = (json.loads((exported / f"{t}.onnx.json").read_text()) for t in ("yolo", "faces"))
+    assert yolo["inputs"] == {"images": {"dtype": "uint8", "shape": [1, 64, 96, 3]}}
+    assert (yolo["classes"], yolo["score_threshold"]) == (CLASSES, FIGURES["score_threshold"])
+    assert (faces["threshold"], list(faces["outputs"])) == (FIGURES["threshold"], ["embeddings"])
+
+
+def test_onnx_suppresses_exactly_what_we_do():
+    """Whole coordinates and few scores make ties, and overlaps of exactly the threshold."""
+    rng = np.random.default_rng(0)
+    corners = rng.integers(0, 6, (3, 200, 2))
+    boxes = np.float32(np.concatenate([corners, corners + rng.integers(0, 5, corners.shape)], -1))
+    scores, labels = (
+        np.float32(rng.integers(0, 9, (3, 200))),
+        np.int32(rng.integers(-1, 3, (3, 200))),
+    )
+    boxes[0, 0], scores[0, :2], scores[2] = np.nan, (9, np.nan), 0
+    inputs = {"boxes": boxes, "scores": scores, "labels": labels}
+
+    def suppress(*arrays):
+        return ops.nms(*arrays, max_output=220, score_threshold=0.0)
+
+    with onnx.tracing():
+        jaxpr = jax.make_jaxpr(jax.vmap(suppress))(*inputs.values())
+    shapes = {name: jax.ShapeDtypeStruct(x.shape, x.dtype) for name, x in inputs.items()}
+    session = onnxruntime.InferenceSession(onnx.serialize(Program(jaxpr, shapes, {"kept": None})))
+    np.testing.assert_array_equal(session.run(None, inputs)[0], suppress(*inputs.values()))
+
+
+def test_the_command_fixes_the_batch_and_the_threshold(runs, command):
+    assert command("export", runs("yolo"), "--batch-size", 2, "--score-threshold", 0.4)[0] == 0
+    described = json.loads((runs("yolo") / "export/model.stablehlo.json").read_text())
+    assert (described["outputs"]["boxes"]["shape"][0], described["score_threshold"]) == (2, 0.4)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--out", "config.json"], "config.json: name a file that ends in .stablehlo or .onnx"),
+        (["--out", "a.stablehlo", "--format", "onnx"], "must end in .onnx"),
+        (["--batch-size", "0"], "--batch-size must be above 0"),
+        (["--score-threshold", "0.5"], "this run has no --score-threshold"),
+        (["--format", "onnx"], "ONNX needs the `onnx` extra"),
+    ],
+)
+def test_a_mistake_gets_one_line(runs, command, monkeypatch, arguments, message):
+    monkeypatch.delitem(sys.modules, "jaxvision.exchange.onnx")
+    monkeypatch.setitem(sys.modules, "jax2onnx", None)
+    status, _, said = command("export", runs("faces"), *arguments)
+    assert (status, said.count("\n")) == (2, 1)
+    assert message in said
