@@ -13,10 +13,10 @@ from jaxvision.console import say
 
 @dataclasses.dataclass(frozen=True)
 class Inspect(Command):
-    """Count a data set's images and boxes, and list the problems in its labels."""
+    """Count a data set's images and its boxes or people, and list its problems."""
 
     source: Annotated[str, tyro.conf.Positional, tyro.conf.arg(metavar="SOURCE")]
-    """A folder, an annotation file, "tfds:NAME" or "synthetic"."""
+    """A folder, an annotation file, a folder or zip of people, "tfds:NAME" or "synthetic"."""
     out: Path | None = None
     """A picture file for a contact sheet of labelled images."""
     json: Flag = False

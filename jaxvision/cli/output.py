@@ -11,6 +11,8 @@ from rich.table import Table
 from jaxvision.console import say
 from jaxvision.errors import UserError
 
+_LONGEST_LIST = 100
+
 
 def print_json(document: Any) -> None:
     print(json.dumps(document, allow_nan=False))
@@ -29,7 +31,8 @@ def _cell(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.3f}" if 0 < abs(value) <= 1 else f"{value:g}"
     if isinstance(value, list):
-        return ", ".join(map(_cell, value))
+        rest = len(value) - _LONGEST_LIST
+        return ", ".join(map(_cell, value[:_LONGEST_LIST])) + f" and {rest:,} more" * (rest > 0)
     return "-" if value is None else str(value)
 
 
