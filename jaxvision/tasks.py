@@ -60,7 +60,10 @@ def train(config: TrainConfig, clock: Clock | None = None) -> None:
     if run.finished:
         say(f"{run.folder} has already finished its {run.steps} steps.")
         return
-    module_of(run).train(config, run, clock)
+    from jaxvision.training.processes import joined  # Imports JAX.
+
+    with joined(config, run):
+        module_of(run).train(config, run, clock)
 
 
 def load(run: str | os.PathLike) -> Any:

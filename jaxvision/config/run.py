@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from jaxvision.config.training import TrainConfig
+from jaxvision.config.training import LAUNCH_FIELDS, TrainConfig
 from jaxvision.errors import UserError
 
 FORMAT_VERSION = 1
@@ -29,14 +29,16 @@ class _Version(msgspec.Struct):
 def write_json(path: Path, document: Any) -> None:
     """Replaces the file in one move, so that a kill leaves the old one or the new."""
     draft = path.with_name(f".{path.name}.draft")
-    draft.write_bytes(msgspec.json.format(msgspec.json.encode(document)) + b"\n")
+    with draft.open("wb") as file:
+        file.write(msgspec.json.format(msgspec.json.encode(document)) + b"\n")
+        file.flush()
+        os.fsync(file.fileno())
     draft.replace(path)
 
 
 def _settings_of(config: TrainConfig) -> dict[str, Any]:
     """The config as JSON values, with full paths, so that any working directory can resume it."""
-    settings = dataclasses.asdict(config)
-    del settings["out"]
+    settings = {k: v for k, v in dataclasses.asdict(config).items() if k not in LAUNCH_FIELDS}
     if config.data != "synthetic" and not config.data.startswith("tfds:"):
         settings["data"] = Path(config.data).expanduser()
     return msgspec.json.decode(msgspec.json.encode(settings, enc_hook=os.path.realpath))
@@ -55,6 +57,15 @@ class Run:
     finished: bool = False
     command: str = ""
     versions: dict[str, str] = dataclasses.field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.read_only = False
+        """True in all but the first of a run's processes, where `save` does nothing."""
+        self._last_seen = self._stored()
+
+    def _stored(self) -> bytes | None:
+        path = self.folder / _FILE
+        return path.read_bytes() if path.is_file() else None
 
     @classmethod
     def open(cls, folder: str | os.PathLike) -> "Run":
@@ -172,6 +183,11 @@ class Run:
         self.plan = msgspec.json.decode(msgspec.json.encode(plan))
 
     def save(self) -> None:
+        if self.read_only:
+            return
+        if self._stored() != self._last_seen:
+            raise UserError(f"{self.folder}: another process has used this folder meanwhile")
         stored = {"format_version": FORMAT_VERSION} | dataclasses.asdict(self)
         del stored["folder"]
         write_json(self.folder / _FILE, stored)
+        self._last_seen = self._stored()

@@ -2,13 +2,17 @@
 
 import dataclasses
 import math
+import re
 from pathlib import Path
 from typing import Literal
 
 from jaxvision.errors import UserError
 
 BackboneName = Literal["tiny", "resnet18", "resnet50"]
+ClusterName = Literal["slurm", "ompi", "gcetpu", "gketpu"]
 DEFAULT_SECONDS = 300.0
+LAUNCH_FIELDS = ("out", "coordinator", "processes", "process_id", "cluster")
+"""They say where a run happens, not what it is, so a resume may change them."""
 
 
 def require(holds: bool, field: str, expected: str, value: object) -> None:
@@ -44,6 +48,14 @@ class TrainConfig:
     """An earlier run of this task to fine-tune. Its network is kept, and the classes may be new."""
     seed: int = 0
     """Seeds the first weights, the order of the data and the augmentation."""
+    coordinator: str | None = None
+    """To train in several processes: HOST:PORT, where process 0 is to listen."""
+    processes: int | None = None
+    """With --coordinator: how many processes there are."""
+    process_id: int | None = None
+    """With --coordinator: which of them this is, from 0."""
+    cluster: ClusterName | None = None
+    """In place of those three: ask Slurm, Open MPI or a TPU pod for them."""
 
     @property
     def time_allowed(self) -> float | None:
@@ -61,3 +73,15 @@ class TrainConfig:
             raise UserError("give --weights or --init, not both")
         require_positive(self, "seconds", "epochs", "image_size", "batch_size", "learning_rate")
         require(0 <= self.seed < 2**31, "seed", "from 0 to 2147483647", self.seed)
+        self._check_processes()
+
+    def _check_processes(self) -> None:
+        address, count, index = given = self.coordinator, self.processes, self.process_id
+        if given == (None, None, None):
+            return
+        if address is None or count is None or index is None or self.cluster:
+            raise UserError("give --coordinator, --processes and --process-id, or only --cluster")
+        port = re.fullmatch(r".+:([0-9]{1,5})", address)
+        require(bool(port and 0 < int(port[1]) < 2**16), "coordinator", "HOST:PORT", address)
+        require_positive(self, "processes")
+        require(0 <= index < count, "process_id", f"from 0 to {count - 1}", index)

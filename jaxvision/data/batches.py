@@ -104,9 +104,11 @@ def shuffled_batches(examples: Sequence[Any], batch_size: int, *, seed: int) -> 
     """Endless batches, shuffled anew in each epoch. Batch `i` depends on `i` and the seed alone."""
     import grain
 
+    from jaxvision.data.shares import Batches
+
     indices = grain.MapDataset.range(len(examples)).shuffle(seed).repeat()
-    batches = indices.batch(batch_size, drop_remainder=True)
-    return batches.map(lambda batch: stack([examples[i] for i in batch.tolist()]))
+    choices = indices.batch(batch_size, drop_remainder=True)
+    return Batches(choices, lambda chosen: stack([examples[i] for i in chosen.tolist()]))
 
 
 def prefetched(items: "grain.MapDataset") -> Generator[Any]:

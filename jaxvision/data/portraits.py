@@ -57,19 +57,24 @@ def people_batches(
     """
     import grain
 
+    from jaxvision.data.shares import Batches
+
     groups = [group for group in portraits.people.groups.values() if len(group) > 1]
     chances = np.sqrt(np.repeat([len(group) for group in groups], orientations))
     chances /= chances.sum()
 
-    def batch(index: int) -> LabelledImages:
+    def choose(index: int) -> list[tuple[int, int]]:
         rng = np.random.default_rng([seed, index])
         classes = rng.choice(len(chances), min(people, len(chances)), replace=False, p=chances)
         classes = np.resize(classes, people).astype(np.int32)
-        images = [
-            orient(portraits[picture], label % orientations)
+        return [
+            (picture, label)
             for label in classes.tolist()
             for picture in np.resize(rng.permutation(groups[label // orientations]), each).tolist()
         ]
-        return LabelledImages(np.stack(images), np.repeat(classes, each))
 
-    return grain.MapDataset.range(_ENDLESS).map(batch)
+    def read(chosen: list[tuple[int, int]]) -> LabelledImages:
+        images = [orient(portraits[picture], label % orientations) for picture, label in chosen]
+        return LabelledImages(np.stack(images), np.array(chosen, np.int32)[:, 1])
+
+    return Batches(grain.MapDataset.range(_ENDLESS).map(choose), read)

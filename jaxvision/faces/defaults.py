@@ -63,7 +63,7 @@ def _shows_drawings(config: FacesConfig, train: People) -> bool:
 
 
 def _people_per_batch(config: FacesConfig, each: int, classes: int) -> int:
-    unit = math.lcm(each, jax.local_device_count())
+    unit = math.lcm(each, jax.device_count())
     if size := config.batch_size:
         fits = size % unit == 0 and size >= 2 * each
         require(fits, "batch_size", f"a multiple of {unit}, and {2 * each} or more", size)

@@ -1,6 +1,7 @@
 """How long a run is: a number of steps, or as many as fit in a number of seconds."""
 
 import dataclasses
+import itertools
 import statistics
 from collections.abc import Callable
 
@@ -12,6 +13,8 @@ _VALIDATION_SHARE = 0.04
 _MAX_VALIDATIONS = 10
 _CLOSING_SECONDS = 4.0
 """For the last checkpoint, the curves and leaving Python."""
+REVIEW_EVERY = 10
+"""Steps between two looks at the clock."""
 
 
 def count_validations(steps: int, cost: float) -> int:
@@ -21,14 +24,15 @@ def count_validations(steps: int, cost: float) -> int:
 
 @dataclasses.dataclass(kw_only=True)
 class Budget:
-    """Give `steps`, or `seconds` on `clock`, from which the first steps' times fix `steps`."""
+    """Give `steps`, or `seconds` on `clock`, from which the steps' times decide `steps`."""
 
     steps: int | None = None
     seconds: float | None = None
     clock: Clock = dataclasses.field(default_factory=Clock)
     on_change: Callable[[int], None] = lambda steps: None
     """Told the number of steps, to store it for a resume."""
-    _step_times: list[float] = dataclasses.field(default_factory=list, init=False)
+    _step_ends: list[float] = dataclasses.field(default_factory=list, init=False)
+    """The time spent on steps, at the end of each."""
     _validation_times: list[float] = dataclasses.field(default_factory=list, init=False)
 
     def __post_init__(self) -> None:
@@ -39,30 +43,46 @@ class Budget:
     def note_validation(self, seconds: float) -> None:
         self._validation_times.append(seconds)
 
-    def note_step(self, done: int, seconds: float, validation_cost: float) -> None:
-        """Fixes the number of steps during the warm-up.
+    def note_step(self, seconds: float) -> None:
+        if self.seconds is not None:
+            self._step_ends.append(seconds + sum(self._step_ends[-1:]))
 
-        Should the machine turn out slower than it was then, the run is cut to end in time. That
-        waits for half time, so that a passing slowdown can even out.
+    def affordable(self, done: int, validation_cost: float) -> int | None:
+        """The number of steps that the run should have, or None if it is too early to tell.
+
+        It is first set during the warm-up, and then follows the machine's speed up or down, so
+        that the learning rate reaches 0 as the time runs out.
         """
         if self.seconds is None:
-            return
-        self._step_times.append(seconds)
-        late = self.clock.elapsed > self.seconds / 2
+            return self.steps
         if self.steps is None:
-            ready = len(self._step_times) >= (3 if late else WARMUP_STEPS - 2)
-        else:
-            ready = late and done % 10 == 0
-        if ready:
-            affordable = done + max(1, self._steps_left(done, validation_cost))
-            if self.steps is None or affordable < self.steps:
-                self.steps = affordable
-                self.on_change(affordable)
+            late = self.clock.elapsed > self.seconds / 2
+            if len(self._step_ends) < (3 if late else WARMUP_STEPS - 2):
+                return None
+        elif done % REVIEW_EVERY or done == self.steps:
+            return self.steps
+        left = max(1, self._steps_left(done, validation_cost))
+        # A change is written to the run folder, so small ones are passed over.
+        return (
+            self.steps if self.steps and abs(self.steps - done - left) < left / 20 else done + left
+        )
+
+    def settle(self, steps: int | None) -> None:
+        if steps and steps != self.steps:
+            self.steps = steps
+            self.on_change(steps)
+
+    def _pace(self) -> float:
+        """Seconds a step: over the later half of those so far, or at first their median."""
+        ends = self._step_ends
+        if len(ends) <= WARMUP_STEPS:
+            return statistics.median(end - start for start, end in itertools.pairwise(ends))
+        count = len(ends) // 2
+        return (ends[-1] - ends[-1 - count]) / count
 
     def _steps_left(self, done: int, validation_cost: float) -> int:
         assert self.seconds is not None
-        compiling, *times = self._step_times
-        pace = statistics.median(times) if self.steps is None else statistics.fmean(times[-200:])
+        compiling, pace = self._step_ends[0], self._pace()
         seconds = self.seconds - self.clock.elapsed - _CLOSING_SECONDS
         total = self.steps or done + int(seconds / pace)
         validations = count_validations(total, validation_cost) - len(self._validation_times)

@@ -2,6 +2,7 @@
 
 import math
 import os
+from pathlib import Path
 
 import jax
 
@@ -9,6 +10,7 @@ import jax
 _CPU_CORE = 22e9
 _ACCELERATOR = 15e12
 _STARTUP_SECONDS = 15
+_NVIDIA_DRIVER = Path("/dev/nvidiactl")
 
 
 def on_cpu() -> bool:
@@ -20,8 +22,11 @@ def _cores() -> int:
 
 
 def multiply_adds_per_second() -> float:
-    # Small batches stop gaining from more cores at about eight.
-    return _CPU_CORE * min(_cores(), 8) if on_cpu() else _ACCELERATOR * jax.local_device_count()
+    if not on_cpu():
+        return _ACCELERATOR * jax.device_count()
+    # All processes must choose the same sizes, whatever their machines.
+    cores = _cores() if jax.process_count() == 1 else 2 * jax.process_count()
+    return _CPU_CORE * min(cores, 8)  # Small batches stop gaining from more cores at about eight.
 
 
 def work_allowed(seconds: float | None) -> float:
@@ -31,7 +36,20 @@ def work_allowed(seconds: float | None) -> float:
     return max(seconds - _STARTUP_SECONDS, seconds / 4) * multiply_adds_per_second()
 
 
+def _misses_a_gpu() -> bool:
+    asked_for_cpu = os.getenv("JAX_PLATFORMS") or os.getenv("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    return on_cpu() and _NVIDIA_DRIVER.exists() and not asked_for_cpu
+
+
 def describe_devices() -> str:
-    if on_cpu():
-        return f"{jax.local_device_count()} CPU device(s) on {_cores()} cores, float32"
-    return f"{jax.local_device_count()} x {jax.local_devices()[0].device_kind}, bfloat16"
+    count, processes = jax.device_count(), jax.process_count()
+    where = f" in {processes} processes" if processes > 1 else ""
+    if not on_cpu():
+        return f"{count} x {jax.local_devices()[0].device_kind}{where}, bfloat16"
+    described = f"{count} CPU device(s){where or f' on {_cores()} cores'}, float32"
+    if _misses_a_gpu():
+        described += (
+            "\nThis machine has an NVIDIA GPU that JAX cannot see. Install jaxvision with its "
+            "extra cuda12, or cuda13 for a driver from 580 on."
+        )
+    return described

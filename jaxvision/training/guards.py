@@ -1,22 +1,38 @@
-"""Protecting a run from a second process and from being stopped mid-step."""
+"""Protecting a run from a second process, from a full disk and from being stopped mid-step."""
 
+import errno
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import filelock
 
 from jaxvision.data.pictures import make_folder
 from jaxvision.errors import UserError
+from jaxvision.training.processes import is_first, is_same_everywhere, on_first
+
+_LOCK = ".lock"
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
-def locked(run: Path) -> Iterator[None]:
-    """Makes the run folder and keeps other processes from training in it. May be nested."""
-    make_folder(run)
-    lock = filelock.FileLock(run.absolute() / ".lock", is_singleton=True)
+def _explaining_a_full_disk(run: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        raise UserError(
+            f"{run}: cannot write: {error.strerror}; earlier checkpoints are untouched; "
+            "make room, and the same command resumes"
+        ) from error
+
+
+@contextmanager
+def _holding_the_lock(run: Path) -> Iterator[None]:
+    lock = filelock.FileLock(run.absolute() / _LOCK, is_singleton=True)
     try:
         lock.acquire(blocking=False)
     except filelock.Timeout:
@@ -25,6 +41,27 @@ def locked(run: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+@contextmanager
+def locked(run: Path) -> Iterator[None]:
+    """Makes the run folder and keeps other commands from training in it. May be nested."""
+    make_folder(run)
+    with _explaining_a_full_disk(run), ExitStack() as stack:
+        if is_first():
+            stack.enter_context(_holding_the_lock(run))
+        yield
+
+
+@contextmanager
+def locked_together(run: Path) -> Iterator[None]:
+    """As `locked`, where all the processes of a run come by. If one is refused, all are."""
+    with _explaining_a_full_disk(run), ExitStack() as stack:
+        on_first(lambda: stack.enter_context(locked(run)))
+        make_folder(run)
+        if not is_same_everywhere((run / _LOCK).exists()):
+            raise UserError(f"{run}: the processes do not share this folder; choose one they do")
+        yield
 
 
 @contextmanager

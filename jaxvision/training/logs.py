@@ -1,40 +1,77 @@
 """A run's `metrics.jsonl`, its TensorBoard events and its curves."""
 
 import json
+import time
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+from jaxvision.training.processes import is_first
 
 _FILE = "metrics.jsonl"
 
 
 def read_log(run: Path) -> list[dict[str, Any]]:
-    """The logged rows. A kill may have left half a line at the end, which is left out."""
-    text = (run / _FILE).read_text() if (run / _FILE).exists() else ""
-    return [json.loads(line) for line in text.split("\n")[:-1]]
+    """The logged rows, but for any that a crash left half written."""
+    rows = []
+    for line in (run / _FILE).read_bytes().splitlines() if (run / _FILE).exists() else ():
+        with suppress(ValueError):
+            rows.append(json.loads(line))
+    return rows
+
+
+class _Events:
+    """Written at once: tensorboardX's own thread would die on a full disk and block the loop."""
+
+    def __init__(self, folder: Path, step: int) -> None:
+        from tensorboardX.event_file_writer import EventsWriter  # Slow to import.
+
+        folder.mkdir(exist_ok=True)
+        self._file = EventsWriter(str(folder.absolute() / "events"), f".{step}")
+        # This tells TensorBoard to forget what an earlier process logged from here on.
+        self.write(step + 1, session_log={"status": "START"})
+
+    def write(self, step: int, **content: Any) -> None:
+        from tensorboardX.proto.event_pb2 import Event
+
+        self._file.write_event(Event(wall_time=time.time(), step=step, **content))
+        self._file.flush()
+
+    def close(self) -> None:
+        self._file.close()
 
 
 class Log:
-    """Opens a run's logs at `step`, dropping what was logged after that checkpoint."""
+    """Opens a run's logs at `step`, dropping what was logged after that checkpoint.
+
+    In all processes but the first it does nothing.
+    """
 
     def __init__(self, run: Path, step: int) -> None:
-        from tensorboardX import SummaryWriter  # Slow to import.
-
-        self._path = run / _FILE
-        draft = run / f".{_FILE}.draft"
-        draft.write_text("".join(f"{json.dumps(r)}\n" for r in read_log(run) if r["step"] <= step))
-        draft.replace(self._path)
-        self._events = SummaryWriter(str(run / "tensorboard"), purge_step=step + 1)
+        self._path, self._events = run / _FILE, None
+        if is_first():
+            kept = [row for row in read_log(run) if row["step"] <= step]
+            draft = run / f".{_FILE}.draft"
+            draft.write_text("".join(f"{json.dumps(row)}\n" for row in kept))
+            draft.replace(self._path)
+            self._events = _Events(run / "tensorboard", step)
 
     def write(self, step: int, split: str, figures: dict[str, Any]) -> None:
+        if not self._events:
+            return
         with self._path.open("a") as file:
             print(json.dumps({"step": step, "split": split, **figures}), file=file)
-        for name, value in figures.items():
-            if value is not None:
-                self._events.add_scalar(f"{split}/{name}", value, step)
+        scalars = [
+            {"tag": f"{split}/{name}", "simple_value": value}
+            for name, value in figures.items()
+            if value is not None
+        ]
+        self._events.write(step, summary={"value": scalars})
 
     def close(self) -> None:
-        self._events.close()
+        if self._events:
+            self._events.close()
 
 
 def draw_curves(run: Path) -> None:
@@ -53,4 +90,4 @@ def draw_curves(run: Path) -> None:
 
 
 _TITLES = {"loss": "Loss", "val": "Validation", "train": "Training"}
-_NOT_DRAWN = ("step", "split", "schedule", "gradient_norm", "images_per_second")
+_NOT_DRAWN = ("step", "split", "schedule", "gradient_norm", "images_per_second", "input_wait")

@@ -2,6 +2,7 @@
 
 import math
 import os
+import threading
 import time
 from collections.abc import Callable
 from contextlib import closing
@@ -14,9 +15,10 @@ import numpy as np
 from jaxvision.console import progress_bar, say
 from jaxvision.data.batches import prefetched
 from jaxvision.errors import UserError
-from jaxvision.training.budget import Budget, count_validations
-from jaxvision.training.guards import locked, stop_requests
+from jaxvision.training.budget import REVIEW_EVERY, Budget, count_validations
+from jaxvision.training.guards import locked_together, stop_requests
 from jaxvision.training.logs import Log, draw_curves
+from jaxvision.training.processes import gather, on_first
 from jaxvision.training.saving import Checkpoints, resume
 from jaxvision.training.state import UNKNOWN_LENGTH, TrainState
 from jaxvision.training.step import Metrics, Step
@@ -24,7 +26,7 @@ from jaxvision.training.step import Metrics, Step
 if TYPE_CHECKING:
     import grain
 
-_SAVE_EVERY_SECONDS = 60
+SAVE_EVERY_SECONDS = 60
 
 
 class Validation(NamedTuple):
@@ -56,13 +58,14 @@ class _Recorder:
     def __init__(self, log: Log, folder: Path, watch: Callable[[int, dict], None] | None) -> None:
         self._log, self._folder, self._watch = log, folder, watch
         self._pending: list[Metrics] = []
-        self._images, self._seconds = 0, 0.0
+        self._images, self._seconds, self._waited = 0, 0.0, 0.0
         self.status = "compiling"
 
-    def add(self, metrics: Metrics, images: int, seconds: float) -> None:
+    def add(self, metrics: Metrics, images: int, seconds: float, waited: float) -> None:
         self._pending.append(metrics)
         self._images += images
         self._seconds += seconds
+        self._waited += waited
 
     def flush(self, done: int) -> None:
         if not self._pending:
@@ -73,8 +76,9 @@ class _Recorder:
                 raise _diverged(self._folder, number)
         means = {name: float(np.mean([row[name] for row in rows])) for name in rows[0]}
         speed = self._images / self._seconds
-        self._log.write(done, "train", means | {"images_per_second": speed})
-        self._pending, self._images, self._seconds = [], 0, 0.0
+        timing = {"images_per_second": speed, "input_wait": self._waited / self._seconds}
+        self._log.write(done, "train", means | timing)
+        self._pending, self._images, self._seconds, self._waited = [], 0, 0.0, 0.0
         self.status = f"loss {means['loss']:.3f}  {speed:,.0f} images/s"
         if self._watch:
             self._watch(done, means)
@@ -101,11 +105,13 @@ class _Loop:
         self._checkpoints, self._log, self._recorder = checkpoints, log, recorder
         self._saved_at, self._validations = time.monotonic(), 0
 
-    def run(self, state: TrainState, step: Step, batches: "grain.MapDataset") -> TrainState:
+    def run(
+        self, state: TrainState, step: Step, batches: "grain.MapDataset", stop: threading.Event
+    ) -> TrainState:
         done, total, previous = int(state.step), None, None
         self._validations = self._validations_due(done)
         stream = prefetched(batches[done:])
-        with closing(stream), stop_requests() as stop, progress_bar() as bar:
+        with closing(stream), progress_bar() as bar:
             task = bar.add_task("Training", total=None, status="")
             while done < (self._budget.steps or UNKNOWN_LENGTH):
                 if total != self._budget.steps:
@@ -113,22 +119,38 @@ class _Loop:
                     state = state.with_length(total or UNKNOWN_LENGTH)
                 bar.update(task, completed=done, total=total, status=self._recorder.status)
                 began, batch = time.monotonic(), next(stream)
+                waited = time.monotonic() - began
                 state, metrics = step(state, batch)
                 # Staying one step ahead keeps the device busy and the clock true.
                 jax.block_until_ready(previous or metrics)
                 done, previous, seconds = done + 1, metrics, time.monotonic() - began
-                self._recorder.add(metrics, len(jax.tree.leaves(batch)[0]), seconds)
-                self._budget.note_step(done, seconds, self._validation.cost)
-                self._after_step(state, done, stopping=stop.is_set())
+                images = len(jax.tree.leaves(batch)[0]) * jax.process_count()
+                self._recorder.add(metrics, images, seconds, waited)
+                self._budget.note_step(seconds)
+                self._after_step(state, done, *self._agree(done, stop))
         return state
+
+    def _agree(self, done: int, stop: threading.Event) -> tuple[bool, bool]:
+        """Whether to save and whether to stop. It also settles the run's length.
+
+        These hang on clocks and signals, which differ between processes. Asking them all makes
+        the devices wait, so that is not done at every step.
+        """
+        if jax.process_count() > 1 and self._budget.steps and done % REVIEW_EVERY:
+            return False, False
+        affordable = self._budget.affordable(done, self._validation.cost)
+        overdue = time.monotonic() - self._saved_at > SAVE_EVERY_SECONDS
+        steps, saves, stops = gather(affordable or 0, overdue, stop.is_set()).T
+        self._budget.settle(int(steps[0]))
+        return bool(saves.any()), bool(stops.any())
 
     def _validations_due(self, done: int) -> int:
         total = self._budget.steps or UNKNOWN_LENGTH
         return done * count_validations(total, self._validation.cost) // total
 
-    def _after_step(self, state: TrainState, done: int, *, stopping: bool) -> None:
+    def _after_step(self, state: TrainState, done: int, overdue: bool, stopping: bool) -> None:
         validating = self._validations_due(done) > self._validations or done == self._budget.steps
-        saving = validating or stopping or time.monotonic() - self._saved_at > _SAVE_EVERY_SECONDS
+        saving = validating or stopping or overdue
         if saving or done % max(10, (self._budget.steps or 0) // 1000) == 0:
             self._recorder.flush(done)
         if saving and not all(np.isfinite(x).all() for x in jax.tree.leaves(state.average)):
@@ -145,7 +167,7 @@ class _Loop:
     def _validate(self, state: TrainState, done: int) -> None:
         began, self._validations = time.monotonic(), self._validations_due(done)
         model, validation = state.model(), self._validation
-        figures = validation.measure(model)
+        figures = on_first(lambda: validation.measure(model))
         if figures:
             self._log.write(done, "val", figures)
             say(f"step {done}/{self._budget.steps}  validation: {_format(figures)}")
@@ -167,18 +189,24 @@ def fit(
 
     If `folder` has a checkpoint, training goes on from it exactly as if it had never stopped:
     step `i` always gets `batches[i]`. `watch(step, metrics)` sees all that is logged, and may
-    raise to stop the run.
+    raise to stop the run. With several processes, each takes its share of `batches[i]`.
     """
-    folder = Path(folder)
-    with locked(folder):
+    from jaxvision.data.shares import share_of  # Imports Grain.
+
+    folder, batches = Path(folder), share_of(batches, jax.process_index(), jax.process_count())
+    with locked_together(folder):
         state = resume(folder, state)
         if done := int(state.step):
             say(f"Resuming {folder} from step {done}.")
             if budget.steps is None and int(state.total_steps) != UNKNOWN_LENGTH:
                 budget = Budget(steps=int(state.total_steps))
-        with closing(Checkpoints(folder)) as checkpoints, closing(Log(folder, done)) as log:
+        with (
+            stop_requests() as stop,  # Outermost, so that a signal cannot cut the last save short.
+            closing(Checkpoints(folder)) as checkpoints,
+            closing(Log(folder, done)) as log,
+        ):
             recorder = _Recorder(log, folder, watch)
             loop = _Loop(folder, budget, validation, checkpoints, log, recorder)
-            state = loop.run(state, step, batches)
-        draw_curves(folder)
+            state = loop.run(state, step, batches, stop)
+        on_first(lambda: draw_curves(folder))
     return state

@@ -18,9 +18,10 @@ from jaxvision.models import pretrained_weights
 from jaxvision.training.budget import Budget
 from jaxvision.training.checkpoints import best_figures, saved, take_weights_that_fit
 from jaxvision.training.devices import describe_devices
-from jaxvision.training.guards import locked
+from jaxvision.training.guards import locked, locked_together
 from jaxvision.training.loop import Validation, fit
 from jaxvision.training.optimizers import default_optimizer, warmup_then_decay
+from jaxvision.training.processes import is_same_everywhere
 from jaxvision.training.saving import Checkpoints
 from jaxvision.training.state import init_state
 from jaxvision.training.step import LossFn, check_batch_size, make_step
@@ -79,14 +80,16 @@ def fit_run(
 
     This is the first that writes to the folder, and it prints `summary` once nothing is amiss.
     """
-    check_batch_size(len(jax.tree.leaves(batches[0])[0]), jax.local_device_count())
+    check_batch_size(len(jax.tree.leaves(batches[0])[0]), jax.device_count())
+    if not is_same_everywhere([run.settings, run.plan, run.data_fingerprint]):
+        raise UserError(f"{run.folder}: the processes differ in their settings or their data")
     if config.init and not saved(run.folder, "latest"):
         taken, arrays = take_weights_that_fit(config.init, model)
         summary += f"\n  {taken} of the {arrays} arrays of weights come from {config.init}"
     optimizer = default_optimizer(learning_rate)
     state = init_state(model, optimizer, seed=config.seed)
     step = make_step(loss_fn, optimizer, schedule=warmup_then_decay, constants=constants)
-    with locked(run.folder):
+    with locked_together(run.folder):
         run.save()
         say(f"{summary}\nTraining on {describe_devices()}")
         budget = _budget(run, config, clock, steps_per_epoch)

@@ -1,8 +1,11 @@
 """Writing a run's checkpoints with Orbax, and choosing the one to resume from."""
 
+import logging
+import os
+import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +15,7 @@ from jaxvision.console import say
 from jaxvision.errors import UserError
 from jaxvision.training.checkpoints import (
     CHECKSUM,
+    Arrays,
     best_figures,
     checksum,
     from_arrays,
@@ -20,6 +24,7 @@ from jaxvision.training.checkpoints import (
     to_arrays,
     weights_of,
 )
+from jaxvision.training.processes import is_first, on_first
 from jaxvision.training.state import TrainState
 
 _KEPT = {"latest": 2, "best": 1}
@@ -33,8 +38,8 @@ def _set_aside(folder: Path) -> None:
     folder.rename(aside)
 
 
-def resume(run: Path, state: TrainState) -> TrainState:
-    """The newest saved state that is whole, or `state` itself if none has been saved."""
+def _newest_whole(run: Path) -> Arrays:
+    """The arrays to resume from, if any were saved. Damaged later ones are set aside."""
     damaged: dict[Path, UserError] = {}
     for folder in saved(run, "latest"):
         try:
@@ -45,10 +50,24 @@ def resume(run: Path, state: TrainState) -> TrainState:
         for later, reason in damaged.items():
             say(f"{reason}\nUsing the one before, from step {folder.name}.")
             _set_aside(later)
-        return from_arrays(state, arrays, folder)
+        return arrays
     for folder, reason in damaged.items():
         raise UserError(f"{reason}; no earlier one is whole; remove {folder.parent} to start anew")
-    return state
+    return {}
+
+
+def resume(run: Path, state: TrainState) -> TrainState:
+    """The newest saved state that is whole, or `state` itself if none has been saved."""
+    arrays: Arrays = {}
+
+    def choose() -> int:
+        arrays.update(_newest_whole(run))
+        return int(arrays.get("step", 0))
+
+    if not (step := on_first(choose)):
+        return state
+    folder = run / "checkpoints" / "latest" / str(step)
+    return from_arrays(state, arrays if is_first() else read_arrays(folder), folder)
 
 
 def _sound_best(run: Path) -> dict[str, Any] | None:
@@ -62,24 +81,33 @@ def _sound_best(run: Path) -> dict[str, Any] | None:
     return None
 
 
+def _is_not_a_traceback(record: logging.LogRecord) -> bool:
+    """Orbax logs a failed save from each of its threads, and then raises the error anyway."""
+    return not record.exc_info
+
+
+def _manager(folder: Path) -> Any:
+    import orbax.checkpoint as ocp  # Slow to import, and prediction does without it.
+
+    options = ocp.CheckpointManagerOptions(
+        max_to_keep=_KEPT[folder.name],
+        cleanup_tmp_directories=True,
+        multiprocessing_options=ocp.options.MultiprocessingOptions(
+            barrier_sync_key_prefix=folder.name
+        ),
+    )
+    return ocp.CheckpointManager(folder.absolute(), options=options)
+
+
 class Checkpoints:
     """Saves in the background. A kill at any moment leaves the earlier checkpoints whole."""
 
     def __init__(self, run: Path) -> None:
-        import orbax.checkpoint as ocp  # Slow to import, and prediction does without it.
-
         self._folder = run / "checkpoints"
-        self._best = _sound_best(run)
+        self._best = on_first(lambda: _sound_best(run))
         with self._writing():
-            self._managers = {
-                which: ocp.CheckpointManager(
-                    self._folder.absolute() / which,
-                    options=ocp.CheckpointManagerOptions(
-                        max_to_keep=kept, cleanup_tmp_directories=True
-                    ),
-                )
-                for which, kept in _KEPT.items()
-            }
+            self._managers = {which: _manager(self._folder / which) for which in _KEPT}
+        logging.getLogger("absl").addFilter(_is_not_a_traceback)
 
     def save_latest(self, state: TrainState) -> None:
         self._save("latest", int(state.step), state)
@@ -106,9 +134,10 @@ class Checkpoints:
         self._save("best", step, weights_of(model), figures=figures)
 
     def close(self) -> None:
-        with self._writing():
+        with self._writing(), ExitStack() as stack:
+            stack.callback(logging.getLogger("absl").removeFilter, _is_not_a_traceback)
             for manager in self._managers.values():
-                manager.close()
+                stack.callback(manager.close)
 
     def _save(self, which: str, step: int, tree: Any, **documents: Any) -> None:
         import orbax.checkpoint as ocp
@@ -128,5 +157,7 @@ class Checkpoints:
     def _writing(self) -> Iterator[None]:
         try:
             yield
-        except (OSError, ValueError) as error:  # TensorStore raises ValueError for a full disk.
-            raise UserError(f"{self._folder}: cannot write a checkpoint: {error}") from error
+        except ValueError as error:  # TensorStore passes on the system's errors as text.
+            if not (code := re.search(r"os_error_code='(\d+)'", str(error))):
+                raise
+            raise OSError(int(code[1]), os.strerror(int(code[1])), str(self._folder)) from error

@@ -79,9 +79,12 @@ def make_step(
 
     `constants` are passed to `loss_fn` after the keys. They suit large fixed arrays, such as a
     loss network's, which belong neither in the compiled code nor in a checkpoint.
+
+    With several processes, each gives the step its own share of the batch.
     """
-    devices = devices or jax.local_devices()
-    constants = on_all_devices(constants, devices)
+    devices = devices or sorted(jax.devices(), key=lambda device: device.process_index)
+    own = [device for device in devices if device.process_index == jax.process_index()]
+    constants = on_all_devices(constants, own)
     optimizer = optax.with_extra_args_support(optimizer)
 
     def objective(
@@ -136,7 +139,7 @@ def make_step(
 
     def step(state: TrainState, batch: Any) -> tuple[TrainState, Metrics]:
         if not isinstance(getattr(state.step, "sharding", None), jax.NamedSharding):
-            state = _copy(on_all_devices(state, devices))
-        return mapped(state, _shard(batch, len(devices)), constants)
+            state = _copy(on_all_devices(state, own))
+        return mapped(state, _shard(batch, len(own)), constants)
 
     return step

@@ -130,16 +130,21 @@ class Stopwatch:
     elapsed = 0.0
 
 
-@pytest.mark.parametrize("pace", [lambda step: 0.1, lambda step: 0.1 + 0.1 * (step > 99)])
-def test_a_timed_run_ends_in_time(pace):
+@pytest.mark.parametrize(
+    "pace",
+    [lambda step: 0.1, lambda step: 0.1 + 0.1 * (step > 99), lambda step: 0.2 - 0.1 * (step > 99)],
+)
+def test_a_timed_run_uses_its_time_as_the_machine_slows_or_quickens(pace):
     clock, stored = Stopwatch(), []
     budget = training.Budget(seconds=100, clock=clock, on_change=stored.append)
     for done in itertools.count(1):
         seconds = 10 if done == 1 else pace(done)
         clock.elapsed += seconds
-        budget.note_step(done, seconds, validation_cost=0)
+        budget.note_step(seconds)
+        budget.settle(budget.affordable(done, validation_cost=0))
+        if done == 200:
+            budget.note_validation(0)
         if done == budget.steps:
             break
-    assert 88 < clock.elapsed < 97
+    assert 94 < clock.elapsed < 97
     assert stored[-1] == done
-    assert stored == sorted(stored, reverse=True)

@@ -85,7 +85,8 @@ def train(config: StyleConfig, run: Run, clock: Clock) -> None:
     vgg = load_vgg(config.backbone, config.layers, weights=weights)
     objective = make_objective(config, vgg, paintings, plan.image_size)
     validation = _validation(objective, plan, val_set)
-    _keep_paintings(run, plan, paintings)
+    if not run.read_only:
+        _keep_paintings(run, plan, paintings)
     training.fit_run(
         run,
         config,

@@ -1,0 +1,77 @@
+"""The toy regression as a task. As a script it is the command line, with `train toy` added.
+
+It notes which examples it reads and each validation in the folder $TOY_NOTES, and sends itself
+the signal $TOY_SIGNAL on logging step $TOY_STEP.
+"""
+
+import dataclasses
+import os
+import signal
+from pathlib import Path
+
+from jaxvision import cli, data, tasks, training
+from jaxvision.config.training import TrainConfig
+from tests.training import toy
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ToyConfig(TrainConfig):
+    """Train a toy."""
+
+
+TASK = tasks.Task(ToyConfig, "tests.training.toy_task")
+
+
+def note(name, text):
+    if "TOY_NOTES" in os.environ:
+        with Path(os.environ["TOY_NOTES"], name).open("a") as file:
+            print(text, file=file)
+
+
+class Examples:
+    def __init__(self, reader):
+        self.reader = reader
+
+    def __len__(self):
+        return len(toy.EXAMPLES)
+
+    def __getitem__(self, index):
+        note(f"read-{self.reader}", index)
+        return toy.EXAMPLES[index]
+
+
+def measure(model):
+    note("validations", len(toy.EXAMPLES))
+    return {"score": -float(((model(toy.EXAMPLES) - toy.EXAMPLES[:, :2]) ** 2).mean())}
+
+
+def watch(step, metrics):
+    if str(step) == os.environ.get("TOY_STEP"):
+        signal.raise_signal(signal.Signals[os.environ["TOY_SIGNAL"]])
+
+
+def train(config, run, clock):
+    training.fit_run(
+        run,
+        config,
+        clock,
+        summary="A toy",
+        model=toy.network(),
+        loss_fn=toy.loss_fn,
+        learning_rate=0.01,
+        batches=data.shuffled_batches(Examples(config.process_id), 8, seed=config.seed),
+        steps_per_epoch=10,
+        validation=training.Validation(measure, "score"),
+        watch=watch,
+    )
+
+
+def main(arguments=None):
+    tasks.TASKS["toy"] = TASK
+    cli.main(arguments)
+
+
+if __name__ == "__main__":
+    from tests.training import toy_task
+
+    toy_task.main()
