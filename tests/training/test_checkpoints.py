@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from contextlib import closing
 
 import chex
 import jax.numpy as jnp
@@ -11,6 +12,7 @@ from flax import nnx
 from jaxvision import UserError, training
 from jaxvision.config.run import Run
 from jaxvision.training.checkpoints import CHECKSUM, read_arrays
+from jaxvision.training.saving import Checkpoints
 from tests.training import toy
 
 
@@ -60,3 +62,15 @@ def test_restoring_imports_nothing_that_only_training_needs(imported):
     )
     modules = subprocess.check_output([sys.executable, "-c", code, imported], text=True).split()
     assert not {"orbax.checkpoint", "grain", "tensorboardX"} & set(modules)
+
+
+@pytest.mark.parametrize(
+    ("images", "scores", "best"),
+    [(16, [0.52, 0.5], 1), (1600, [0.52, 0.5], 0), (16, [0.52, 0.48, 0.44], 1)],
+)
+def test_a_later_checkpoint_wins_within_the_noise(tmp_path, images, scores, best):
+    noise = training.Validation(dict, "score", images=images).noise
+    for step, score in enumerate(scores):
+        with closing(Checkpoints(tmp_path)) as checkpoints:
+            checkpoints.save_if_best(step, toy.network(), {"score": score}, "score", noise)
+    assert training.best_figures(tmp_path)["step"] == best

@@ -1,6 +1,7 @@
 import itertools
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import chex
 import filelock
@@ -13,6 +14,7 @@ from flax import nnx
 from tensorboardX.proto.event_pb2 import Event
 
 from jaxvision import UserError, training
+from jaxvision.training import loop
 from jaxvision.training.logs import read_log
 from tests.training import toy
 
@@ -119,6 +121,24 @@ def test_logs_agree_and_the_loss_falls(tmp_path):
     values = [v for event in events(tmp_path) for v in event.summary.value if v.tag == "train/loss"]
     assert [v.simple_value for v in values] == pytest.approx([row["loss"] for row in rows])
     assert (tmp_path / "curves.png").stat().st_size > 10_000
+
+
+def test_the_wait_for_input_is_logged(tmp_path, monkeypatch):
+    def slowly(batches):
+        for index in itertools.count():
+            now[0] += 3
+            yield batches[index]
+
+    def block(metrics):
+        now[0] += 1
+
+    now = [0.0]
+    monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    monkeypatch.setattr(loop, "prefetched", slowly)
+    monkeypatch.setattr(jax, "block_until_ready", block)
+    toy.fit(tmp_path)
+    (row,) = read_log(tmp_path)
+    assert (row["input_wait"], row["images_per_second"]) == (0.75, 2)
 
 
 def test_a_folder_in_use_is_refused(tmp_path):
