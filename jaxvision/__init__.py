@@ -1,9 +1,6 @@
 """Object detection, face recognition and neural style transfer in functional JAX."""
 
-from importlib import metadata
-
 from jaxvision.errors import UserError
 from jaxvision.tasks import load, train
 
 __all__ = ["UserError", "load", "train"]
-__version__ = metadata.version("jaxvision")

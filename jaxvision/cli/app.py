@@ -1,36 +1,21 @@
 """The table of commands, and what all of them share: the cache and the exit status."""
 
-import dataclasses
 import os
 import sys
 from collections.abc import Sequence
+from importlib import metadata
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any
 
-from tyro.conf import OmitArgPrefixes, Positional
+from tyro.conf import DisallowNone, OmitArgPrefixes
 from tyro.extras import SubcommandApp
 
-import jaxvision
 from jaxvision import tasks
-from jaxvision.cli import datasets, exchange, faces, runs, style
+from jaxvision.cli import completion, datasets, exchange, faces, runs, style
 from jaxvision.cli.command import Command
 from jaxvision.config.clock import Clock
 from jaxvision.console import say
 from jaxvision.errors import UserError
-
-
-@dataclasses.dataclass(frozen=True)
-class Completion(Command):
-    """Print a script that completes commands and options with the Tab key.
-
-    In bash, add this to ~/.bashrc: eval "$(jaxvision completion bash)"
-    """
-
-    shell: Annotated[Literal["bash", "zsh", "fish"], Positional]
-    """The shell that the script is for."""
-
-    def run(self) -> None:
-        _parse(["--tyro-write-completion", self.shell, "-"])
 
 
 def _app() -> SubcommandApp:
@@ -47,17 +32,17 @@ def _app() -> SubcommandApp:
     app.command(faces.commands(), name="faces", help="Enrol, verify and identify faces.")
     app.command(name="import")(exchange.Import)
     app.command(name="export")(exchange.Export)
-    app.command(name="completion")(Completion)
+    app.command(name="completion")(completion.Completion)
     return app
 
 
-def _parse(arguments: Sequence[str]) -> Any:
+def parse(arguments: Sequence[str]) -> Any:
     return _app().cli(
         prog="jaxvision",
         description="Object detection, face recognition and style transfer in JAX. "
         "`jaxvision --version` prints the version.",
         args=arguments,
-        config=(OmitArgPrefixes,),
+        config=(OmitArgPrefixes, DisallowNone),
     )
 
 
@@ -78,9 +63,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     clock = Clock()
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     if arguments == ["--version"]:
-        print(f"jaxvision {jaxvision.__version__}")
+        print(f"jaxvision {metadata.version('jaxvision')}")
         return
-    command = _parse(arguments or ["--help"])
+    command = parse(arguments or ["--help"])
     _keep_compiled_code()
     _silence_ffmpeg()
     try:

@@ -17,8 +17,7 @@ class Import(Command):
     """Make a run from torchvision's Faster R-CNN or facenet-pytorch's weights."""
 
     weights: Annotated[Path, tyro.conf.Positional, tyro.conf.arg(metavar="WEIGHTS")]
-    """A .safetensors file of fasterrcnn_resnet50_fpn or InceptionResnetV1. With PyTorch
-    installed, a .pth or .pt file too."""
+    """fasterrcnn_resnet50_fpn or InceptionResnetV1: .safetensors, or with PyTorch .pth or .pt."""
     out: Path
     """The new run folder."""
     classes: Annotated[list[str] | None, tyro.conf.arg(metavar="NAME...")] = None
