@@ -13,7 +13,7 @@ from onnx_ir.passes.common import RemoveUnusedNodesPass
 
 from jaxvision import ops
 from jaxvision.errors import UserError
-from jaxvision.exchange import onnx_nms
+from jaxvision.exchange import onnx_ops
 from jaxvision.exchange.program import Program
 
 OPSET = 21
@@ -23,7 +23,11 @@ _apart = jax.make_user_context(False)
 
 @contextmanager
 def tracing() -> Iterator[None]:
-    with _apart(True), mock.patch.object(ops, "nms", onnx_nms.nms):
+    with (
+        _apart(True),
+        mock.patch.object(ops, "nms", onnx_ops.nms),
+        mock.patch.object(ops.pooling, "_align", onnx_ops.align),
+    ):
         yield
 
 

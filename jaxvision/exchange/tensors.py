@@ -32,8 +32,8 @@ def _load_torch(torch: Any, path: Path) -> Any:
             "code; save `model.state_dict()` alone"
         ) from None
     except Exception as error:  # What a damaged file raises depends on where the damage is.
-        cause = str(error).strip().split("\n")[0][:200] or type(error).__name__
-        raise UserError(f"{path}: not a file of PyTorch weights: {cause}") from None
+        cause = getattr(error, "strerror", None) or "this is damaged, or not a PyTorch file"
+        raise UserError(f"{path}: {cause}") from error
 
 
 def _read_torch(path: Path) -> dict[str, np.ndarray]:

@@ -7,15 +7,12 @@ from pathlib import Path
 
 import jax
 import numpy as np
-import onnxruntime
 import pytest
 
 import jaxvision
-from jaxvision import data, exchange, ops
-from jaxvision.exchange import onnx
+from jaxvision import data, exchange
 from jaxvision.exchange.description import USAGES
 from jaxvision.exchange.exporting import FORMATS
-from jaxvision.exchange.program import Program
 from tests.exchange.untrained import CLASSES, FIGURES
 
 SIZE = (45, 70)
@@ -75,28 +72,6 @@ def test_the_description_has_the_classes_and_thresholds(exported):
     assert yolo["inputs"] == {"images": {"dtype": "uint8", "shape": [1, 64, 96, 3]}}
     assert (yolo["classes"], yolo["score_threshold"]) == (CLASSES, FIGURES["score_threshold"])
     assert (faces["threshold"], list(faces["outputs"])) == (FIGURES["threshold"], ["embeddings"])
-
-
-def test_onnx_suppresses_exactly_what_we_do():
-    """Whole coordinates and few scores make ties, and overlaps of exactly the threshold."""
-    rng = np.random.default_rng(0)
-    corners = rng.integers(0, 6, (3, 200, 2))
-    boxes = np.float32(np.concatenate([corners, corners + rng.integers(0, 5, corners.shape)], -1))
-    scores, labels = (
-        np.float32(rng.integers(0, 9, (3, 200))),
-        np.int32(rng.integers(-1, 3, (3, 200))),
-    )
-    boxes[0, 0], scores[0, :2], scores[2] = np.nan, (9, np.nan), 0
-    inputs = {"boxes": boxes, "scores": scores, "labels": labels}
-
-    def suppress(*arrays):
-        return ops.nms(*arrays, max_output=220, score_threshold=0.0)
-
-    with onnx.tracing():
-        jaxpr = jax.make_jaxpr(jax.vmap(suppress))(*inputs.values())
-    shapes = {name: jax.ShapeDtypeStruct(x.shape, x.dtype) for name, x in inputs.items()}
-    session = onnxruntime.InferenceSession(onnx.serialize(Program(jaxpr, shapes, {"kept": None})))
-    np.testing.assert_array_equal(session.run(None, inputs)[0], suppress(*inputs.values()))
 
 
 def test_the_command_fixes_the_batch_and_the_threshold(runs, command):

@@ -1,0 +1,79 @@
+"""NMS and RoIAlign for ONNX files, through ONNX's own operators.
+
+Runtimes have fast kernels for those, and jax2onnx cannot convert the loops in ours.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ScalarLike
+
+from jaxvision.exchange.onnx_nodes import Node, from_nodes
+
+_NEVER = np.float32(-np.inf)
+
+
+def _surviving_scores(
+    count: int, limit: int, node: Node, boxes: Any, scores: Any, labels: Any, threshold: Any
+) -> Any:
+    """The scores, with -inf for the suppressed boxes. The operator takes a row for each class."""
+    boxes, scores = node("Reshape", boxes, [-1, count, 4]), node("Reshape", scores, [-1, count])
+    end = node("Add", node("ReduceMax", labels, keepdims=0), np.int32(1))
+    classes = node("Reshape", node("Range", np.int32(0), end, np.int32(1)), [-1, 1])
+    belongs = node("Equal", node("Reshape", labels, [-1, 1, count]), classes)
+    rows = node("Where", belongs, node("Unsqueeze", scores, [1]), _NEVER)
+    limits = [limit], node("Gather", node("Reshape", threshold, [-1]), [0]), [_NEVER]
+    kept = node("Gather", node("NonMaxSuppression", boxes, rows, *limits), [0, 2], axis=1)
+    nothing = node("Expand", _NEVER, node("Shape", scores))
+    return node("ScatterND", nothing, kept, node("GatherND", scores, kept))
+
+
+def nms(
+    boxes: Array,
+    scores: Array,
+    labels: Array | None = None,
+    *,
+    max_output: int,
+    iou_threshold: ScalarLike = 0.5,
+    score_threshold: ScalarLike = -jnp.inf,
+) -> Array:
+    """In place of `ops.nms`."""
+    labels = jnp.zeros(scores.shape, jnp.int32) if labels is None else labels.astype(jnp.int32)
+    valid = (scores > score_threshold) & (labels >= 0) & jnp.isfinite(boxes).all(axis=-1)
+    scores, count = jnp.where(valid, scores.astype(jnp.float32), _NEVER), scores.shape[-1]
+    # ONNX suppresses above the threshold, and we at it too.
+    threshold = jnp.float32(iou_threshold) * np.float32(1 - 2**-23)
+    arrays = boxes.astype(jnp.float32), scores, jnp.maximum(labels, 0), threshold
+    surviving = from_nodes(partial(_surviving_scores, count, max_output), scores.shape, *arrays)
+    best, kept = jax.lax.top_k(surviving, min(max_output, count))
+    spare = [(0, 0)] * (kept.ndim - 1) + [(0, max_output - kept.shape[-1])]
+    return jnp.pad(jnp.where(best > _NEVER, kept, -1), spare, constant_values=-1)
+
+
+def _pooled(shape: tuple, count: int, attributes: dict, node: Node, maps: Any, boxes: Any) -> Any:
+    maps = node("Transpose", node("Reshape", maps, [-1, *shape]), perm=[0, 3, 1, 2])
+    boxes = node("Reshape", boxes, [-1, 4])
+    images = node("Div", node("Range", 0, node("Gather", node("Shape", boxes), 0), 1), count)
+    return node("Transpose", node("RoiAlign", maps, boxes, images, **attributes), perm=[0, 2, 3, 1])
+
+
+def align(
+    maps: Sequence[Array], cells: Array, level: Array, bins: int, sampling_ratio: int, aligned: bool
+) -> Array:
+    """In place of what `ops.roi_align` and `ops.pyramid_roi_align` share."""
+    attributes = {
+        "output_height": bins,
+        "output_width": bins,
+        "sampling_ratio": max(sampling_ratio, 0),
+        "coordinate_transformation_mode": "half_pixel" if aligned else "output_half_pixel",
+    }
+    shape, total = (*level.shape, bins, bins, maps[0].shape[-1]), jnp.float32(0)
+    for index, features in enumerate(maps):
+        build = partial(_pooled, features.shape[-3:], level.shape[-1], attributes)
+        pooled = from_nodes(build, shape, features.astype(jnp.float32), cells)
+        total = jnp.where((level == index)[..., None, None, None], pooled, total)
+    return total
