@@ -108,7 +108,7 @@ def _read_store(folder: Path) -> Arrays:
 def read_arrays(folder: Path) -> Arrays:
     with _reading(folder):
         arrays = _read_store(folder.absolute() / "arrays")
-        # Checkpoints of the first release have no checksum.
+        # Early checkpoints have no checksum.
         if (expected := arrays.pop(CHECKSUM, None)) is not None and expected != checksum(arrays):
             raise ValueError("its arrays do not match their checksum")
     return arrays

@@ -1,5 +1,8 @@
+import os
 import sqlite3
 import stat
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -82,6 +85,29 @@ def test_writers_that_start_together_lose_nothing(tmp_path):
         list(pool.map(enrol, "abcd"))
     with Gallery(tmp_path / "new.db") as gallery:
         assert gallery.people() == dict.fromkeys("abcd", 5)
+
+
+_ENROL = """
+import sys, numpy as np
+from jaxvision.faces import Gallery
+print(flush=True)
+input()
+with Gallery(sys.argv[1], "weights-a") as gallery:
+    for _ in range(40):
+        gallery.add("other", np.eye(1, 128))
+"""
+
+
+def test_two_processes_lose_nothing(tmp_path):
+    command = [sys.executable, "-c", _ENROL, tmp_path / "new.db"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
+        other.stdout.readline()
+        os.write(other.stdin.fileno(), b"go\n")
+        with Gallery(tmp_path / "new.db", "weights-a") as gallery:
+            for _ in range(40):
+                gallery.add("this", unit_rows(1))
+            assert other.wait() == 0
+            assert gallery.people() == {"other": 40, "this": 40}
 
 
 def test_another_models_gallery_is_refused_and_left_alone(gallery):
