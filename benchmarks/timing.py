@@ -102,6 +102,12 @@ def time_command(command: Sequence[Any]) -> Timing:
     return Timing(first.seconds, second.seconds, second.output, second.peak_bytes)
 
 
+def time_once(command: Sequence[Any]) -> Timing:
+    """A whole process that caches nothing, or takes too long to run twice."""
+    seconds, peak_bytes, output = time_process(command)
+    return Timing(seconds, seconds, output, peak_bytes)
+
+
 def print_header(*columns: str) -> None:
     """Starts a Markdown table."""
     print_row(*columns)

@@ -1,0 +1,171 @@
+"""Opening labels in each format, folders of people, and pictures.
+
+Labels stand beside pycocotools, torchvision's VOC parser, or the plain loop that one would write,
+which checks nothing. Pictures stand beside torchvision.
+"""
+
+import contextlib
+import csv
+import json
+import sys
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+from PIL import Image
+
+from benchmarks import labels as generated
+from benchmarks.timing import Row, time_calls, time_once
+from jaxvision import data
+
+Boxes = list[np.ndarray]
+"""For each image, rows of the class's number and `xyxy`."""
+
+
+def with_pycocotools(path: Path) -> Boxes:
+    from pycocotools.coco import COCO
+
+    with contextlib.redirect_stdout(None):
+        notes = COCO(path).imgToAnns.values()
+    rows = ([(n["category_id"], *n["bbox"]) for n in objects] for objects in notes)
+    return [np.array([(c, x, y, x + w, y + h) for c, x, y, w, h in objects]) for objects in rows]
+
+
+def with_torchvision(folder: Path) -> Boxes:
+    from torchvision.datasets import VOCDetection
+
+    roots = (ElementTree.parse(path).getroot() for path in sorted(folder.glob("*.xml")))
+    notes = (VOCDetection.parse_voc_xml(root)["annotation"]["object"] for root in roots)
+    return [np.array([(o["name"], *o["bndbox"].values()) for o in each], float) for each in notes]
+
+
+def plain_yolo(folder: Path) -> Boxes:
+    def read(picture: Path) -> np.ndarray:
+        label, centre, size = np.split(np.loadtxt(picture.with_suffix(".txt"), ndmin=2), [1, 3], 1)
+        with Image.open(picture) as image:
+            scale = image.size
+        return np.hstack([label, (centre - size / 2) * scale, (centre + size / 2) * scale])
+
+    return list(map(read, sorted(folder.glob("*.jpg"))))
+
+
+def plain_csv(path: Path) -> Boxes:
+    by_image, columns = defaultdict(list), ("class", "xmin", "ymin", "xmax", "ymax")
+    with path.open() as file:
+        for row in csv.DictReader(file):
+            by_image[row["filename"]].append([float(row[column]) for column in columns])
+    return list(map(np.array, by_image.values()))
+
+
+def plain_cvat(path: Path) -> Boxes:
+    images, keys = ElementTree.parse(path).getroot(), ("label", "xtl", "ytl", "xbr", "ybr")
+    return [np.array([[float(box.get(key)) for key in keys] for box in image]) for image in images]
+
+
+def plain_createml(path: Path) -> Boxes:
+    def read(entry: dict) -> np.ndarray:
+        Image.open(path.parent / entry["image"]).close()  # Only the picture tells its size.
+        rows = ((o["label"], *o["coordinates"].values()) for o in entry["annotations"])
+        corners = [(c, x - w / 2, y - h / 2, x + w / 2, y + h / 2) for c, x, y, w, h in rows]
+        return np.array(corners, float)
+
+    return list(map(read, json.loads(path.read_text())))
+
+
+FORMATS: dict[str, tuple[Callable, Callable, str]] = {
+    "COCO": (generated.write_coco, with_pycocotools, "pycocotools"),
+    "VOC": (generated.write_voc, with_torchvision, "torchvision"),
+    "YOLO": (generated.write_yolo, plain_yolo, "`np.loadtxt`, Pillow"),
+    "CSV": (generated.write_csv, plain_csv, "`csv.DictReader`"),
+    "CVAT": (generated.write_cvat, plain_cvat, "`ElementTree`"),
+    "Create ML": (generated.write_createml, plain_createml, "`json`, Pillow"),
+}
+
+
+def compare_labels(format: str, images: int, folder: Path, quick: bool) -> Row:
+    write, read, peer_name = FORMATS[format]
+    labels = generated.generate(images, 7 * images)
+    source, options = write(labels, folder), {"seconds": 0, "calls": 1 if images > 1000 else 3}
+    ours, peer = time_calls(partial(data.load, source), **options), None
+    numbers = np.array(ours.result.classes, int)[ours.result.column("labels")]
+    found = np.column_stack([numbers, ours.result.column("boxes")])
+    corners = labels.boxes.reshape(-1, 2, 2).cumsum(axis=1).reshape(-1, 4)
+    np.testing.assert_allclose(found, np.column_stack([labels.classes, corners]), atol=0.02)
+    if not quick:
+        peer = time_calls(partial(read, source), **options)
+        np.testing.assert_allclose(found, np.concatenate(peer.result), atol=0.02)
+    return Row(f"`data.load`, {format}, {images:,} images", ours, peer, peer_name)
+
+
+def compare_whole_coco(images: int, boxes: int, folder: Path) -> Row:
+    """Whole processes, for their peak memory."""
+    path = generated.write_coco(generated.generate(images, boxes), folder)
+    codes = (
+        "from jaxvision import data\n"
+        "print(round(data.load(sys.argv[1]).column('boxes')[:, 0].sum()))",
+        "from pycocotools.coco import COCO\n"
+        "print(round(sum(note['bbox'][0] for note in COCO(sys.argv[1]).anns.values())))",
+    )
+    ours, peer = (time_once([sys.executable, "-c", f"import sys\n{code}", path]) for code in codes)
+    assert ours.result.split()[-1] == peer.result.split()[-1]
+    size = f"{images:,} images, {boxes:,} boxes, {path.stat().st_size / 1e6:.0f} MB"
+    return Row(f"`data.load`, COCO, {size}, whole process", ours, peer, "pycocotools")
+
+
+def compare_people(people: int, folder: Path, quick: bool) -> Row:
+    paths = [folder / f"{name:05}/{index}.jpg" for name in range(people) for index in range(5)]
+    generated.write_pictures(paths)
+    ours, peer = time_calls(lambda: data.PeopleSplits(folder).read("train"), seconds=0), None
+    assert [face.origin for face in ours.result.faces] == list(map(str, paths))
+    if not quick:
+        from torchvision.datasets import ImageFolder
+
+        peer = time_calls(partial(ImageFolder, folder), seconds=0)
+        assert ours.result.labels.tolist() == peer.result.targets
+    return Row(f"`PeopleSplits`, {len(paths):,} pictures", ours, peer, "torchvision")
+
+
+def photograph(width: int, height: int) -> Image.Image:
+    """Smooth colours under a little grain, which packs about as a photograph does."""
+    rng = np.random.default_rng(0)
+    colours = Image.fromarray(rng.integers(20, 235, (height // 40, width // 40, 3), np.uint8))
+    grain = rng.integers(0, 12, (height, width, 1), np.uint8)
+    return Image.fromarray(colours.resize((width, height), Image.Resampling.BILINEAR) + grain)
+
+
+def peer_picture(path: Path, size: tuple[int, int] | None) -> np.ndarray:
+    from torchvision.io import decode_image
+    from torchvision.transforms.v2.functional import resize
+
+    pixels = decode_image(str(path), "RGB", apply_exif_orientation=True)
+    return (resize(pixels, size) if size else pixels).permute(1, 2, 0).numpy()
+
+
+def compare_pictures(name: str, width: int, folder: Path, quick: bool) -> Iterator[Row]:
+    height, path = width * 2 // 3, folder / name
+    photograph(width, height).save(path, quality=90)
+    for size in (None, (213, 320)):
+        ours = time_calls(partial(data.read_image, path, size=size), seconds=0 if quick else 0.3)
+        peer = None if quick else time_calls(partial(peer_picture, path, size))
+        if peer:
+            assert np.abs(ours.result.astype(np.int16) - peer.result).mean() < 2
+        work = f"`read_image`, {width:,} x {height:,} {path.suffix[1:].upper()}"
+        yield Row(work + (", to 320 wide" if size else ""), ours, peer, "torchvision")
+
+
+def rows(quick: bool) -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as root:
+        folder = lambda: Path(tempfile.mkdtemp(dir=root))  # noqa: E731
+        for format in FORMATS:
+            for images in (5,) if quick else (100, 5_000):
+                yield compare_labels(format, images, folder(), quick)
+        for people in (3,) if quick else (20, 2_000):
+            yield compare_people(people, folder(), quick)
+        for name, width in [("a.jpg", 640), ("a.png", 640), ("a.jpg", 6_000)][: 1 if quick else 3]:
+            yield from compare_pictures(name, width, folder(), quick)
+        if not quick:
+            yield compare_whole_coco(120_000, 860_000, folder())
