@@ -143,8 +143,12 @@ class Folder:
     def files(self) -> list[Path]:
         return list(walk(self.root, self._depth))
 
+    @cached_property
+    def _names(self) -> list[tuple[Path, str]]:
+        return [(path, path.name.lower()) for path in self.files]
+
     def with_suffix(self, *suffixes: str) -> list[Path]:
-        return [path for path in self.files if path.name.lower().endswith(suffixes)]
+        return [path for path, name in self._names if name.endswith(suffixes)]
 
     @cached_property
     def images(self) -> list[Path]:

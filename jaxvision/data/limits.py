@@ -1,7 +1,5 @@
 """How large an input may be. Each limit is checked before the memory is spent."""
 
-from pathlib import PurePosixPath
-
 from jaxvision.errors import UserError
 
 MAX_PIXELS = 175_000_000
@@ -23,6 +21,6 @@ MAX_ARCHIVE_RATIO = 200
 
 def check_file_size(file: object, size: int) -> None:
     """Files of an unknown kind get the largest limit."""
-    suffix = PurePosixPath(str(file)).suffix.lower()
+    suffix = "." + str(file).rpartition(".")[2].lower()
     if size > (limit := MAX_FILE_BYTES.get(suffix, max(MAX_FILE_BYTES.values()))):
         raise UserError(f"{file}: it has {size:,} bytes; the limit for its kind is {limit:,}")

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from operator import ne
 from pathlib import Path
 from typing import NamedTuple
@@ -26,6 +27,7 @@ class Row(NamedTuple):
     """Whether any number in the whole file shows that its comma is a decimal one."""
 
 
+@lru_cache(64)  # Each row's first cell is held against the header, and most repeat.
 def _column_name(cell: str) -> str:
     return re.sub(r"[\W_]+", "", cell.lower())
 

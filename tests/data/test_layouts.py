@@ -55,6 +55,8 @@ ONE_SPLIT = {
     "labelImg YOLO": {"a.jpg": PICTURE, "a.txt": ROW, "classes.txt": NAMES},
     "labelImg YOLO, saved elsewhere": {"photos/a.jpg": PICTURE, "classes.txt": NAMES}
     | {"saved/a.txt": ROW, "saved/classes.txt": NAMES},
+    "classes that are digits": {"a.jpg": PICTURE, "a.txt": "5" + ROW[1:]}
+    | {"classes.txt": "0\n1\n2\n3\n4\ndog"},
     "labelImg Create ML": {"test 1.jpg": PICTURE, "test 1.json": createml("test 1.jpg")},
     "CVAT for images": {"images/a.jpg": PICTURE, "annotations.xml": cvat(BOX)},
     "CVAT VOC": {"JPEGImages/day 1/a.PNG": PICTURE, "Annotations/day 1/a.xml": XML}

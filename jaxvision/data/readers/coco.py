@@ -3,7 +3,7 @@
 import mmap
 from collections import Counter
 from functools import partial
-from itertools import chain
+from itertools import chain, repeat
 from pathlib import Path
 
 import msgspec
@@ -48,7 +48,7 @@ def index_by_id(wanted: list, known: list, where: str, what: str) -> np.ndarray:
     """The place of each wanted id among the known ones. 7, "7" and "007" are one id."""
     places: dict = {str(id).lstrip("0"): place for place, id in enumerate(known)}
     places |= {id: place for place, id in enumerate(known)}
-    found = np.array([places.get(id, -1) for id in wanted], np.int32)
+    found = np.fromiter(map(places.get, wanted, repeat(-1)), np.int32, len(wanted))
     for index in np.flatnonzero(found < 0):
         found[index] = places.get(str(wanted[index]).lstrip("0"), -1)
         if found[index] < 0:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from jaxvision.data.dataset import Dataset, Example
 from jaxvision.data.files import Folder, portable, split_named_in
 from jaxvision.data.images import image_size
-from jaxvision.data.readers.source import ClassIndex, Source, lazily, parse_number, stated_size
+from jaxvision.data.readers.source import ClassIndex, Source, lazily, parse_numbers, stated_size
 from jaxvision.data.tables import Row, read_table, with_decimal_point
 from jaxvision.errors import UserError
 
@@ -62,24 +62,24 @@ class _Entry(NamedTuple):
             raise UserError(f"{self.where}: {column} spans several lines; is a quote left open?")
         return text
 
-    def number(self, column: str) -> float:
-        if (text := self.text(column)).isdecimal():  # Most are, and this takes a tenth as long.
-            return float(text)
-        where = self.where
-        return parse_number(with_decimal_point(text, where, self.row.decimal_commas), where, column)
+    def numbers(self, columns: tuple[str, ...]) -> list[float]:
+        where, texts = self.where, [self.row.cells.get(column, "") for column in columns]
+        if self.row.decimal_commas or "," in "".join(texts):
+            texts = [with_decimal_point(text, where, self.row.decimal_commas) for text in texts]
+        return parse_numbers(texts, where, columns)
 
     def has_object(self) -> bool:
         """A row with just an image's name marks it as background."""
         return any(map(self.row.cells.get, (self.columns.label, *self.columns.box)))
 
     def box(self) -> list[float]:
-        a, b, c, d = map(self.number, self.columns.box)
+        a, b, c, d = self.numbers(self.columns.box)
         return [a, b, c, d] if self.columns.box in _CORNERS else [a, b, a + c, b + d]
 
     def declared_size(self) -> tuple[int, int] | None:
         if not self.columns.size or not all(map(self.row.cells.get, self.columns.size)):
             return None
-        height, width = map(self.number, self.columns.size)
+        height, width = self.numbers(self.columns.size)
         return stated_size(height, width, self.where)
 
 

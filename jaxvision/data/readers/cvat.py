@@ -1,6 +1,7 @@
 """CVAT's own export, "CVAT for images": one XML file with the shapes on every image."""
 
 import math
+import posixpath
 from collections import defaultdict
 from functools import partial
 from pathlib import Path
@@ -13,14 +14,14 @@ from jaxvision.data.documents import read_xml
 from jaxvision.data.files import Folder, read_start, split_named_in
 from jaxvision.data.images import image_size
 from jaxvision.data.problems import NO_BOX
-from jaxvision.data.readers.source import ClassIndex, Source, lazily, parse_number, stated_size
+from jaxvision.data.readers.source import ClassIndex, Source, lazily, parse_number, parse_numbers, stated_size
 from jaxvision.errors import UserError
 
 _Image = tuple[Path, Element]
 
 
 def _numbers(shape: Element, where: str, names: str) -> list[float]:
-    return [parse_number(shape.get(name), where, name) for name in names.split()]
+    return parse_numbers(list(map(shape.get, names.split())), where, names.split())
 
 
 def _turn(shape: Element, where: str) -> np.ndarray:
@@ -30,7 +31,10 @@ def _turn(shape: Element, where: str) -> np.ndarray:
 
 
 def _box(shape: Element, where: str) -> list[float]:
-    low, high = np.reshape(_numbers(shape, where, "xtl ytl xbr ybr"), (2, 2))
+    corners = _numbers(shape, where, "xtl ytl xbr ybr")
+    if "rotation" not in shape.attrib:
+        return corners
+    low, high = np.reshape(corners, (2, 2))
     growth = (_turn(shape, where) @ (high - low) - (high - low)) / 2
     return [*(low - growth), *(high + growth)]
 
@@ -65,7 +69,7 @@ def _read_example(folder: Folder, path: Path, image: Element, classes: ClassInde
     name = _text(image, "name", str(path))
     where, shapes = f"{path}: image {name}", [s for s in image if s.tag in _BOX_AROUND]
     # A project's export keeps the pictures of each subset in a folder of that name.
-    locate = partial(folder.require_image, str(Path(image.get("subset", ""), name)), path)
+    locate = partial(folder.require_image, posixpath.join(image.get("subset", ""), name), path)
     return Example.of(
         id=name,
         origin=where,

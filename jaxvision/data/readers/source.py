@@ -2,8 +2,9 @@
 
 import math
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache, partial
+from itertools import repeat
 from typing import Any, NamedTuple
 
 from jaxvision.data.dataset import Dataset, Problem
@@ -47,28 +48,31 @@ class ClassIndex(dict[str, int]):
         return list(self._labels)
 
 
-def parse_number(text: str | None, where: str, what: str) -> float:
-    if text is None or not text.strip():
-        raise UserError(f"{where}: {what} is missing")
+def parse_number(text: Any, where: str, what: str) -> float:
     try:
-        value = float(text)
-    except ValueError:
-        value = math.nan
-    if not math.isfinite(value):
-        raise UserError(f"{where}: {what} is {text.strip()[:40]!r}, which is not a number")
-    return value
+        if math.isfinite(value := float(text)):
+            return value
+    except (TypeError, ValueError):
+        pass
+    if text is None or not (text := str(text).strip()):
+        raise UserError(f"{where}: {what} is missing")
+    raise UserError(f"{where}: {what} is {text[:40]!r}, which is not a number")
 
 
-def parse_numbers(words: list[str], where: str) -> list[float]:
-    return [parse_number(word, where, "a value") for word in words]
+def parse_numbers(texts: list[Any], where: str, names: Iterable[str]) -> list[float]:
+    """As `parse_number` for each, but several times as fast where all is well."""
+    try:
+        if math.isfinite(sum(values := list(map(float, texts)))):
+            return values
+    except (TypeError, ValueError):
+        pass
+    return list(map(parse_number, texts, repeat(where), names))
 
 
 def stated_size(height: Any, width: Any, where: str) -> tuple[int, int] | None:
     """The picture's size as its labels give it, in numbers or text. None if it is 0 or left out."""
-    height, width = (
-        round(parse_number(str(value or "").strip() or "0", where, name))
-        for value, name in ((height, "the height"), (width, "the width"))
-    )
+    given = [0 if value is None or not str(value).strip() else value for value in (height, width)]
+    height, width = map(round, parse_numbers(given, where, ("the height", "the width")))
     if max(height, width) > 1e9:
         raise UserError(f"{where}: no picture measures {width:g} x {height:g}")
     return (height, width) if height > 0 and width > 0 else None

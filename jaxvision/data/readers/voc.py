@@ -11,11 +11,12 @@ from jaxvision.data.documents import read_xml
 from jaxvision.data.files import Folder, is_image, portable, read_lines, read_start, split_named_in
 from jaxvision.data.images import image_size
 from jaxvision.data.problems import NO_LABELS, NO_LIST, unlabelled_pictures
-from jaxvision.data.readers.source import ClassIndex, Source, lazily, parse_number, stated_size
+from jaxvision.data.readers.source import ClassIndex, Source, lazily, parse_numbers, stated_size
 from jaxvision.data.readers.unlabelled import without_objects
 from jaxvision.errors import UserError
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_CORNER_TAGS = tuple(f"<{name}>" for name in _CORNERS)
 
 
 def _parse(path: Path) -> Element:
@@ -35,7 +36,7 @@ def _read_object(item: Element, where: str) -> tuple[str, list[float], bool]:
         raise UserError(f"{where}: <name> is missing")
     if len(boxes := item.findall("bndbox")) != 1:
         raise UserError(f"{where}: it has {len(boxes)} <bndbox> elements, and needs one")
-    box = [parse_number(boxes[0].findtext(tag), where, f"<{tag}>") for tag in _CORNERS]
+    box = parse_numbers(list(map(boxes[0].findtext, _CORNERS)), where, _CORNER_TAGS)
     return name, box, _flag(item, "difficult")
 
 

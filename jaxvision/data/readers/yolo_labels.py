@@ -1,7 +1,9 @@
 """YOLO label files: rows of `class cx cy w h` in fractions, in a text file for each picture."""
 
 import re
+from collections.abc import Callable
 from functools import cache
+from itertools import repeat
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,25 +27,23 @@ class Format(NamedTuple):
     """One more place to look, since labelImg saves to any folder that it is given."""
 
 
-def _geometry(words: list[str], where: str, form: Format) -> list[float]:
-    """The four values of a box, or the points of a polygon."""
-    has_track_id = len(words) == 5 and words[4].isdecimal()  # CVAT may add one.
-    values = parse_numbers(words[:4] if form.has_keypoints or has_track_id else words, where)
-    if len(values) != 4 and (len(values) < 6 or len(values) % 2):
-        raise UserError(
-            f"{where}: {len(values) + 1} values; a row is `class cx cy w h` or a polygon"
-        )
-    if abs(largest := max(values, key=abs)) > 1.5:
-        raise UserError(f"{where}: {largest:g} is not a fraction of the picture, from 0 to 1")
-    return values
+def _numbers(line: str, where: str, form: Format) -> list[float]:
+    """The class, and the four values of a box or the points of a polygon."""
+    words = (line if "." in line else line.replace(",", ".")).split()  # Decimal commas.
+    if form.has_keypoints or (len(words) == 6 and words[5].isdecimal()):  # CVAT's track id.
+        words = words[:5]
+    if len(words) < 5 or len(words) % 2 == 0:
+        raise UserError(f"{where}: {len(words)} values; a row is `class cx cy w h` or a polygon")
+    return parse_numbers(words, where, repeat("a value"))
 
 
 def _read_row(line: str, where: str, form: Format) -> tuple[float, ...]:
     """The class and the corners, as fractions of the picture. A polygon gives the box around it."""
-    words = (line if "." in line else line.replace(",", ".")).split()  # Decimal commas.
-    (label,), values = parse_numbers(words[:1], where), _geometry(words[1:], where, form)
+    label, *values = _numbers(line, where, form)
     if not label.is_integer() or not 0 <= label < len(form.classes):
         raise UserError(f"{where}: class {label:g} is not one of 0 to {len(form.classes) - 1}")
+    if abs(largest := max(values, key=abs)) > 1.5:
+        raise UserError(f"{where}: {largest:g} is not a fraction of the picture, from 0 to 1")
     if len(values) > 4:
         return label, min(values[::2]), min(values[1::2]), max(values[::2]), max(values[1::2])
     x, y, width, height = values
@@ -81,17 +81,19 @@ def _label_folders(pictures: Path, extra: Path | None) -> list[Path]:
 
 def _texts_in(folder: Path) -> dict[str, Path]:
     """By their exact stem, and also without regard to case or to how accents are stored."""
-    texts = {path.stem: path for path in walk(folder, 0) if path.suffix.lower() == ".txt"}
+    texts = {path.name[:-4]: path for path in walk(folder, 0) if path.name[-4:].lower() == ".txt"}
     return {folded(stem): path for stem, path in texts.items()} | texts
 
 
-def label_files(images: list[Path], extra: Path | None = None) -> list[Path | None]:
-    """The label file of each picture. Each folder is listed once."""
-    listed, stems = cache(_texts_in), {image.stem for image in images}
+def label_files(
+    images: list[Path], extra: Path | None, texts_in: Callable = _texts_in
+) -> list[Path | None]:
+    """The label file of each picture."""
+    listed, stems = cache(texts_in), {image.stem for image in images}
 
     @cache
-    def near(pictures: Path) -> dict[str, Path]:
-        nearest_last = map(listed, reversed(_label_folders(pictures, extra)))
+    def near(pictures: tuple[str, ...]) -> dict[str, Path]:
+        nearest_last = map(listed, reversed(_label_folders(Path(*pictures), extra)))
         return {stem: path for texts in nearest_last for stem, path in texts.items()}
 
     def find(stem: str, texts: dict[str, Path]) -> Path | None:
@@ -99,33 +101,34 @@ def label_files(images: list[Path], extra: Path | None = None) -> list[Path | No
         # `a.txt` serves `A.jpg`, but not if there is an `a.jpg` too.
         return found if found and (found.stem == stem or found.stem not in stems) else None
 
-    return [find(image.stem, near(image.parent)) for image in images]
+    return [find(image.stem, near(image.parts[:-1])) for image in images]
 
 
 def holds_rows(path: Path) -> bool:
     """Tells labels from the lists, names and notes that lie among them."""
-    return bool(re.match(rb"\W*\d[\d.]*\s+-?[\d.,]+\s", read_start(path)))
+    return bool(re.match(rb"\W*\d[\d.]*([ \t]+[-\d.,e]+){4}", read_start(path)))
 
 
-def _orphans(images: list[Path], labels: list[Path | None]) -> list[Path]:
+def _orphans(images: list[Path], labels: list[Path | None], texts_in: Callable) -> list[Path]:
     """The label files beside those in use that hold rows and have no picture."""
-    folders = {path.parent for path in labels if path}
-    spare = {path for folder in folders for path in _texts_in(folder).values()} - set(labels)
-    if spare:
-        # A picture that a list leaves out, or gives to another split, is still there.
-        beside = (walk(folder, 0) for folder in {image.parent for image in images})
-        stems = {folded(path.stem) for files in beside for path in files if is_image(path)}
-        spare = {path for path in spare if folded(path.stem) not in stems}
-    return sorted(filter(holds_rows, spare))
+    folders = {path.parts[:-1] for path in labels if path}
+    spare = {path for folder in folders for path in texts_in(Path(*folder)).values()} - set(labels)
+    if not any(map(holds_rows, spare)):
+        return []
+    # A picture that a list leaves out, or gives to another split, is still there.
+    beside = (walk(folder, 0) for folder in {image.parent for image in images})
+    stems = {folded(path.stem) for files in beside for path in files if is_image(path)}
+    return sorted(path for path in spare if folded(path.stem) not in stems and holds_rows(path))
 
 
 def read_labels(form: Format, images: list[Path]) -> Dataset:
-    labels = label_files(images, form.label_folder)
+    texts_in = cache(_texts_in)
+    labels = label_files(images, form.label_folder, texts_in)
     if images and not any(labels):
         expected = _label_folders(images[0].parent, None)[0] / f"{images[0].stem}.txt"
         raise UserError(f"{expected}: missing, like every label file of its split")
     pairs = list(zip(images, labels, strict=True))
     problems = [Problem(NO_LABELS, str(image)) for image, label in pairs if label is None]
-    problems += [Problem(NO_IMAGE, str(path)) for path in _orphans(images, labels)]
+    problems += [Problem(NO_IMAGE, str(path)) for path in _orphans(images, labels, texts_in)]
     examples = [_read_example(image, label, form) for image, label in pairs]
     return Dataset(examples, form.classes, problems=problems)
