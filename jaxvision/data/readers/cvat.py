@@ -14,7 +14,14 @@ from jaxvision.data.documents import read_xml
 from jaxvision.data.files import Folder, read_start, split_named_in
 from jaxvision.data.images import image_size
 from jaxvision.data.problems import NO_BOX
-from jaxvision.data.readers.source import ClassIndex, Source, lazily, parse_number, parse_numbers, stated_size
+from jaxvision.data.readers.source import (
+    ClassIndex,
+    Source,
+    lazily,
+    parse_number,
+    parse_numbers,
+    stated_size,
+)
 from jaxvision.errors import UserError
 
 _Image = tuple[Path, Element]
