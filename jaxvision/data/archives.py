@@ -75,7 +75,7 @@ def _members(path: Path) -> dict[PurePosixPath, Member]:
 
 
 def _is_archive(path: Path) -> bool:
-    return path.suffix.lower() == ".zip"
+    return path.name.lower().endswith(".zip")
 
 
 def _is_unpacked(archive: Path, members: dict[PurePosixPath, Member], loose: list[Path]) -> bool:
@@ -104,7 +104,7 @@ def list_files(root: Path) -> Files:
     paths = list(walk(root))
     files: Files = {}
     for path in paths:
-        place = PurePosixPath(path.relative_to(root).as_posix())
+        place = PurePosixPath(*path.parts[len(root.parts) :])
         if not _is_archive(path):
             files[place] = path
         elif not _is_unpacked(path, members := _members(path), paths):

@@ -94,6 +94,14 @@ def _to_rgb(image: Image.Image) -> Image.Image:
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
+def _as_array(image: Image.Image) -> np.ndarray:
+    """Copies in strips that fit the cache. For a large picture `np.array` takes twice as long."""
+    pixels, rows = np.empty((image.height, image.width, 3), np.uint8), 1 + 2**18 // image.width
+    for top in range(0, image.height, rows):
+        pixels[top : top + rows] = image.crop((0, top, image.width, min(top + rows, image.height)))
+    return pixels
+
+
 def image_size(source: ImageSource) -> tuple[int, int]:
     """The (height, width) of the upright picture."""
     if isinstance(source, np.ndarray) and source.ndim in (2, 3):
@@ -110,7 +118,7 @@ def read_image(source: ImageSource, *, size: tuple[int, int] | None = None) -> n
     """
     with _opened(source) as image:
         if size is None:
-            return np.array(_to_rgb(image))
+            return _as_array(_to_rgb(image))
         region = None
         if image is not source:
             sideways = _is_sideways(image)

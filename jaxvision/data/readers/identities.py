@@ -33,15 +33,18 @@ def _name_in(place: PurePosixPath) -> str:
     return re.sub(r"[\s_.(-]*\d+\)?$", "", place.stem) or place.parent.name
 
 
-def _person_folders(pictures: Files) -> dict[PurePosixPath, tuple[str, ...]]:
-    """The folder of each picture's person, or in a flat layout the one that it would have."""
-    folders = {place.parent for place in pictures}
-    if len(folders) == 1 or all(_split_of(folder.name) for folder in folders):
-        return {place: (*place.parent.parts, _name_in(place)) for place in pictures}
-    above = {parent for folder in folders for parent in folder.parents}
-    if strays := [file for place, file in pictures.items() if place.parent in above]:
+def _by_person(files: Files) -> dict[tuple[str, ...], list[Path | Member]]:
+    """The pictures by their person's folder, or in a flat layout the one that it would have."""
+    pictures = [(place, file) for place, file in files.items() if is_image(place.name)]
+    folders = {place.parts[:-1] for place, _ in pictures}
+    is_flat = len(folders) == 1 or all(folder and _split_of(folder[-1]) for folder in folders)
+    groups = defaultdict(list)
+    for place, file in pictures:
+        groups[(*place.parts[:-1], _name_in(place)) if is_flat else place.parts[:-1]].append(file)
+    above = set() if is_flat else {f[:depth] for f in folders for depth in range(len(f))}
+    if strays := [file for folder in sorted(above) for file in groups.pop(folder, [])]:
         say(f"Left out {len(strays)} picture(s) beside the people's folders, first {strays[0]}")
-    return {place: place.parent.parts for place in pictures if place.parent not in above}
+    return groups
 
 
 def _below_shared_folders(faces: list[Face]) -> list[Face]:
@@ -52,11 +55,10 @@ def _below_shared_folders(faces: list[Face]) -> list[Face]:
 
 def read_folders(files: Files) -> dict[str, People]:
     """The people by split. Those of no split are for training."""
-    pictures = {place: file for place, file in files.items() if is_image(place)}
     faces = defaultdict(list)
-    for place, folder in _person_folders(pictures).items():
+    for folder, pictures in _by_person(files).items():
         split, person = _split_and_person(folder)
-        faces[split or "train"].append(face_of(person, pictures[place]))
+        faces[split or "train"] += (face_of(person, file) for file in pictures)
     return {
         split: People(_below_shared_folders(found) if len(faces) > 1 else found)
         for split, found in faces.items()

@@ -87,10 +87,10 @@ def _read_pairs(file: Path | Member, index: _Index) -> list[tuple[int, int]]:
 def _lists(files: Files, kind: str) -> dict[str, Path | Member]:
     """The lists of one kind, by the split in their name or else by the name itself."""
     found: dict[str, Path | Member] = {}
-    for place, file in files.items():
+    is_list = re.compile(rf"{kind}.*\.txt", re.IGNORECASE).fullmatch
+    for place, file in (item for item in files.items() if is_list(item[0].name)):
         split = split_named_in(place.stem) or (kind if place.stem.lower() == kind else None)
-        is_list = re.fullmatch(rf"{kind}.*\.txt", place.name.lower())
-        if split and is_list and found.setdefault(split, file) is not file:
+        if split and found.setdefault(split, file) is not file:
             raise UserError(f"{file}: {found[split]} lists the same split; keep one of them")
     return found
 
