@@ -96,7 +96,10 @@ def _to_rgb(image: Image.Image) -> Image.Image:
 
 def _as_array(image: Image.Image) -> np.ndarray:
     """Copies in strips that fit the cache. For a large picture `np.array` takes twice as long."""
-    pixels, rows = np.empty((image.height, image.width, 3), np.uint8), 1 + 2**18 // image.width
+    pixels, rows = (
+        np.empty((image.height, image.width, 3), np.uint8),
+        1 + 2**18 // (1 + image.width),
+    )
     for top in range(0, image.height, rows):
         pixels[top : top + rows] = image.crop((0, top, image.width, min(top + rows, image.height)))
     return pixels

@@ -128,7 +128,7 @@ def _count_people(people: People) -> dict[str, int]:
 
 def _portrait(face: Face) -> Image.Image:
     image = face.read(lambda source: Letterbox(image_size(source), (240, 240)).paint(source))
-    frame, name = np.array([[0, 0, 239, 239]]), printable(face.person)
+    frame, name = np.array([[0, 0, 239, 239]]), printable(face.person)[-40:]
     return draw_boxes(image, frame, np.zeros(1, int), [name])
 
 

@@ -31,6 +31,11 @@ def test_lossless_formats_give_their_pixels(tmp_path, suffix):
     np.testing.assert_array_equal(read, np.broadcast_to(pixels, (5, 7, 3)))
 
 
+def test_a_picture_of_several_strips_comes_whole(tmp_path):
+    pixels = np.random.default_rng(0).integers(0, 256, (700, 901, 3), np.uint8)
+    np.testing.assert_array_equal(saved(tmp_path / "a.bmp", Image.fromarray(pixels)), pixels)
+
+
 def test_palette(tmp_path):
     image = Image.frombytes("P", (2, 1), bytes([0, 1]))
     image.putpalette([0, 0, 255, 255, 255, 0])

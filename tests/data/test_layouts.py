@@ -55,6 +55,8 @@ ONE_SPLIT = {
     "labelImg YOLO": {"a.jpg": PICTURE, "a.txt": ROW, "classes.txt": NAMES},
     "labelImg YOLO, saved elsewhere": {"photos/a.jpg": PICTURE, "classes.txt": NAMES}
     | {"saved/a.txt": ROW, "saved/classes.txt": NAMES},
+    "YOLO beside another tool's JSON": {"a.jpg": PICTURE, "a.txt": ROW, "classes.txt": NAMES}
+    | {"tasks.json": '[{"id": 1, "annotations": [{"result": []}]}]'},
     "classes that are digits": {"a.jpg": PICTURE, "a.txt": "5" + ROW[1:]}
     | {"classes.txt": "0\n1\n2\n3\n4\ndog"},
     "labelImg Create ML": {"test 1.jpg": PICTURE, "test 1.json": createml("test 1.jpg")},

@@ -1,5 +1,6 @@
 """Create ML's JSON, from labelImg and Roboflow: boxes by their centre and size, in pixels."""
 
+import re
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -55,7 +56,8 @@ def _read(folder: Folder, files: list[Path]) -> Dataset:
 
 def is_export(path: Path) -> bool:
     start = read_start(path)
-    return start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"[") and b'"annotations"' in start
+    has_objects = re.search(rb'"coordinates"|"annotations"\s*:\s*\[\s*\]', start)
+    return bool(has_objects) and start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"[")
 
 
 def recognise(folder: Folder) -> Source | None:

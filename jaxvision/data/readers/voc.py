@@ -1,9 +1,9 @@
 """Pascal VOC: an XML file for each image, and lists of ids in `ImageSets/Main`."""
 
-from collections.abc import Iterator
-from functools import partial
-from itertools import chain
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from pathlib import Path
+from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 from jaxvision.data.dataset import Dataset, Example, Problem
@@ -17,6 +17,13 @@ from jaxvision.errors import UserError
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _CORNER_TAGS = tuple(f"<{name}>" for name in _CORNERS)
+
+
+class _Listed(NamedTuple):
+    listing: Path
+    line: int
+    id: str
+    xml: Path | None
 
 
 def _parse(path: Path) -> Element:
@@ -76,39 +83,35 @@ def _read(folder: Folder, files: list[Path]) -> Dataset:
     return Dataset(examples, classes.names, problems=problems)
 
 
-def _by_id(annotations: list[Path], listing: Path) -> dict[tuple[str, ...], Path]:
+def _by_id(annotations: list[Path], year: tuple[str, ...]) -> dict[tuple[str, ...], Path]:
     """The XML files by every end of their path, since an id may have folders in it."""
-    # A download of several years has one ImageSets folder for each.
-    year = next(p for p in listing.parents if p.name.lower() == "imagesets").parent.parts
     own = [path for path in annotations if path.parts[: len(year)] == year] or annotations
     shallowest_last = sorted(own, key=lambda path: -len(path.parts))
     places = {(*path.parts[len(year) : -1], path.stem): path for path in shallowest_last}
     return {place[start:]: path for place, path in places.items() for start in range(len(place))}
 
 
-def _listed_ids(annotations: list[Path], listing: Path) -> Iterator[tuple[int, str, Path | None]]:
-    """Each line of a list, with its number and its XML file."""
-    by_id = _by_id(annotations, listing)
+def _read_list(listing: Path, by_id: Callable[[tuple], dict]) -> Iterator[_Listed]:
+    # A download of several years has one ImageSets folder for each.
+    files = by_id(next(p for p in listing.parents if p.name.lower() == "imagesets").parent.parts)
     for number, line in read_lines(listing):
         parts = portable(line.rpartition(".")[0] if is_image(line) else line).parts
-        ends = (by_id.get(parts[start:]) for start in range(len(parts)))
-        yield number, line, next(filter(None, ends), None)
+        ends = (files.get(parts[start:]) for start in range(len(parts)))
+        yield _Listed(listing, number, line, next(filter(None, ends), None))
 
 
-def _read_listed(folder: Folder, annotations: list[Path], lists: list[Path]) -> Dataset:
+def _read_listed(folder: Folder, ids: list[_Listed]) -> Dataset:
     """A picture that is listed and has no XML file is background."""
-    files = [
-        xml or folder.require_image(line, listing, f": line {number}")
-        for listing in lists
-        for number, line, xml in _listed_ids(annotations, listing)
-    ]
+    files = (i.xml or folder.require_image(i.id, i.listing, f": line {i.line}") for i in ids)
     return _read(folder, list(dict.fromkeys(files)))
 
 
-def _in_no_list(annotations: list[Path], lists: dict[str, list[Path]]) -> tuple[Problem, ...]:
-    every_list = chain.from_iterable(lists.values())
-    listed = {xml for listing in every_list for *_, xml in _listed_ids(annotations, listing)}
-    return tuple(Problem(NO_LIST, str(path)) for path in annotations if path not in listed)
+def _by_lists(folder: Folder, annotations: list[Path], lists: dict[str, list[Path]]) -> Source:
+    by_id = cache(partial(_by_id, annotations))
+    ids = {split: [i for p in own for i in _read_list(p, by_id)] for split, own in lists.items()}
+    listed = {entry.xml for entries in ids.values() for entry in entries}
+    unlisted = tuple(Problem(NO_LIST, str(path)) for path in annotations if path not in listed)
+    return Source("voc", lazily(partial(_read_listed, folder), ids), False, unlisted)
 
 
 def _split_lists(folder: Folder) -> dict[str, list[Path]]:
@@ -130,8 +133,7 @@ def recognise(folder: Folder) -> Source | None:
     if not any(b"<annotation" in read_start(path) for path in annotations[:20]):
         return None
     if lists := _split_lists(folder):
-        splits = lazily(partial(_read_listed, folder, annotations), lists)
-        return Source("voc", splits, False, _in_no_list(annotations, lists))
+        return _by_lists(folder, annotations, lists)
     splits = lazily(partial(_read, folder), folder.by_split(annotations, names_count=False))
     return Source("voc", splits, False, unlabelled_pictures(folder.images, annotations))
 

@@ -110,8 +110,12 @@ def _read_names(path: Path) -> list[str]:
 
 def _declared_classes(settings: dict, path: Path, bases: tuple) -> list[str]:
     names = settings.get("names")
-    file = _find(names, *bases) if isinstance(names, str) else None
-    classes = _read_names(file) if file and file.is_file() else _class_names(names, path)
+    if not isinstance(names, str):
+        classes = _class_names(names, path)
+    elif (file := _find(names, *bases)) and file.is_file():
+        classes = _read_names(file)
+    else:
+        raise UserError(f"{path}: names: {names!r:.200} is neither a list of names nor a file")
     if (count := settings.get("nc", "")) not in ("", str(len(classes))):
         raise UserError(f"{path}: nc is {count!r:.40}, but there are {len(classes)} names")
     return classes
