@@ -6,10 +6,14 @@ A task's module offers:
 - `load(run)`, which gives an `inference.Predictor`
 - `evaluate(predictor, run, source, split)`, which gives a dict for JSON
 - `predict(predictor, images, pictures, config)`, which yields a dict or a UserError for each image
+
+A task that uses another is handed a function for it, as a further keyword of `train` and `load`.
 """
 
 import importlib
 import os
+from collections.abc import Callable
+from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -51,6 +55,19 @@ def module_of(run: Run) -> ModuleType:
     return importlib.import_module(TASKS[run.task].module)
 
 
+def _open_aligner(folder: Path) -> Callable:
+    landmarker = load(folder, task="landmarks")
+    if not Run.open(folder).finished:
+        raise UserError(f"{folder}: this run has not finished; run its training command again")
+    if len(landmarker.names) < 2:
+        raise UserError(f"{folder}: aligning takes two points or more, and this run finds one")
+    return landmarker.align
+
+
+def _handed_to(run: Run) -> dict[str, Callable]:
+    return {"open_aligner": _open_aligner} if run.task == "faces" else {}
+
+
 def train(config: TrainConfig, clock: Clock | None = None) -> None:
     """Trains the task that `config` belongs to, or resumes it, as `jaxvision train` does."""
     clock = clock or Clock()
@@ -63,10 +80,12 @@ def train(config: TrainConfig, clock: Clock | None = None) -> None:
     from jaxvision.training.processes import joined  # Imports JAX.
 
     with joined(config, run):
-        module_of(run).train(config, run, clock)
+        module_of(run).train(config, run, clock, **_handed_to(run))
 
 
-def load(run: str | os.PathLike) -> Any:
+def load(run: str | os.PathLike, *, task: str | None = None) -> Any:
     """The predictor of a run, with its best weights. It needs nothing but the folder."""
     opened = Run.open(run)
-    return module_of(opened).load(opened)
+    if task not in (None, opened.task):
+        raise UserError(f"{run}: this is a {opened.task} run, and not one of `train {task}`")
+    return module_of(opened).load(opened, **_handed_to(opened))

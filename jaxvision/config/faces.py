@@ -1,6 +1,7 @@
 """The settings of `jaxvision train faces`."""
 
 import dataclasses
+from pathlib import Path
 from typing import Literal
 
 from jaxvision.config.training import BackboneName, TrainConfig, require, require_positive
@@ -34,6 +35,8 @@ class FacesConfig(TrainConfig):
     subject: Literal["photographs", "drawings"] | None = None
     """A mirrored photograph shows the same person; a mirrored or turned drawing is a new class.
     Measured from the pictures if not given."""
+    align: Path | None = None
+    """A landmarks run, by whose points every face is turned, scaled and centred."""
     false_accept_rate: float = DEFAULT_FALSE_ACCEPT_RATE
     """The share of strangers that the calibrated threshold lets in."""
 
@@ -45,5 +48,6 @@ class FacesConfig(TrainConfig):
         require(size is None or 32 <= size <= 512, "image_size", "from 32 to 512", size)
         require(each is None or each >= 2, "images_per_person", "2 or more", each)
         require(margin is None or 0 <= margin < 2, "margin", "0 or more and below 2", margin)
+        require(not self.align or self.subject != "drawings", "align", "for faces", "drawings")
         pretrained = self.backbone in ("resnet18", "resnet50")
         require(pretrained or not self.weights, "weights", "given with a ResNet", self.backbone)

@@ -1,17 +1,34 @@
 """Files to examples to batches."""
 
-from jaxvision.data.augmentation import Augmentation, augment, augment_images, move_points
-from jaxvision.data.batches import Batch, Canvases, batches_in_order, shuffled_batches
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from jaxvision.data.dataset import Dataset, Example
 from jaxvision.data.images import read_image
 from jaxvision.data.letterbox import Letterbox
 from jaxvision.data.loading import Splits, load
 from jaxvision.data.people import People
 from jaxvision.data.people_splits import PeopleSplits
-from jaxvision.data.portraits import Portraits, people_batches
+from jaxvision.data.subject_splits import SubjectSplits
+from jaxvision.data.subjects import Subject, Subjects
+from jaxvision.data.writers import write_labels
+
+if TYPE_CHECKING:
+    from jaxvision.data.augmentation import (
+        Augmentation,
+        augment,
+        augment_images,
+        augment_points,
+        move_points,
+    )
+    from jaxvision.data.backgrounds import Backgrounds
+    from jaxvision.data.batches import Batch, Canvases, batches_in_order, shuffled_batches
+    from jaxvision.data.point_batches import PointBatch, PointCanvases
+    from jaxvision.data.portraits import Portraits, people_batches
 
 __all__ = [
     "Augmentation",
+    "Backgrounds",
     "Batch",
     "Canvases",
     "Dataset",
@@ -19,14 +36,30 @@ __all__ = [
     "Letterbox",
     "People",
     "PeopleSplits",
+    "PointBatch",
+    "PointCanvases",
     "Portraits",
     "Splits",
+    "Subject",
+    "SubjectSplits",
+    "Subjects",
     "augment",
     "augment_images",
+    "augment_points",
     "batches_in_order",
     "load",
     "move_points",
     "people_batches",
     "read_image",
     "shuffled_batches",
+    "write_labels",
 ]
+_NEED_JAX = ("batches", "point_batches", "portraits", "backgrounds", "augmentation")
+
+
+def __getattr__(name: str) -> Any:
+    """Imports the modules that load JAX on use, since reading labels does without it."""
+    for module in _NEED_JAX if name in __all__ else ():
+        if hasattr(found := importlib.import_module(f"{__name__}.{module}"), name):
+            return getattr(found, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -15,6 +15,7 @@ from jaxtyping import Array
 from jaxvision import ops
 from jaxvision.data.batches import Batch
 from jaxvision.data.letterbox import BACKGROUND
+from jaxvision.data.point_batches import PointBatch
 
 MOSAIC_GROUP = 4
 """A mosaic is made from the images of one group of this many neighbours in the batch."""
@@ -126,6 +127,30 @@ def augment_images(keys: Array, images: Array, *, settings: Augmentation) -> tup
         return _recolour(colour_key, image, settings.colour), transform
 
     return jax.vmap(one_image)(keys, jnp.arange(len(images)))
+
+
+def move_named_points(
+    transform: Array, points: Array, labelled: Array, mirror: tuple[int, ...] | None
+) -> tuple[Array, Array]:
+    """As `move_points`, but if `transform` flips, point `i` is what was point `mirror[i]`."""
+    (a, b, _), (c, d, _) = transform
+    own = np.arange(len(points))
+    order = jnp.where(a * d < b * c, own if mirror is None else np.array(mirror), own)
+    return move_points(transform, points)[order], labelled[order]
+
+
+@partial(jax.jit, static_argnames=("mirror", "settings"))
+def augment_points(
+    keys: Array, batch: PointBatch, *, mirror: tuple[int, ...] | None, settings: Augmentation
+) -> PointBatch:
+    """As `augment_images`, with the points moved too. Those that leave the picture are kept.
+
+    `mirror` names each point's counterpart on the other side. With None, nothing is flipped.
+    """
+    settings = dataclasses.replace(settings, flip=settings.flip and mirror is not None)
+    images, transforms = augment_images(keys, batch.images, settings=settings)
+    move = jax.vmap(partial(move_named_points, mirror=mirror))
+    return PointBatch(images, *move(transforms, batch.points, batch.labelled))
 
 
 def _mosaic_centre(key: Array, size: tuple[int, int], share: float) -> Array:

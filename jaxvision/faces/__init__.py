@@ -8,6 +8,7 @@ from jaxvision import training
 from jaxvision.config.prediction import PredictConfig
 from jaxvision.config.run import Run
 from jaxvision.errors import UserError
+from jaxvision.faces.alignment import COPY, OpenAligner
 from jaxvision.faces.calibration import read_calibration
 from jaxvision.faces.embedder import Embedder
 from jaxvision.faces.evaluation import evaluate
@@ -31,11 +32,14 @@ __all__ = [
 ]
 
 
-def load(run: Run) -> Embedder:
+def load(run: Run, open_aligner: OpenAligner | None = None) -> Embedder:
     if run.task != "faces":
         raise UserError(f"{run.folder}: this is a {run.task} run, and not one of `train faces`")
     plan = run.read_plan(FacesPlan)
-    embedder = Embedder(training.restore(run.folder, plan.build_model()), plan)
+    if plan.aligned and open_aligner is None:
+        raise UserError(f"{run.folder}: this run aligns faces, so open it with `jaxvision.load`")
+    align = open_aligner(run.folder / COPY) if open_aligner and plan.aligned else None
+    embedder = Embedder(training.restore(run.folder, plan.build_model()), plan, align)
     validated = training.best_figures(run.folder)
     embedder.calibration = read_calibration(run.folder, embedder.fingerprint, validated)
     return embedder

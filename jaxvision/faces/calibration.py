@@ -85,8 +85,8 @@ def save_calibration(run: Path, fingerprint: str, calibration: Calibration) -> N
     write_json(run / _FILE, _Stored(fingerprint, *calibration))
 
 
-def read_calibration(run: Path, fingerprint: str, validated: dict[str, Any]) -> Calibration:
-    """The user's own calibration of these weights, or else the one from validation."""
+def read_calibration(run: Path, fingerprint: str, validated: dict[str, Any]) -> Calibration | None:
+    """The user's own calibration of these weights, or else the one from validation, if any."""
     if (run / _FILE).exists():
         try:
             stored = msgspec.json.decode((run / _FILE).read_bytes(), type=_Stored)
@@ -95,4 +95,4 @@ def read_calibration(run: Path, fingerprint: str, validated: dict[str, Any]) -> 
         if stored.fingerprint == fingerprint:
             return Calibration.among(msgspec.structs.asdict(stored))
         say(f"{run / _FILE} is for earlier weights, so the threshold from validation applies.")
-    return Calibration.among(validated)
+    return Calibration.among(validated) if "threshold" in validated else None

@@ -56,7 +56,7 @@ _TRIPLET_MARGIN = 0.3
 
 
 def _shows_drawings(config: FacesConfig, train: People) -> bool:
-    if config.subject:
+    if config.subject or config.align:
         return config.subject == "drawings"
     sample = train.sample(each=1, total=32).faces
     return are_drawings(face.read(lambda s: read_image(s, size=(96, 96))) for face in sample)
@@ -72,7 +72,7 @@ def _people_per_batch(config: FacesConfig, each: int, classes: int) -> int:
     return math.ceil(max(wanted, 2 * each) / unit) * unit // each
 
 
-def derive_plan(config: FacesConfig, train: People) -> FacesPlan:
+def derive_plan(config: FacesConfig, train: People, *, aligned: bool = False) -> FacesPlan:
     drawings = _shows_drawings(config, train)
     recipe = DRAWINGS if drawings else PHOTOGRAPHS if on_cpu() else PHOTOGRAPHS_ON_ACCELERATORS
     backbone, side = config.backbone or recipe.backbone, config.image_size or recipe.image_size
@@ -97,4 +97,5 @@ def derive_plan(config: FacesConfig, train: People) -> FacesPlan:
         images_per_person=each,
         learning_rate=config.learning_rate or rate,
         augmentation=recipe.augmentation,
+        aligned=aligned,
     )

@@ -13,9 +13,12 @@ from jaxtyping import Array
 from jaxvision import ops
 from jaxvision.data.images import ImageSource
 from jaxvision.data.portraits import orient
+from jaxvision.errors import UserError
+from jaxvision.faces.alignment import Align
 from jaxvision.faces.calibration import Calibration
 from jaxvision.faces.plan import FacesPlan
 from jaxvision.inference import Predictor, Prepared, is_several
+from jaxvision.models.facenet import FaceNet
 from jaxvision.models.siamese import Siamese
 from jaxvision.training.devices import on_cpu
 
@@ -32,12 +35,14 @@ def _embed(plan: FacesPlan, model: Siamese, images: Array) -> Array:
 class Embedder(Predictor[np.ndarray]):
     """Embeds a picture of one face, or a list of them: uint8 arrays, Pillow images or paths."""
 
-    calibration: Calibration
-    """Set when a run is loaded."""
+    calibration: Calibration | None = None
+    """Set when a run is loaded. An imported model has none at first."""
 
-    def __init__(self, model: Siamese, plan: FacesPlan) -> None:
+    def __init__(
+        self, model: Siamese | FaceNet, plan: FacesPlan, align: Align | None = None
+    ) -> None:
         super().__init__(model, _embed, plan, batch_size=(64 if on_cpu() else 512) // plan.views)
-        self.plan = plan
+        self.plan, self.align = plan, align
 
     @cached_property
     def fingerprint(self) -> str:
@@ -47,8 +52,16 @@ class Embedder(Predictor[np.ndarray]):
             digest.update(np.asarray(weight, "<f4").tobytes())
         return digest.hexdigest()[:16]
 
+    def require_calibration(self) -> Calibration:
+        if self.calibration is None:
+            raise UserError(
+                "an imported model has no threshold until it is calibrated; "
+                "run `jaxvision faces calibrate RUN --data PEOPLE`"
+            )
+        return self.calibration
+
     def prepare(self, image: ImageSource) -> Prepared:
-        return Prepared(self.plan.prepare(image))
+        return Prepared(self.plan.prepare(image, self.align))
 
     def __call__(self, images: Any, **options: Any) -> np.ndarray:
         """`[size]` for a picture, `[pictures, size]` for a list."""

@@ -1,5 +1,6 @@
 """`jaxvision evaluate` on faces: pairs, one-shot trials and identification."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -96,20 +97,22 @@ def _draw(folder: Path, embedded: Embedded, threshold: float) -> None:
 
 def evaluate(embedder: Embedder, run: Run, source: str | None, split: str | None) -> dict[str, Any]:
     """Scores a split, and writes its pictures into the run."""
+    calibration = embedder.require_calibration()
     splits = PeopleSplits(source or run.settings["data"])
     trained_on = is_unchanged_own_data(run, splits)
     split, people = splits.for_evaluation(split, trained_on=trained_on)
     if not trained_on:
         people = without_trained(run, embedder.plan, people, splits.name)
     people.require(2, splits.name, "evaluation")
-    embedded = Embedded(people, embedder.embed_prepared(Portraits(people, embedder.plan.prepare)))
+    portraits = Portraits(people, partial(embedder.plan.prepare, align=embedder.align))
+    embedded = Embedded(people, embedder.embed_prepared(portraits))
     if folder := run.evaluation_folder(source, split):
-        _draw(folder, embedded, embedder.calibration.threshold)
+        _draw(folder, embedded, calibration.threshold)
     return {
         "split": split,
         "images": len(people),
         "people": len(people.groups),
-        **embedded.pair_scores(embedder.calibration),
+        **embedded.pair_scores(calibration),
         **embedded.one_shot_scores(),
-        **embedded.identification_scores(embedder.calibration),
+        **embedded.identification_scores(calibration),
     }

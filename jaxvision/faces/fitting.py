@@ -11,6 +11,7 @@ from jaxvision.data.people import People
 from jaxvision.data.people_splits import PeopleSplits
 from jaxvision.data.portraits import Portraits, people_batches
 from jaxvision.errors import UserError
+from jaxvision.faces.alignment import OpenAligner, find_landmarks_run, keep_copy
 from jaxvision.faces.defaults import derive_plan
 from jaxvision.faces.objective import make_loss
 from jaxvision.faces.plan import FacesPlan
@@ -38,18 +39,24 @@ def _summary(plan: FacesPlan, train: People, paired: People, val: People) -> str
     return "\n".join([*lines, plan.describe()])
 
 
-def train(config: FacesConfig, run: Run, clock: Clock) -> None:
+def train(config: FacesConfig, run: Run, clock: Clock, open_aligner: OpenAligner) -> None:
+    landmarks = find_landmarks_run(config, run)
+    align = open_aligner(landmarks) if landmarks else None
     with clock.paused(config.may_download_data):
         splits = PeopleSplits(config.data)
     train_set, val_set = splits.for_training()
     run.use_data(splits.fingerprint())
-    plan = run.settle_plan(config, FacesPlan, lambda config: derive_plan(config, train_set))
-    rate = config.false_accept_rate
-    portraits = Portraits(train_set.with_several_pictures(), plan.prepare)
+    plan = run.settle_plan(
+        config, FacesPlan, lambda config: derive_plan(config, train_set, aligned=bool(align))
+    )
+    rate, prepare = config.false_accept_rate, partial(plan.prepare, align=align)
+    portraits = Portraits(train_set.with_several_pictures(), prepare)
     portraits.preload()
-    remember_people(run, portraits)
-    held_out = read_sample(plan, val_set, rate, _VALIDATION_PICTURES)
+    remember_people(run, plan, portraits)
+    held_out = read_sample(prepare, val_set, rate, _VALIDATION_PICTURES)
     weights = training.backbone_weights(config, plan.backbone, clock)
+    if landmarks:
+        keep_copy(landmarks, run)
     training.fit_run(
         run,
         config,

@@ -12,7 +12,9 @@ from jaxvision.data import Augmentation, read_image
 from jaxvision.data.drawings import read_drawing
 from jaxvision.data.images import ImageSource
 from jaxvision.data.portraits import ORIENTATIONS
+from jaxvision.faces.alignment import Align
 from jaxvision.losses.pairs import Difference
+from jaxvision.models.facenet import FACENET, FaceNet
 from jaxvision.models.siamese import ClassCentres, PairHead, Siamese
 
 
@@ -36,6 +38,7 @@ class FacesPlan:
     images_per_person: int
     learning_rate: float
     augmentation: Augmentation
+    aligned: bool = False
 
     @property
     def batch_size(self) -> int:
@@ -48,14 +51,18 @@ class FacesPlan:
     @property
     def views(self) -> int:
         """In how many orientations a picture is embedded."""
+        if self.backbone == FACENET:
+            return 1  # So that its embeddings stay those of the library that it came from.
         return ORIENTATIONS if self.drawings else 2
 
     @property
     def output_size(self) -> int:
         return self.embedding_size * self.orientations
 
-    def prepare(self, source: ImageSource) -> np.ndarray:
+    def prepare(self, source: ImageSource, align: Align | None = None) -> np.ndarray:
         """A picture as the network takes it."""
+        if align:
+            return align(source, self.image_size)
         if self.drawings:
             return read_drawing(source, self.image_size)
         return read_image(source, size=(self.image_size, self.image_size))
@@ -65,8 +72,10 @@ class FacesPlan:
             return ClassCentres(self.people * self.orientations, self.embedding_size, rngs=rngs)
         return PairHead(self.embedding_size) if self.loss == "pairs" else None
 
-    def build_model(self, *, weights: Path | None = None, seed: int = 0) -> Siamese:
+    def build_model(self, *, weights: Path | None = None, seed: int = 0) -> Siamese | FaceNet:
         rngs = nnx.Rngs(seed)
+        if self.backbone == FACENET:
+            return FaceNet(head=self._head(rngs))
         backbone = models.Backbone(self.backbone, stages=self.stages, weights=weights, rngs=rngs)
         head = self._head(rngs)
         return Siamese(backbone, self.image_size, self.embedding_size, head=head, rngs=rngs)
@@ -74,7 +83,7 @@ class FacesPlan:
     def describe(self) -> str:
         side, subject = self.image_size, "drawings" if self.drawings else "photographs"
         return (
-            f"  {subject} at {side} x {side}, in batches of "
+            f"  {'aligned ' * self.aligned}{subject} at {side} x {side}, in batches of "
             f"{self.people_per_batch} people x {self.images_per_person}\n"
             f"  backbone {self.backbone}: {self.stages} stages, embedding {self.embedding_size}\n"
             f"  loss {self.loss}, margin {self.margin:g}, learning rate {self.learning_rate:.2g}"

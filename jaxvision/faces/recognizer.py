@@ -79,6 +79,6 @@ class Recognizer(Gallery):
     ) -> Identification:
         require(threshold is None or 0 <= threshold < math.inf, "threshold", "0 or more", threshold)
         if threshold is None:
-            threshold = self.embedder.calibration.threshold_for(len(enrolled.names))
+            threshold = self.embedder.require_calibration().threshold_for(len(enrolled.names))
         name, distance = enrolled.nearest(np.asarray(embedding, np.float32))
         return Identification(name if distance <= threshold else None, distance, threshold)

@@ -17,8 +17,10 @@ def _mark(image: np.ndarray) -> str:
     return hashlib.sha256(image.tobytes()).hexdigest()[:12]
 
 
-def remember_people(run: Run, portraits: Portraits) -> None:
+def remember_people(run: Run, plan: FacesPlan, portraits: Portraits) -> None:
     """Stores a hash of one picture of each. Names would not do: many sets have a `person1`."""
+    if plan.aligned:  # Alignment may round differently on another machine.
+        portraits = Portraits(portraits.people, plan.prepare)
     run.plan[_KEY] = " ".join(_mark(portraits[g[0]]) for g in portraits.people.groups.values())
 
 
@@ -27,7 +29,7 @@ def is_unchanged_own_data(run: Run, splits: PeopleSplits) -> bool:
 
 
 def without_trained(run: Run, plan: FacesPlan, people: People, source: str) -> People:
-    marks, portraits = set(run.plan[_KEY].split()), Portraits(people, plan.prepare)
+    marks, portraits = set(run.plan.get(_KEY, "").split()), Portraits(people, plan.prepare)
     seen = {face.person for i, face in enumerate(people.faces) if _mark(portraits[i]) in marks}
     if not seen:
         return people

@@ -1,10 +1,12 @@
 """Scores and the calibrated threshold from every pair of some held-out people's pictures."""
 
 import os
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from jaxvision import metrics, training
-from jaxvision.config.faces import require_rate
+from jaxvision.config.faces import DEFAULT_FALSE_ACCEPT_RATE, require_rate
 from jaxvision.config.run import Run
 from jaxvision.data import People, PeopleSplits, Portraits
 from jaxvision.faces.calibration import Calibration, calibrate, save_calibration, warn_if_few
@@ -20,12 +22,12 @@ _PICTURES_EACH = 10
 """Pairs grow as the square of this, so more would let a few people decide the figures."""
 
 
-def read_sample(plan: FacesPlan, people: People, rate: float, total: int) -> Portraits:
+def read_sample(prepare: Callable, people: People, rate: float, total: int) -> Portraits:
     """About `total` pictures to measure a false-accept rate on. Some people have several."""
     several = people.with_several_pictures()
     faces = list(several.sample(each=_PICTURES_EACH, total=total).faces)
     faces += people.without(several.groups).sample(each=1, total=total - len(faces)).faces
-    portraits = Portraits(People(faces), plan.prepare)
+    portraits = Portraits(People(faces), prepare)
     portraits.preload()
     warn_if_few(len(portraits.people.groups), rate)
     return portraits
@@ -56,7 +58,9 @@ def recalibrate(
 ) -> dict[str, Any]:
     """Sets the threshold of `embedder` and of its run from other people, or for another rate."""
     run, rate = Run.open(folder), false_accept_rate
-    rate = embedder.calibration.false_accept_rate if rate is None else rate
+    if rate is None:
+        earlier = embedder.calibration
+        rate = earlier.false_accept_rate if earlier else DEFAULT_FALSE_ACCEPT_RATE
     require_rate(rate)
     splits = PeopleSplits(source or run.settings["data"])
     if is_unchanged_own_data(run, splits):
@@ -64,7 +68,8 @@ def recalibrate(
     else:
         people = without_trained(run, embedder.plan, splits.all_but_test(), splits.name)
     people.require(2, splits.name, "calibration")
-    portraits = read_sample(embedder.plan, people, rate, _CALIBRATION_PICTURES)
+    prepare = partial(embedder.plan.prepare, align=embedder.align)
+    portraits = read_sample(prepare, people, rate, _CALIBRATION_PICTURES)
     figures = measure(embedder, portraits, rate)
     embedder.calibration = Calibration.among(figures)
     save_calibration(run.folder, embedder.fingerprint, embedder.calibration)

@@ -2,6 +2,7 @@
 
 from jaxvision.losses.arcface import arcface_loss
 from jaxvision.losses.boxes import iou_loss
+from jaxvision.losses.localization import landmark_loss, localization_loss
 from jaxvision.losses.mining import mine_triplets
 from jaxvision.losses.pairs import contrastive_loss, pair_classifier_loss, pair_features
 from jaxvision.losses.style import (
@@ -22,6 +23,8 @@ __all__ = [
     "contrastive_loss",
     "gram_matrix",
     "iou_loss",
+    "landmark_loss",
+    "localization_loss",
     "mine_triplets",
     "mined_triplet_loss",
     "pair_classifier_loss",

@@ -1,0 +1,42 @@
+"""The localizer's two losses, for the same number of steps.
+
+    python -m experiments.localization [--source DATA] [--backbone NAME] [--epochs N] [--quick]
+
+Both have squared errors for the box. For presence and class, one has the log-loss and the other
+squared errors too. The scores are those of the validation pictures, since they choose a default.
+
+RESULT
+"""
+
+from pathlib import Path
+
+import tyro
+
+import jaxvision
+from jaxvision import training
+from jaxvision.config.localizer import LocalizerConfig
+from jaxvision.config.training import BackboneName
+
+FIGURES = ("presence_accuracy", "class_accuracy", "box_accuracy", "mean_iou")
+
+
+def main(
+    source: str = "synthetic",
+    out: Path = Path("runs/localization"),
+    backbone: BackboneName = "tiny",
+    epochs: int = 8,
+    image_size: int = 128,
+    quick: bool = False,
+) -> None:
+    epochs, image_size = (8, 32) if quick else (epochs, image_size)
+    settings = {"data": source, "backbone": backbone, "epochs": epochs, "image_size": image_size}
+    rows = [f"| loss | {' | '.join(FIGURES)} |", "|---" * 5 + "|"]
+    for loss in ("log",) if quick else ("log", "squared"):
+        jaxvision.train(LocalizerConfig(out=out / loss, loss=loss, **settings))
+        best = training.best_figures(out / loss)
+        rows.append(f"| {loss} | " + " | ".join(f"{best[name]:.3f}" for name in FIGURES) + " |")
+    print("\n".join(rows))
+
+
+if __name__ == "__main__":
+    tyro.cli(main)

@@ -1,0 +1,153 @@
+"""Pictures of no object, from which a network learns to say that nothing is there."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from jaxvision.data.batches import CACHE_BYTES, ImageCache, stack
+from jaxvision.data.dataset import Example, areas_of
+from jaxvision.data.images import read_image
+from jaxvision.data.letterbox import Letterbox
+from jaxvision.data.pictures import list_pictures
+from jaxvision.data.readers.unlabelled import without_objects
+
+if TYPE_CHECKING:
+    import grain
+
+BACKGROUND_SHARE = 1 / 8
+"""Of the pictures in a training batch."""
+_MOST_OF_OBJECT, _MOST_OF_WINDOW = 0.1, 0.25
+_SMALLEST_WINDOW, _WINDOWS_TRIED = 0.2, 32
+_FEWEST, _MOST = 200, 2000
+
+
+def windows_that_miss(rng: np.random.Generator, example: Example, shape: np.ndarray) -> np.ndarray:
+    """Random `xyxy` windows of a picture, proportioned as the (height, width) `shape`.
+
+    None shows over a tenth of an object, nor is over a quarter object. The largest come first.
+    """
+    extent = np.array(example.size[::-1])
+    shares = np.sort(rng.uniform(_SMALLEST_WINDOW, 1, (_WINDOWS_TRIED, 1)), axis=0)[::-1]
+    sizes = shares * shape[::-1] * (extent / shape[::-1]).min()
+    # Many are pushed against an edge, where the room around a large object is.
+    low = rng.uniform(-0.5, 1.5, sizes.shape).clip(0, 1) * (extent - sizes)
+    windows, boxes = np.hstack([low, low + sizes]), example.boxes[:, None]
+    sides = np.minimum(windows[:, 2:], boxes[..., 2:]) - np.maximum(low, boxes[..., :2])
+    allowed = np.minimum(
+        _MOST_OF_OBJECT * areas_of(example.boxes)[:, None], _MOST_OF_WINDOW * areas_of(windows)
+    )
+    return windows[(sides.clip(0).prod(axis=-1) <= allowed).all(axis=0)]
+
+
+def _cut(example: Example, windows: np.ndarray, size: tuple[int, int]) -> list[np.ndarray]:
+    """The windows at `size`, from a picture that is decoded no finer than they need."""
+    zoom = min(1, 2 * size[1] / (windows[:, 2] - windows[:, 0]).min())
+    height, width = np.ceil(zoom * np.array(example.size)).astype(int).tolist()
+    picture = Image.fromarray(read_image(example.checked_source(), size=(height, width)))
+    regions = np.clip(zoom * windows, 0, [width, height] * 2).tolist()
+    return [np.array(picture.resize(size[::-1], Image.Resampling.BILINEAR, r)) for r in regions]
+
+
+def background_crops(
+    examples: Sequence[Example], shapes: np.ndarray, canvas: tuple[int, int]
+) -> Iterator[np.ndarray]:
+    """For evaluation: a fixed crop that misses the objects, from each picture with room for one."""
+    for index, example in enumerate(examples):
+        shape = shapes[index % len(shapes)]
+        if len(windows := windows_that_miss(np.random.default_rng(index), example, shape)):
+            yield _cut(example, windows[:1], Letterbox(tuple(shape), canvas).scaled)[0]
+
+
+def _patchwork(
+    rng: np.random.Generator, example: Example, windows: np.ndarray, size: tuple[int, int]
+) -> np.ndarray:
+    across = int(rng.integers(2, 5))
+    tile = (-(-size[0] // across), -(-size[1] // across))
+    tiles = np.stack(_cut(example, rng.choice(windows, across**2), tile))
+    rows = tiles.reshape(across, across, *tile, 3).swapaxes(1, 2)
+    return rows.reshape(across * tile[0], across * tile[1], 3)[: size[0], : size[1]]
+
+
+def _blotches(rng: np.random.Generator, size: tuple[int, int]) -> np.ndarray:
+    """Anything from one flat colour to noise in every pixel."""
+    cells = np.round(np.power(size, rng.uniform(0, 1.1))).astype(int)
+    noise = rng.normal(0, rng.uniform(0, 100), (*cells, rng.choice([1, 3])))
+    return read_image((rng.uniform(0, 255, 3) + noise).clip(0, 255).astype(np.uint8), size=size)
+
+
+def _clutter(rng: np.random.Generator, size: tuple[int, int]) -> np.ndarray:
+    """Overlapping shapes of all sizes, which have edges much as a photograph's are."""
+    picture = Image.fromarray(_blotches(rng, (2 * size[0], 2 * size[1])))
+    pen, count = ImageDraw.Draw(picture), int(rng.integers(30, 150))
+    reach = (
+        max(picture.size) * 0.8 / np.arange(1, count + 1)[:, None, None] ** rng.uniform(0.4, 0.7)
+    )
+    shapes = rng.uniform(0, picture.size, (count, 1, 2)) + reach * rng.uniform(-1, 1, (count, 4, 2))
+    tint = rng.normal(0, 15, 3) + rng.normal(0, rng.uniform(0, 40), (count, 3))
+    colours = (rng.normal(rng.uniform(70, 170), 60, (count, 1)) + tint).clip(0, 255).astype(int)
+    for corners, colour in zip(shapes, colours.tolist(), strict=True):
+        pen.polygon(corners.ravel().tolist(), fill=tuple(colour))
+    return np.array(picture.reduce(2))
+
+
+class Backgrounds(Sequence[np.ndarray]):
+    """Canvases for training, from crops that miss the objects of `examples` and from `folder`.
+
+    Nothing but the object should tell them from the other pictures. So they have the same
+    `shapes`, and so the same borders. And since the room beside an object is small and blurs when
+    enlarged, some are patchworks of several crops, and some are generated.
+    """
+
+    def __init__(
+        self,
+        examples: Sequence[Example],
+        shapes: np.ndarray,
+        canvas: tuple[int, int],
+        folder: Path | None = None,
+    ) -> None:
+        given = list_pictures([str(folder)]) if folder else []
+        self._sources = [examples, [without_objects(Path(p), p) for p in given] or examples]
+        self._shapes, self._canvas = shapes, canvas
+        self._count = int(np.clip(len(examples) // 4 + len(given), _FEWEST, _MOST))
+        self._images = ImageCache(self._paint, self._count, CACHE_BYTES // 4)
+        self._images.preload()
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._images[index]
+
+    def _paint(self, index: int) -> np.ndarray:
+        rng = np.random.default_rng(index)
+        shape, examples = rng.choice(self._shapes), self._sources[index % 2]
+        size = Letterbox(tuple(shape), self._canvas).scaled
+        example, kind = examples[int(rng.integers(len(examples)))], rng.random()
+        windows = windows_that_miss(rng, example, shape)
+        if not len(windows) or (kind < 0.5 and examples is self._sources[0]):
+            picture = _clutter(rng, size) if rng.random() < 0.8 else _blotches(rng, size)
+        elif kind > 0.8:
+            picture = _patchwork(rng, example, windows, size)
+        else:
+            picture = _cut(example, windows[rng.integers(len(windows), size=1) // 2], size)[0]
+        return Letterbox(size, self._canvas).paint(picture)
+
+    def mixed_into(
+        self, examples: Sequence[Any], blank: Any, batch_size: int, *, seed: int
+    ) -> "grain.MapDataset":
+        """Endless shuffled batches of `examples`, and of `blank` with a background as `images`."""
+        import grain
+
+        from jaxvision.data.shares import Batches
+
+        def example(index: int) -> Any:
+            return examples[index] if index >= 0 else blank._replace(images=self[~index])
+
+        parts = grain.MapDataset.range(len(examples)), grain.MapDataset.range(-len(self), 0)
+        endless = [part.shuffle(seed).repeat() for part in parts]
+        indices = grain.MapDataset.mix(endless, [1 - BACKGROUND_SHARE, BACKGROUND_SHARE])
+        choices = indices.batch(batch_size, drop_remainder=True)
+        return Batches(choices, lambda chosen: stack(list(map(example, chosen.tolist()))))

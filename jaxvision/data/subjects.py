@@ -1,0 +1,104 @@
+"""Faces, bodies or other things with named points."""
+
+import dataclasses
+import hashlib
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxvision.data.dataset import Example
+from jaxvision.data.images import ImageSource, image_size
+from jaxvision.errors import UserError
+
+
+def box_around(points: np.ndarray) -> np.ndarray:
+    """The `xyxy` box of the points that are not NaN."""
+    return np.concatenate([np.nanmin(points, axis=0), np.nanmax(points, axis=0)])
+
+
+class Subject(NamedTuple):
+    """One face or body, in a picture of its own or in a window of a larger one."""
+
+    example: Example
+    """The whole picture, with a box for everything in it that is not background."""
+    points: np.ndarray
+    """`[points, 2]`: x and y in the window's pixels. NaN where a point is not labelled."""
+    diagonal: float
+    """Of its box."""
+    window: tuple[int, int, int, int] | None = None
+
+    @classmethod
+    def filling(cls, points: np.ndarray, locate: Callable, *, id: str, origin: str) -> "Subject":
+        """The subject of a whole picture. Its box is that of its points."""
+        box, size = box_around(points), image_size(locate())
+        # One point, or a row of them, has no area for a crop to miss.
+        avoided = box + max(0.1 * min(size) - min(box[2:] - box[:2]), 0) * np.repeat([-0.5, 0.5], 2)
+        example = Example.of(
+            id=id, origin=origin, locate=locate, size=size, boxes=[avoided], labels=[0]
+        )
+        return cls(example, points, float(np.hypot(*box[2:] - box[:2]) or np.hypot(*size)))
+
+    @property
+    def size(self) -> tuple[int, int]:
+        left, top, right, bottom = self.window or (0, 0, *self.example.size[::-1])
+        return bottom - top, right - left
+
+    def source(self) -> ImageSource:
+        if self.window is None:
+            return self.example.checked_source()
+        left, top, right, bottom = self.window
+        return self.example.image[top:bottom, left:right]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Subjects(Sequence[Subject]):
+    subjects: Sequence[Subject] = dataclasses.field(repr=False)
+    names: tuple[str, ...]
+    """Of the points."""
+    skipped: int = 0
+    """How many more the source lists, with no point labelled."""
+
+    def __len__(self) -> int:
+        return len(self.subjects)
+
+    def __getitem__(self, index: Any) -> Any:
+        chosen = self.subjects[index]
+        return self.subset(chosen) if isinstance(index, slice) else chosen
+
+    def subset(self, subjects: Iterable[Subject]) -> "Subjects":
+        return dataclasses.replace(self, subjects=list(subjects))
+
+    def points(self) -> np.ndarray:
+        return np.stack([subject.points for subject in self.subjects])
+
+    def sizes(self) -> np.ndarray:
+        return np.array([subject.size for subject in self.subjects])
+
+    def examples(self) -> list[Example]:
+        return list(dict.fromkeys(subject.example for subject in self.subjects))
+
+    def with_names(self, names: Sequence[str], source: str) -> "Subjects":
+        """The points in the order of `names`. Those that are not here count as not labelled."""
+        places = {_letters(name): place for place, name in enumerate(self.names)}
+        order = [places.get(_letters(name), -1) for name in names]
+        points = np.pad(self.points(), ((0, 0), (0, 1), (0, 0)), constant_values=np.nan)[:, order]
+        kept = [
+            s._replace(points=p) for s, p in zip(self, points, strict=True) if np.isfinite(p).any()
+        ]
+        if not kept:
+            raise UserError(
+                f"{source}: none of its points ({', '.join(self.names[:5])}) is one that the run "
+                f"knows ({', '.join(names[:5])})"
+            )
+        return Subjects(kept, tuple(names), self.skipped + len(self) - len(kept))
+
+    def fingerprint(self) -> str:
+        """Changes when the labels do."""
+        digest = hashlib.sha256(ascii((self.names, [s.example.id for s in self])).encode())
+        digest.update(np.nan_to_num(self.points()).astype("<f8").tobytes())
+        return digest.hexdigest()[:16]
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, name.casefold()))

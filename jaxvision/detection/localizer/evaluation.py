@@ -1,0 +1,76 @@
+"""The localizer's own figures: presence, class and box, each judged apart from the others."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxvision import metrics, ops
+from jaxvision.config.run import Run
+from jaxvision.data import Dataset
+from jaxvision.data.backgrounds import background_crops
+from jaxvision.data.dataset import areas_of
+from jaxvision.detection import evaluation
+from jaxvision.detection.predictor import Detector
+
+_MOST_CROPS = 1000
+
+
+def _largest_objects(dataset: Dataset) -> np.ndarray:
+    """For each picture that has one, its largest object's place among all of the data set's."""
+    areas = areas_of(dataset.column("boxes")) * ~dataset.column("crowd")
+    order = np.argsort(-areas, kind="stable")[: np.count_nonzero(areas)]
+    return order[np.unique(dataset.image_of_each_object()[order], return_index=True)[1]]
+
+
+def _one_a_picture(found: metrics.Found, count: int) -> metrics.Found:
+    """Where nothing was found, the score is 0 and the label -1."""
+    rows = metrics.Found(
+        np.arange(count), np.zeros((count, 4)), np.full(count, -1), np.zeros(count)
+    )
+    for row, column in zip(rows, found, strict=True):
+        row[found.image] = column
+    return rows
+
+
+def presence_scores(
+    detector: Detector, dataset: Dataset, found: metrics.Found
+) -> tuple[np.ndarray, np.ndarray]:
+    """The scores of the pictures with an object, and those of empty pictures and of crops."""
+    scores = _one_a_picture(found, len(dataset)).scores
+    empty = [not len(example.labels) for example in dataset]
+    crops = background_crops(dataset[:_MOST_CROPS], dataset.image_sizes(), detector.canvas)
+    of_crops = [one.scores.sum() for one in detector(list(crops), score_threshold=0)]
+    with_object = dataset.image_of_each_object()[_largest_objects(dataset)]
+    return scores[with_object], np.concatenate([scores[empty], of_crops])
+
+
+def object_figures(dataset: Dataset, found: metrics.Found) -> dict[str, float | None]:
+    largest, rows = _largest_objects(dataset), _one_a_picture(found, len(dataset))
+    pictures = dataset.image_of_each_object()[largest]
+    overlaps = np.asarray(ops.aligned_iou(rows.boxes[pictures], dataset.column("boxes")[largest]))
+    each = {
+        "class_accuracy": rows.labels[pictures] == dataset.column("labels")[largest],
+        "box_accuracy": overlaps >= 0.5,
+        "mean_iou": overlaps,
+    }
+    return {name: float(values.mean()) if len(largest) else None for name, values in each.items()}
+
+
+def validation_figures(detector: Detector, dataset: Dataset) -> dict[str, Any]:
+    found = evaluation.detect_dataset(detector, dataset)
+    scores = presence_scores(detector, dataset, found)
+    threshold = metrics.presence_threshold(*scores)
+    presence = {"presence_accuracy": metrics.presence_accuracy(*scores, threshold)}
+    return presence | object_figures(dataset, found) | {"score_threshold": threshold}
+
+
+def _own_figures(detector: Detector, dataset: Dataset, found: metrics.Found) -> dict[str, Any]:
+    objects, backgrounds = presence_scores(detector, dataset, found)
+    accuracy = metrics.presence_accuracy(objects, backgrounds, detector.score_threshold)
+    presence = {"backgrounds": len(backgrounds), "presence_accuracy": accuracy}
+    return presence | object_figures(dataset, found)
+
+
+def evaluate(detector: Detector, run: Run, source: str | None, split: str | None) -> dict[str, Any]:
+    """A detector's figures, and the localizer's own."""
+    return evaluation.evaluate(detector, run, source, split, _own_figures)

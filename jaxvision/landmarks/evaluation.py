@@ -1,0 +1,92 @@
+"""Scoring landmarks: `jaxvision evaluate`, and validation during training."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxvision import metrics
+from jaxvision.config.run import Run
+from jaxvision.console import say
+from jaxvision.data import PointCanvases, Subjects, SubjectSplits, read_image
+from jaxvision.data.backgrounds import background_crops
+from jaxvision.data.pictures import write_image
+from jaxvision.inference import Prepared
+from jaxvision.landmarks.predictor import SCORE_THRESHOLD, Landmarker
+from jaxvision.plots.boxes import contact_sheet
+from jaxvision.plots.points import draw_points
+
+_MOST_CROPS = 1000
+_WORST = 16
+
+
+class HeldOut:
+    """Subjects to score on, and crops of their pictures that miss them."""
+
+    def __init__(self, subjects: Subjects, canvas: tuple[int, int]) -> None:
+        self.subjects, self._canvases = subjects, PointCanvases(subjects, canvas)
+        self._canvases.preload()
+        pictures = subjects.examples()[:_MOST_CROPS]
+        self.crops = list(background_crops(pictures, subjects.sizes(), canvas))
+
+    def measure(self, landmarker: Landmarker) -> tuple[dict[str, float], np.ndarray, np.ndarray]:
+        """The figures, and the points and errors that they come from."""
+        canvases, subjects = self._canvases, self.subjects
+        prepared = (
+            Prepared(canvases[i].images, canvases.letterbox(i)) for i in range(len(subjects))
+        )
+        points, scores, _ = map(np.array, zip(*landmarker.stream_prepared(prepared), strict=True))
+        errors = metrics.point_errors(
+            points, subjects.points(), landmarker.anatomy.lengths(subjects)
+        )
+        of_crops = np.array([found.score for found in landmarker(self.crops)])
+        presence = metrics.presence_accuracy(scores, of_crops, SCORE_THRESHOLD)
+        return metrics.landmark_scores(errors) | {"presence_accuracy": presence}, points, errors
+
+
+def _draw_worst(path: Path, subjects: Subjects, points: np.ndarray, errors: np.ndarray) -> None:
+    pictures = [
+        draw_points(read_image(subjects[i].source()), points[i], subjects[i].points, at_least=192)
+        for i in np.argsort(-np.nanmean(errors, axis=1))[:_WORST]
+    ]
+    pictures[0].thumbnail((384, 384))  # The first sets the size of all.
+    write_image(path, contact_sheet(pictures))
+    say(f"Wrote {path}")
+
+
+def _per_point(names: list[str], errors: np.ndarray) -> dict[str, dict[str, Any]]:
+    labelled = {name: e[np.isfinite(e)] for name, e in zip(names, errors.T, strict=True)}
+    return {n: {"labelled": len(e), "nme": float(e.mean())} for n, e in labelled.items() if len(e)}
+
+
+def _open_split(run: Run, source: str | None, split: str | None) -> tuple[str, Subjects]:
+    images = Path(run.settings["images"]) if run.settings["images"] else None
+    if source is None or run.is_own_data(source):
+        return SubjectSplits(run.settings["data"], images).for_evaluation(split, trained_on=True)
+    splits = SubjectSplits(source, spare=images)
+    # A copy of the run's data that has no splits to tell it by.
+    may_be_copy = (
+        splits.names in (["train"], ["val"]) and len(splits.read(splits.names[0]).examples()) > 1
+    )
+    is_copy = may_be_copy and splits.fingerprint() == run.data_fingerprint
+    return splits.for_evaluation(split, trained_on=is_copy)
+
+
+def evaluate(
+    landmarker: Landmarker, run: Run, source: str | None, split: str | None
+) -> dict[str, Any]:
+    """Scores a split, and draws its worst subjects into the run."""
+    split, subjects = _open_split(run, source, split)
+    subjects = subjects.with_names(landmarker.names, source or run.settings["data"])
+    held_out = HeldOut(subjects, landmarker.canvas)
+    figures, points, errors = held_out.measure(landmarker)
+    if folder := run.evaluation_folder(source, split):
+        _draw_worst(folder / "worst.png", subjects, points, errors)
+    return {
+        "split": split,
+        "images": len(subjects),
+        "backgrounds": len(held_out.crops),
+        "measured_by": "eye distance" if landmarker.anatomy.eyes else "box diagonal",
+        **figures,
+        "per_point": _per_point(landmarker.names, errors),
+    }
