@@ -5,6 +5,7 @@ from PIL import Image
 
 from tests import writers
 from tests.data.test_people import NAMES, PAIRS, pictures, write, zipped
+from tests.test_imports import loaded_by
 
 
 @pytest.mark.parametrize("packed", [False, True])
@@ -37,3 +38,13 @@ def test_odd_boxes_and_a_missing_picture_are_counted_and_the_sheet_is_drawn(tmp_
     counts = {kind.split()[0]: n["count"] for kind, n in json.loads(out)["problems"].items()}
     assert counts == {"flat": 2, "missing": 1}
     assert Image.open(tmp_path / "sheet.png").size == (400, 300)
+
+
+def test_inspect_and_score_load_no_jax(tmp_path):
+    results = str(writers.write(tmp_path / "results.json", "[]"))
+    modules = loaded_by(
+        "from jaxvision.cli import main\n"
+        f"main(['inspect', {str(write(tmp_path / 'people', pictures()))!r}])\n"
+        f"main(['score', 'synthetic', {results!r}, '--split', 'val'])"
+    )
+    assert "hotcoco" in modules and not modules & {"jax", "grain", "matplotlib"}
