@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import matplotlib
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatter
 
 from jaxvision.errors import UserError
 
@@ -24,9 +25,18 @@ class Chart(NamedTuple):
     """For Matplotlib's `Axes.set`, such as `ylim`."""
 
 
+def _label_plainly(axis: Any) -> None:
+    """A log axis would write its ticks as formulas, which are turned off here."""
+    if axis.get_scale() == "log":
+        axis.set_major_formatter("{x:g}")
+        axis.set_minor_formatter(LogFormatter(minor_thresholds=(2, 0.4)))
+
+
 def _draw(axes: Any, chart: Chart) -> None:
     drawn = [axes.plot(x, y, marker="o" if len(x) < 15 else "")[0] for x, y in chart.lines.values()]
     axes.set(title=chart.title, xlabel=chart.x_label, ylabel=chart.y_label, **chart.options)
+    _label_plainly(axes.xaxis)
+    _label_plainly(axes.yaxis)
     axes.grid(alpha=0.3)
     if drawn:
         # Named here, because Matplotlib would hide a line whose own label starts with "_".

@@ -1,0 +1,145 @@
+"""Sliding a classifier over pictures: window by window, or in one convolutional pass."""
+
+import math
+from collections.abc import Callable
+from itertools import product
+from numbers import Integral
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jaxtyping import Array
+
+from jaxvision.errors import UserError
+
+_CROPS_AT_ONCE = 128
+
+
+def flatten(x: Array) -> Array:
+    return x.reshape(len(x), -1)
+
+
+def _for_inference(network: nnx.Sequential) -> nnx.Sequential:
+    """With the statistics of a batch, a window's score would depend on the other windows."""
+    network = nnx.clone(network)
+    network.eval()
+    return network
+
+
+def _output_shape(layer: Callable, shape: tuple[int, ...], place: int) -> tuple[int, ...]:
+    """What a layer makes of one window, once it is known to do the same inside a picture."""
+    traced = jax.make_jaxpr(lambda x: layer(x))(jax.ShapeDtypeStruct((1, *shape), jnp.float32))
+    output = traced.out_avals[0].shape[1:]
+    if any(np.any(equation.params.get("padding", 0)) for equation in traced.eqns):
+        raise UserError(f"layer {place} pads: it sees zeros around a crop, but not in a picture")
+    if len(output) < len(shape) and math.prod(output) != math.prod(shape):
+        raise UserError(f"layer {place} reduces {shape} to {output}; flatten it instead")
+    return output
+
+
+def _as_convolution(dense: nnx.Linear, size: tuple[int, ...], step: int) -> nnx.Conv:
+    kernel = dense.kernel[...].reshape(*size, -1, dense.out_features)
+    layer = nnx.Conv(
+        in_features=kernel.shape[-2],
+        out_features=dense.out_features,
+        kernel_size=size,
+        strides=step,
+        padding="VALID",
+        use_bias=dense.use_bias,
+        dtype=dense.dtype,
+        kernel_init=lambda *_: kernel,
+        rngs=nnx.Rngs(0),
+    )
+    layer.bias = dense.bias
+    return layer
+
+
+def dense_to_convolutions(
+    network: nnx.Sequential, input_shape: tuple[int, ...], *, step: int = 1
+) -> nnx.Sequential:
+    """A trained classifier of `input_shape`, (H, W, C), as one of all windows of a larger picture.
+
+    The layer that flattens goes. The `nnx.Linear` after it becomes a convolution as large as the
+    features that were flattened, and each later one a 1 x 1 convolution (Sermanet et al., 2014).
+    The windows lie `step` times the network's own stride apart. A layer that pads is refused.
+    """
+    layers: list[Callable] = []
+    shape, size = input_shape, input_shape[:-1]
+    for place, layer in enumerate(_for_inference(network).layers):
+        before, shape = shape, _output_shape(layer, shape, place)
+        if len(shape) < len(before):
+            size = before[:-1]
+        elif isinstance(layer, nnx.Linear) and len(before) == 1:
+            layers.append(_as_convolution(layer, size, step))
+            size, step = (1, 1), 1
+        else:
+            layers.append(layer)
+    return nnx.Sequential(*layers)
+
+
+def check_stride(stride: int) -> None:
+    if not isinstance(stride, Integral) or stride < 1:
+        raise UserError(f"a stride is a whole number of pixels from 1 up, not {stride}")
+
+
+class SlidingClassifier(nnx.Module):
+    """A `network` that classifies squares of `window` pixels, with a total stride of `stride`.
+
+    Both ways of sliding it take `[batch, H, W, C]` and give `[batch, rows, columns, outputs]`, for
+    the windows at every multiple of their own `stride`, which may be any number of pixels.
+    """
+
+    def __init__(self, network: nnx.Sequential, *, window: int, stride: int) -> None:
+        self.network, self.window, self.stride = network, window, stride
+
+    def __call__(self, crops: Array) -> Array:
+        return self.network(crops)
+
+    def _count_windows(self, images: Array, stride: int) -> tuple[int, int]:
+        _, height, width, _ = images.shape
+        if min(height, width) < self.window:
+            raise UserError(
+                f"a picture of {width} x {height} is smaller than the window of "
+                f"{self.window} x {self.window}; enlarge it"
+            )
+        check_stride(stride)
+        return (height - self.window) // stride + 1, (width - self.window) // stride + 1
+
+    def window_by_window(self, images: Array, stride: int) -> Array:
+        """Cuts out every window and classifies it, a batch of crops at a time."""
+        grid = (len(images), *self._count_windows(images, stride))
+        network, size = _for_inference(self.network), (1, self.window, self.window, images.shape[3])
+
+        def classify(place: Array) -> Array:
+            image, row, column = jnp.unravel_index(place, grid)
+            corner = (image, row * stride, column * stride, 0)
+            return network(jax.lax.dynamic_slice(images, corner, size))[0]
+
+        outputs = jax.lax.map(classify, jnp.arange(math.prod(grid)), batch_size=_CROPS_AT_ONCE)
+        return outputs.reshape(*grid, -1)
+
+    def convolutional(self, images: Array, stride: int) -> Array:
+        """The same outputs, with the work that overlapping windows have in common done once.
+
+        A pass reaches only multiples of the network's stride. The windows between those come from
+        shifted copies of the picture, whose outputs are woven together.
+        """
+        rows, columns = self._count_windows(images, stride)
+        period = math.lcm(stride, self.stride)
+        shifts, shape = period // stride, (self.window, self.window, images.shape[3])
+        network = dense_to_convolutions(self.network, shape, step=period // self.stride)
+        down, across = -(-rows // shifts), -(-columns // shifts)
+        size = self.window + (down - 1) * period, self.window + (across - 1) * period
+        outputs = network(_shifted_copies(images, range(0, period, stride), size))
+        woven = outputs.reshape(shifts, shifts, len(images), down, across, -1)
+        woven = woven.transpose(2, 3, 0, 4, 1, 5)
+        return woven.reshape(len(images), down * shifts, across * shifts, -1)[:, :rows, :columns]
+
+
+def _shifted_copies(images: Array, offsets: range, size: tuple[int, int]) -> Array:
+    """Only windows that are thrown away reach into the border that this adds."""
+    height, width = size
+    padded = jnp.pad(images, ((0, 0), (0, offsets[-1]), (0, offsets[-1]), (0, 0)))
+    corners = product(offsets, offsets)
+    return jnp.concatenate([padded[:, y : y + height, x : x + width] for y, x in corners])

@@ -1,0 +1,46 @@
+"""The classifier that the sliding-window detector trains."""
+
+from collections.abc import Callable
+
+import jax
+from flax import nnx
+from jaxtyping import Array
+
+from jaxvision.models.layers import compute_dtype, normalize_images, random_kernel
+from jaxvision.models.sliding import SlidingClassifier, flatten
+
+
+def _normalize(images: Array) -> Array:
+    return normalize_images(images, compute_dtype())
+
+
+def _with_norm(layer: nnx.Conv | nnx.Linear, rngs: nnx.Rngs) -> list[Callable]:
+    norm = nnx.BatchNorm(layer.out_features, momentum=0.9, dtype=compute_dtype(), rngs=rngs)
+    return [layer, norm, jax.nn.relu]
+
+
+def window_classifier(num_classes: int, window: int, *, rngs: nnx.Rngs) -> SlidingClassifier:
+    """RGB crops from 0 to 255 to the logits `[background, classes...]`. Nothing pads.
+
+    `window` is a multiple of 16. The first layer's kernel grows with it, so the features are always
+    15, 13, 6 and 4 wide, and the network's stride is an eighth of the window.
+    """
+    common: dict = {"kernel_init": lambda _, size, __: random_kernel(rngs, size)[...], "rngs": rngs}
+    hidden: dict = common | {"use_bias": False, "dtype": compute_dtype()}
+
+    def convolution(inputs: int, outputs: int, size: int, stride: int) -> list[Callable]:
+        layer = nnx.Conv(inputs, outputs, (size, size), stride, padding="VALID", **hidden)
+        return _with_norm(layer, rngs)
+
+    network = nnx.Sequential(
+        _normalize,
+        *convolution(3, 24, window // 8, window // 16),
+        *convolution(24, 48, 3, 1),
+        *convolution(48, 64, 3, 2),
+        *convolution(64, 48, 3, 1),
+        flatten,
+        *_with_norm(nnx.Linear(4 * 4 * 48, 96, **hidden), rngs),
+        *_with_norm(nnx.Linear(96, 96, **hidden), rngs),
+        nnx.Linear(96, 1 + num_classes, **common),
+    )
+    return SlidingClassifier(network, window=window, stride=window // 8)
