@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import tyro
 from tyro.extras import SubcommandApp
 
+from jaxvision import tasks
 from jaxvision.cli.command import Command, Flag, RunFolder
 from jaxvision.cli.output import print_json, print_report, raise_failures
 from jaxvision.config.run import Run
@@ -28,10 +29,10 @@ Json = Annotated[Flag, _arg(help="Print one JSON document.")]
 
 
 def _open(folder: str, gallery: str) -> Any:
-    run = Run.open(folder)
+    embedder = tasks.load(folder, task="faces")
     from jaxvision import faces
 
-    return faces.Recognizer(faces.load(run), gallery)
+    return faces.Recognizer(embedder, gallery)
 
 
 def _pictures(given: list[str]) -> list[str]:
@@ -159,10 +160,10 @@ class Calibrate(Command):
 
     def run(self) -> None:
         run, rate = Run.open(self.folder), self.false_accept_rate
-        source = run.source(self.data)
+        source, embedder = run.source(self.data), tasks.load(self.folder, task="faces")
         from jaxvision import faces
 
-        figures = faces.recalibrate(faces.load(run), run.folder, source, false_accept_rate=rate)
+        figures = faces.recalibrate(embedder, run.folder, source, false_accept_rate=rate)
         print_report(figures, as_json=self.json)
 
 

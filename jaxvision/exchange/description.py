@@ -11,8 +11,8 @@ from jaxvision.exchange.program import Arrays, Program
 class Usage(NamedTuple):
     before: str
     after: str
-    output: str = "outputs"
-    """The name of a lone output."""
+    outputs: tuple[str, ...]
+    """The names of the arrays that the predictor's `program` gives."""
 
 
 _RESIZE = "as Pillow's BILINEAR does, which smooths when it shrinks"
@@ -20,23 +20,52 @@ _LETTERBOX = (
     f"Scale the upright RGB picture to fit `images`, keeping its shape, {_RESIZE}. "
     f"Centre it on a canvas filled with {BACKGROUND}."
 )
+_BACK = "on the canvas: subtract the picture's corner, and divide by the scale"
 _BOXES = Usage(
     _LETTERBOX,
-    "Drop the rows whose label is -1. `boxes` are [x1, y1, x2, y2] on the canvas: subtract the "
-    "picture's corner, divide by the scale, and clip. `labels` are places in `classes`.",
+    f"Drop the rows whose label is -1. `boxes` are [x1, y1, x2, y2] {_BACK}. Clip them to the "
+    "picture, and drop those that are then empty. `labels` are places in `classes`.",
+    ("boxes", "scores", "labels"),
+)
+_POINTS = Usage(
+    _LETTERBOX,
+    f"`points` are [x, y] {_BACK}. They are in the order of `names`, and count only if `present`.",
+    ("points", "scores", "present"),
 )
 _FACES = Usage(
     f"Resize an upright RGB picture of one face to the size of `images`, {_RESIZE}.",
     "Two embeddings show one person if their squared distance is `threshold` or less. Against n "
     "photographs, use threshold * n ** -threshold_decay.",
-    "embeddings",
+    ("embeddings",),
+)
+_ALIGNED = (
+    "Find the face's points with an export of this run's folder `alignment`. Turn, scale and move "
+    "the upright RGB picture so that, by least squares, they lie at that export's `template` times "
+    f"the side of `images`. Fill with {BACKGROUND}. Where no face is present, only resize."
+)
+_DRAWING = (
+    "Make the drawing dark on white, in all three channels. Frame it about the ink's centre of "
+    "mass, to 2.4 * sqrt(s * S) on either side, where s is the ink's standard deviation along that "
+    f"axis and S the larger of the two. Resize the frame to the size of `images`, {_RESIZE}."
 )
 _STYLE = Usage(
     "Give an upright RGB picture of the size of `images`.",
     "`pictures` are RGB. If `keep_colours` is true, keep their Y and take the photograph's Cb, Cr.",
-    "pictures",
+    ("pictures",),
 )
-USAGES = {"yolo": _BOXES, "faces": _FACES, "style": _STYLE}
+USAGES = {
+    "yolo": _BOXES,
+    "localizer": _BOXES,
+    "landmarks": _POINTS,
+    "faces": _FACES,
+    "style": _STYLE,
+}
+
+
+def _before(run: Run) -> str:
+    if run.plan.get("aligned"):
+        return _ALIGNED
+    return _DRAWING if run.plan.get("drawings") else USAGES[run.task].before
 
 
 def _arrays(arrays: Arrays) -> dict[str, Any]:
@@ -44,10 +73,13 @@ def _arrays(arrays: Arrays) -> dict[str, Any]:
 
 
 def _facts(predictor: Any) -> dict[str, Any]:
-    names = ("classes", "keep_colours", "fingerprint")
+    names = ("classes", "names", "keep_colours", "fingerprint")
     facts = {name: getattr(predictor, name) for name in names if hasattr(predictor, name)}
-    calibration = getattr(predictor, "calibration", None)
-    return facts | (calibration._asdict() if calibration else {})
+    if calibration := getattr(predictor, "calibration", None):
+        facts |= calibration._asdict()
+    if anatomy := getattr(predictor, "anatomy", None):
+        facts["template"] = anatomy.template
+    return facts
 
 
 def describe(run: Run, predictor: Any, program: Program, options: dict) -> dict[str, Any]:
@@ -55,7 +87,7 @@ def describe(run: Run, predictor: Any, program: Program, options: dict) -> dict[
         "task": run.task,
         "inputs": _arrays(program.inputs),
         "outputs": _arrays(program.outputs),
-        "before": USAGES[run.task].before,
+        "before": _before(run),
         "after": USAGES[run.task].after,
         **{name: round(float(value), 7) for name, value in options.items()},
         **_facts(predictor),

@@ -66,7 +66,7 @@ def export(
         options = _options(predictor, options)
         example = predictor.prepare(np.zeros((*picture_size, 3), np.uint8)).inputs
         with format.tracing():
-            program = trace(predictor, example, batch_size, options, USAGES[opened.task].output)
+            program = trace(predictor, example, batch_size, options, USAGES[opened.task].outputs)
     path.write_bytes(format.serialize(program))
     description = describe(opened, predictor, program, options)
     write_json(path.with_name(f"{path.name}.json"), description)

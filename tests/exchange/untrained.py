@@ -1,15 +1,17 @@
 """A small run of each task, with random weights."""
 
 import dataclasses
-from pathlib import Path
+import importlib
 
 import jax
 import numpy as np
 from flax import nnx
 
-from jaxvision import tasks, training
+from jaxvision import training
 from jaxvision.config.run import Run
-from jaxvision.data import Dataset, load
+from jaxvision.config.style import ObjectiveConfig
+from jaxvision.data import Augmentation
+from jaxvision.landmarks.anatomy import Anatomy
 
 CLASSES = ["pedestrian", "car", "motorcycle"]
 FIGURES = {
@@ -18,52 +20,50 @@ FIGURES = {
     "threshold": 0.7,
     "threshold_decay": 0.3,
 }
+ANATOMY = Anatomy(names=("a", "b"), mirror=None, eyes=None, template=((0.3, 0.4), (0.7, 0.4)))
+_USUAL = {
+    "classes": CLASSES,
+    "image_size": (64, 96),
+    "backbone": "tiny",
+    "stages": 2,
+    "augmentation": Augmentation(),
+}
+"""A field that is neither here nor below is 0, or empty."""
+_PLANS = {
+    "yolo": (
+        "detection.yolo.plan.YoloPlan",
+        {"strides": [8], "anchors": [[(24, 30), (40, 28)]], "neck_width": 16, "neck_depth": 1},
+    ),
+    "localizer": ("detection.localizer.plan.LocalizerPlan", {"image_size": (32, 32)}),
+    "landmarks": (
+        "landmarks.plan.LandmarksPlan",
+        {"image_size": (32, 32), "stages": 3, "anatomy": ANATOMY},
+    ),
+    "faces": (
+        "faces.plan.FacesPlan",
+        {
+            "image_size": 32,
+            "stages": 1,
+            "embedding_size": 8,
+            "loss": "all",
+            "difference": "absolute",
+        },
+    ),
+    "style": (
+        "style.one_pass.plan.StylePlan",
+        {"image_size": 32, "width": 4, "depth": 1, "objective": ObjectiveConfig()},
+    ),
+}
 
 
-def _config(task, **settings):
-    return tasks.TASKS[task].config(data="synthetic", out=Path(), epochs=1, **settings)
-
-
-def _scenes() -> Dataset:
-    return load("synthetic", "test")[:6]
-
-
-def _yolo():
-    from jaxvision.data import Augmentation
-    from jaxvision.detection.yolo.plan import YoloPlan
-
-    return YoloPlan(
-        classes=tuple(CLASSES),
-        image_size=(64, 96),
-        pad_size=5,
-        backbone="tiny",
-        stages=2,
-        frozen_stages=0,
-        strides=(8,),
-        anchors=(((24.0, 30.0), (40.0, 28.0)),),
-        neck_width=16,
-        neck_depth=1,
-        assignment="textbook",
-        loss="textbook",
-        batch_size=4,
-        learning_rate=0.0,
-        augmentation=Augmentation(),
-    )
-
-
-def _faces():
-    from jaxvision.faces.importing import _PLAN
-
-    return dataclasses.replace(_PLAN, backbone="tiny", stages=1, image_size=32, embedding_size=8)
-
-
-def _style():
-    from jaxvision.style.one_pass.plan import derive_plan
-
-    return derive_plan(_config("style", style=(Path(),), backbone="tiny"))
-
-
-PLANS = {"yolo": _yolo, "faces": _faces, "style": _style}
+def _plan(task):
+    path, given = _PLANS[task]
+    module, name = f"jaxvision.{path}".rsplit(".", 1)
+    kind, given = getattr(importlib.import_module(module), name), _USUAL | given
+    needed = [
+        f for f in dataclasses.fields(kind) if f.name in given or f.default is dataclasses.MISSING
+    ]
+    return kind(**{f.name: given[f.name] if f.name in given else f.type() for f in needed})
 
 
 def _stir(model):
@@ -75,15 +75,13 @@ def _stir(model):
         return np.asarray(x) + rng.normal(0, deviation, x.shape).astype(x.dtype)
 
     nnx.update(model, jax.tree.map(stirred, nnx.state(model, nnx.Param)))
+    if hasattr(model, "whitening"):
+        model.whitening.covariance.set_value(np.float32(np.cov(rng.random((8, 12)))))
 
 
 def write_run(task, folder):
-    plan, run = PLANS[task](), Run.new(folder, task)
+    plan, run = _plan(task), Run.new(folder, task)
     model = plan.build_model()
     _stir(model)
-    if task == "faces":
-        model.whitening.covariance.set_value(
-            np.cov(np.random.default_rng(0).random((8, 12))).astype(np.float32)
-        )
     run.set_plan(plan)
     training.save_imported(run, model, FIGURES)
