@@ -50,7 +50,8 @@ def save_imported(run: Run, model: nnx.Module, figures: dict[str, Any]) -> None:
 def _budget(run: Run, config: TrainConfig, clock: Clock, steps_per_epoch: float) -> Budget:
     def store(steps: int) -> None:
         if run.steps is None:
-            say(f"{steps} steps, about {steps / steps_per_epoch:.1f} epochs")
+            caveat = "" if config.epochs else ", at the speed so far"
+            say(f"{steps} steps, about {steps / steps_per_epoch:.1f} epochs{caveat}")
         run.steps = steps
         run.save()
 

@@ -1,7 +1,6 @@
 """Two real processes on loopback, with two devices each, against this one with four."""
 
 import os
-import socket
 import subprocess
 import sys
 
@@ -10,15 +9,11 @@ import grain
 import numpy as np
 import pytest
 
+from benchmarks.processes import free_address
 from jaxvision import data
 from jaxvision.data.shares import share_of
 from jaxvision.training.checkpoints import read_arrays, saved
 from jaxvision.training.logs import read_log
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 def train_in_two(folder, notes, **second_env):
@@ -26,7 +21,7 @@ def train_in_two(folder, notes, **second_env):
     notes.mkdir()
     command = [sys.executable, "-m", "tests.training.toy_task", "train", "toy"]
     command += ["--data", "synthetic", "--out", folder, "--epochs", "10"]
-    command += ["--coordinator", f"127.0.0.1:{free_port()}", "--processes", "2", "--process-id"]
+    command += ["--coordinator", free_address(), "--processes", "2", "--process-id"]
     shared = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2", "TOY_NOTES": str(notes)}
     processes = [
         subprocess.Popen(
