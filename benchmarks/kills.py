@@ -2,7 +2,7 @@
 
 python -m benchmarks.kills [TASK...] [--kills 50] [--seed 0]
 
-Checkpoints are written three times a second here, and half of the kills are aimed at one.
+A process that is to be killed saves far more often than usual, and half of the kills aim at a save.
 """
 
 import multiprocessing
@@ -43,8 +43,8 @@ class Outcome(NamedTuple):
     identical: int
 
 
-def _live(main: Main, arguments: list[str], messages: Path) -> None:
-    loop.SAVE_EVERY_SECONDS = 0.3
+def _live(main: Main, arguments: list[str], messages: Path, save_every: float) -> None:
+    loop.SAVE_EVERY_SECONDS = save_every
     cache = jax.config.jax_compilation_cache_dir or str(messages.with_name("compiled"))
     jax.config.update("jax_compilation_cache_dir", cache)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
@@ -67,12 +67,12 @@ def _result(run: Path) -> tuple:
 class Life:
     """One process's work on a run."""
 
-    def __init__(self, main: Main, arguments: list[str], run: Path) -> None:
+    def __init__(self, main: Main, arguments: list[str], run: Path, save_every: float = 60) -> None:
         self._run, self._messages = run, run.with_suffix(".txt")
         self._earlier_logs = self._logs()
         arguments = [*arguments, "--out", str(run)]
         self._process: BaseProcess = _FORKS.Process(
-            target=_live, args=(main, arguments, self._messages), daemon=True
+            target=_live, args=(main, arguments, self._messages, save_every), daemon=True
         )
         self._process.start()
 
@@ -111,8 +111,8 @@ def try_kills(
         run, runs = folder / f"killed-{runs}", runs + 1
         for step in sorted(rng.randint(1, steps) for _ in range(kills - landed)):
             aimed = landed % 2 == 0
-            delay = rng.uniform(0, 0.05 if aimed else 0.5)
-            if not Life(main, arguments, run).kill_after(step, delay, in_a_save=aimed):
+            life = Life(main, arguments, run, save_every=0.5 if aimed else 2)
+            if not life.kill_after(step, rng.uniform(0, 0.2), in_a_save=aimed):
                 break
             landed, during_a_save = landed + 1, during_a_save + bool(_unfinished_saves(run))
         Life(main, arguments, run).end()
@@ -125,11 +125,13 @@ def tiny_run(task: str, folder: Path) -> list[str]:
     scenes = data.load("synthetic")[:24]
     write_labels(scenes, folder / "scenes", "coco")
     write_image(folder / "painting.png", scenes[0].image)
+    cartoons = ["--data", "synthetic", "--image-size", 32, "--batch-size", 20, "--epochs", 1]
     options = {
-        "faces": ["--data", "synthetic", "--image-size", 32, "--batch-size", 16, "--epochs", 1],
+        "faces": cartoons,
+        "landmarks": cartoons,
         "style": ["--style", folder / "painting.png", "--image-size", 24],
     }
-    usual = ["--data", folder / "scenes", "--backbone", "tiny", "--image-size", 64, "--epochs", 12]
+    usual = ["--data", folder / "scenes", "--backbone", "tiny", "--image-size", 64, "--epochs", 8]
     return ["train", task, *map(str, [*usual, "--batch-size", 4, *options.get(task, [])])]
 
 
