@@ -54,11 +54,32 @@ def layers_up_to(network: str, wanted: Collection[str]) -> list[Layer]:
     return layers[: 1 + max(map(names.index, wanted))]
 
 
+@jax.custom_vjp
+def _largest(squares: Array) -> Array:
+    return squares.max(axis=(2, 4))
+
+
+def _largest_forward(squares: Array) -> tuple[Array, Array]:
+    """Keeps a byte for each square, where JAX's own gradient would keep eight floats."""
+    a, b, c, d = (squares[:, :, row, :, column] for row in (0, 1) for column in (0, 1))
+    upper, lower = jnp.maximum(a, b), jnp.maximum(c, d)
+    place = jnp.where(upper >= lower, jnp.uint8(b > a), 2 + jnp.uint8(d > c))
+    return jnp.maximum(upper, lower), place
+
+
+def _largest_backward(place: Array, cotangent: Array) -> tuple[Array]:
+    places = jnp.arange(4, dtype=jnp.uint8).reshape(2, 1, 2, 1)
+    return (jnp.where(place[:, :, None, :, None] == places, cotangent[:, :, None, :, None], 0),)
+
+
+_largest.defvjp(_largest_forward, _largest_backward)
+
+
 def _max_pool(x: Array) -> Array:
-    """2 x 2 pooling that drops an odd last row or column. As a reshape it has a fast gradient."""
+    """2 x 2 pooling that drops an odd last row or column."""
     batch, height, width, channels = x.shape
     x = x[:, : height // 2 * 2, : width // 2 * 2]
-    return x.reshape(batch, height // 2, 2, width // 2, 2, channels).max(axis=(2, 4))
+    return _largest(x.reshape(batch, height // 2, 2, width // 2, 2, channels))
 
 
 def _convolve_patches(x: Array, kernel: Array) -> Array:

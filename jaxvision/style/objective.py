@@ -42,9 +42,16 @@ class Objective:
     def content_of(self, photographs: Array) -> dict[str, Array]:
         return self.vgg(photographs, self.content_layers)
 
+    def features_of(self, pictures: Array) -> dict[str, Array]:
+        return self.vgg(pictures, self.content_layers + self.style_layers)
+
     def __call__(self, pictures: Array, content: dict[str, Array]) -> Costs:
         """The costs of pictures that should show `content`, which `content_of` gives."""
-        features = self.vgg(pictures, self.content_layers + self.style_layers)
+        return self.costs(pictures, self.features_of(pictures), content)
+
+    def costs(
+        self, pictures: Array, features: dict[str, Array], content: dict[str, Array]
+    ) -> Costs:
         content_cost = sum(losses.content_loss(features[name], content[name]) for name in content)
         content_cost /= len(content)
         style_features = [features[name] for name in self.style_layers]

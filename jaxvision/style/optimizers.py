@@ -19,6 +19,8 @@ class PixelOptimizer(NamedTuple):
     learning_rate: float
     decays: bool
     """Whether the learning rate falls to 0 over the steps."""
+    eased: bool = False
+    """Whether it descends the cost of `easing.py` in place of the plain one."""
 
 
 def _scale_waves(picture: Array, power: float) -> Array:
@@ -53,13 +55,13 @@ def _to_unit_size(gradient: Array, _: object) -> Array:
 
 # A line search would cost further passes through VGG, and the whole step is nearly always good.
 _LBFGS = optax.chain(
-    _favouring_broad_strokes(optax.scale_by_lbfgs(memory_size=20)),
+    _favouring_broad_strokes(optax.scale_by_lbfgs(memory_size=8)),
     optax.clip_by_block_rms(_LONGEST_STEP),
 )
 _ADAM = _favouring_broad_strokes(optax.scale_by_adam(b1=0.9, b2=0.9, eps=1e-12))
 
 OPTIMIZERS = {
-    "lbfgs": PixelOptimizer(_LBFGS, 1.0, decays=False),
+    "lbfgs": PixelOptimizer(_LBFGS, 1.0, decays=False, eased=True),
     "adam": PixelOptimizer(_ADAM, 0.012, decays=True),
     "sgd": PixelOptimizer(optax.stateless_with_tree_map(_to_unit_size), 0.02, decays=True),
 }

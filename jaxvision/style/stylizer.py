@@ -16,9 +16,11 @@ from jaxvision.errors import UserError
 from jaxvision.models.vgg import Vgg, layers_up_to
 from jaxvision.models.vgg_weights import load_vgg
 from jaxvision.style.descent import Descent, advance, begin
+from jaxvision.style.easing import Easing
 from jaxvision.style.levels import Level, plan_levels
 from jaxvision.style.memory import require_memory
 from jaxvision.style.objective import Costs, Objective, make_objective
+from jaxvision.style.optimizers import OPTIMIZERS
 from jaxvision.style.pictures import Shape, resize, shape_at, to_bytes, with_colours_of
 from jaxvision.training.devices import on_cpu
 from jaxvision.training.state import on_all_devices
@@ -74,7 +76,7 @@ class Stylizer:
         layers_up_to(config.backbone, config.layers)
         self._paintings = list(map(read_image, paintings))
         self._start = read_image(config.start_file) if config.start_file else None
-        self._objectives: dict[int, Objective] = {}
+        self._objectives: dict[int, tuple[Objective, list[Easing]]] = {}
 
     def __call__(self, photograph: ImageSource) -> np.ndarray:
         return deque(self.progress([photograph]), maxlen=1)[0].best()[0]
@@ -120,17 +122,18 @@ class Stylizer:
         self, level: Level, photographs: Pictures, pictures: Pictures, every: int
     ) -> Iterator[tuple[int, Descent]]:
         optimizer, devices = self.config.optimizer, jax.local_devices()[: len(photographs)]
-        objective = on_all_devices(self._objective(max(level.shape)), devices)
+        objective, easings = on_all_devices(self._objective(max(level.shape)), devices)
         pixels = _resize_all(pictures, level.shape) / np.float32(255)
         state = begin(optimizer, objective, _resize_all(photographs, level.shape), pixels)
         for first, last in pairwise([0, *level.pauses(every)]):
-            state = advance(optimizer, objective, level.rates, first, last, state)
+            state = advance(optimizer, objective, easings, level.rates, first, last, state)
             yield level.earlier_steps + last, state
 
-    def _objective(self, long_side: int) -> Objective:
+    def _objective(self, long_side: int) -> tuple[Objective, list[Easing]]:
         if long_side not in self._objectives:
             objective = make_objective(self.config, self._vgg, self._paintings, long_side)
-            self._objectives[long_side] = objective
+            eased = objective.grams if OPTIMIZERS[self.config.optimizer].eased else []
+            self._objectives[long_side] = objective, list(map(Easing.of, eased))
         return self._objectives[long_side]
 
     @cached_property
