@@ -1,9 +1,8 @@
 """What all predictors share: lists, reading ahead, batches of a few shapes, and compiling."""
 
 import abc
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from itertools import islice
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -14,6 +13,7 @@ from flax import nnx
 
 from jaxvision.data.images import ImageSource
 from jaxvision.errors import UserError
+from jaxvision.inference.threads import map_ahead
 
 Result = TypeVar("Result")
 Compute = Callable[..., Any]
@@ -38,19 +38,6 @@ def _compile(compute: Compute, settings: Hashable, graph: Any) -> Any:
         return compute(settings, nnx.merge(graph, weights), inputs, **options)
 
     return jax.jit(predict)
-
-
-def _read_ahead(prepare: Callable, images: Sequence[ImageSource], depth: int) -> Iterator[Any]:
-    """Decodes on other threads while the network runs, never more than `depth` ahead."""
-    if len(images) == 1:
-        yield prepare(images[0])
-        return
-    with ThreadPoolExecutor() as pool:
-        futures = (pool.submit(prepare, image) for image in images)
-        ahead = deque(islice(futures, depth))
-        while ahead:
-            ahead.extend(islice(futures, 1))
-            yield ahead.popleft().result()
 
 
 class Predictor(abc.ABC, Generic[Result]):
@@ -94,7 +81,8 @@ class Predictor(abc.ABC, Generic[Result]):
 
     def stream(self, images: Sequence[ImageSource], **options: Any) -> Iterator[Result | UserError]:
         """Yields each picture's result, or the reason why it cannot be read."""
-        prepared = _read_ahead(self._prepare_or_error, images, 2 * self.batch_size)
+        prepare, depth = self._prepare_or_error, 2 * self.batch_size
+        prepared = map(prepare, images) if len(images) == 1 else map_ahead(prepare, images, depth)
         return self.stream_prepared(prepared, **options)
 
     def stream_prepared(

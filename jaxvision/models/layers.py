@@ -53,10 +53,11 @@ def convolve(x: Array, kernel: Array, stride: int = 1) -> Array:
 def _convolve_fixed(x: Array, kernel: Array, stride: int) -> Array:
     """Winograd where it pays. The kernel is stored plain, so that any device can load it.
 
-    Transforming it at each call costs too much for wide layers, which XLA runs well anyway.
+    It is transformed at each call, so the wider a layer, the more pixels it needs to gain.
     """
-    suits = len(kernel) == 3 and stride == 1 and 64 <= x.shape[-1] <= 128 and x.dtype == jnp.float32
-    if suits and jax.default_backend() == "cpu" and not portable.value:
+    pixels, channels = math.prod(x.shape[:-1]), x.shape[-1]
+    pays = len(kernel) == 3 and stride == 1 and channels >= 64 and pixels >= 4 * channels
+    if pays and x.dtype == jnp.float32 and jax.default_backend() == "cpu" and not portable.value:
         return winograd.convolve(x, winograd.transform_kernel(kernel))
     return convolve(x, kernel, stride)
 

@@ -72,6 +72,7 @@ def _convolve_tiles(x: Array, transformed: Array, backward: bool) -> Array:
     return y.reshape(batch, rows * _TILE, columns * _TILE, -1)
 
 
+@jax.jit(static_argnames="backward")
 def _convolve(x: Array, transformed: Array, *, backward: bool) -> Array:
     """Works through the picture in strips whose windows fit in the processor's cache."""
     batch, height, width, _ = x.shape

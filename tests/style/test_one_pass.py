@@ -40,7 +40,7 @@ def test_the_predictor_can_keep_the_colours(run):
 def test_predict_paints_the_readable_pictures_and_names_the_other(run, folder, command, scenes):
     (folder / "bad.jpg").write_text("not a picture")
     status, output, errors = command("predict", run, "bad.jpg", "photo.png", "--out", "o", "--json")
-    assert (status, json.loads(output)) == (2, [{"image": "photo.png", "picture": "o/photo.png"}])
+    assert (status, json.loads(output)) == (2, [{"image": "photo.png"}])
     assert "bad.jpg: not a picture" in errors
     np.testing.assert_array_equal(data.read_image("o/photo.png"), jaxvision.load(run)(scenes[0]))
 

@@ -12,9 +12,9 @@ from jaxvision import training
 from jaxvision.config.prediction import PredictConfig
 from jaxvision.config.run import Run
 from jaxvision.data.images import ImageSource, image_size, read_image
-from jaxvision.data.pictures import write_image
 from jaxvision.errors import UserError
 from jaxvision.inference import Predictor, Prepared
+from jaxvision.inference.files import predict_files
 from jaxvision.models.painter import Painter
 from jaxvision.style.memory import require_memory
 from jaxvision.style.one_pass.plan import StylePlan
@@ -61,9 +61,6 @@ def predict(
 ) -> Iterator[dict[str, Any] | UserError]:
     if pictures is None:
         raise UserError("a style run paints pictures; give --out FOLDER for them")
-    for image, path, picture in zip(images, pictures, stylizer.stream(images), strict=True):
-        if isinstance(picture, UserError):
-            yield picture
-        else:
-            write_image(path, picture)
-            yield {"image": image, "picture": str(path)}
+    return predict_files(
+        stylizer, images, pictures, describe=lambda _: {}, draw=lambda _, picture: picture
+    )
