@@ -6,7 +6,7 @@ import tyro
 
 from benchmarks.timing import print_rows
 
-SUITES = ("boxes", "triplets", "style_loss", "gallery")
+SUITES = ("boxes", "arrays", "triplets", "style_loss", "gallery")
 
 
 def main(suites: tuple[str, ...] = SUITES, /, quick: bool = False) -> None:
