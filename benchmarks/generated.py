@@ -10,7 +10,10 @@ from PIL import Image
 
 from benchmarks.timing import JAXVISION, Process, time_process
 from jaxvision import data
+from jaxvision.data.writers import write_labels
+from jaxvision.training.logs import read_log
 
+_TIMINGS = ("images_per_second", "input_wait")
 _SCRATCH = tempfile.TemporaryDirectory()
 SCRATCH = Path(_SCRATCH.name)
 
@@ -37,8 +40,24 @@ def photographs(count: int) -> Path:
 
 
 @cache
+def scenes() -> Path:
+    """A small data set of labelled files."""
+    write_labels(data.load("synthetic")[:64], SCRATCH / "scenes", "coco")
+    return SCRATCH / "scenes"
+
+
+@cache
 def trained(task: str, *options: object) -> Trained:
-    """A short run on `synthetic`. Speed hardly depends on how good its weights are."""
+    """A short run with the task's defaults. Speed hardly depends on how good its weights are."""
     folder = Path(tempfile.mkdtemp(dir=SCRATCH))
-    command = [*JAXVISION, "train", task, "--data", "synthetic", "--out", folder, *options]
-    return Trained(folder, time_process(command))
+    source = "synthetic" if task in ("faces", "landmarks") else scenes()
+    painting = ("--style", photographs(1) / "0.jpg") if task == "style" else ()
+    arguments = ("--data", source, "--out", folder, *painting, *options)
+    return Trained(folder, time_process([*JAXVISION, "train", task, *arguments]))
+
+
+def training_step(run: Path) -> tuple[float, float]:
+    """Images a second, and the share of the time spent waiting for input, once compiled."""
+    rows = [row for row in read_log(run) if row["split"] == "train"]
+    speeds, waits = ([row[name] for row in rows[1:] or rows] for name in _TIMINGS)
+    return float(np.median(speeds)), float(np.mean(waits))
