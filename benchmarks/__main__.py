@@ -6,7 +6,19 @@ import tyro
 
 from benchmarks.timing import print_rows
 
-SUITES = ("boxes", "arrays", "triplets", "style_loss", "gallery")
+SUITES = (
+    "boxes",
+    "arrays",
+    "triplets",
+    "style_loss",
+    "gallery",
+    "readers",
+    "scoring",
+    "sliding_windows",
+    "tasks",
+    "detectors",
+    "commands",
+)
 
 
 def main(suites: tuple[str, ...] = SUITES, /, quick: bool = False) -> None:

@@ -75,11 +75,11 @@ class StylizeConfig(ObjectiveConfig):
     size: int | None = None
     """The picture's long side. By default the photograph's, up to 512 on a CPU and 1,024 else."""
     steps: int | None = None
-    """Steps at each size from coarse to fine. By default 300, but a CPU refines with 80."""
+    """Steps at each size from coarse to fine. By default 140, but a CPU refines with 60."""
     start: str = "content"
     """What to start from: "content", "noise", or a picture file."""
     optimizer: Literal["lbfgs", "adam", "sgd"] = "lbfgs"
-    """L-BFGS, Adam or plain gradient descent."""
+    """L-BFGS, Adam, or gradient descent with steps of a set length."""
     learning_rate: float | None = None
     """The peak learning rate, for pixels from 0 to 1. By default, one that suits the optimiser."""
     coarse_to_fine: bool = True
@@ -127,6 +127,8 @@ class StyleConfig(ObjectiveConfig, TrainConfig):
     """A folder of photographs, an annotation file, "tfds:NAME" or "synthetic"."""
     style: tuple[Path, ...]
     """The painting, or several to blend."""
+    image_size: int | None = None
+    """The side of the squares that training cuts from the photographs. Derived if not given."""
 
     def check(self) -> None:
         super().check()

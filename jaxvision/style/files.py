@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import jax
+from rich.progress import TaskID
 
 from jaxvision.config.style import RecordConfig, StylizeConfig
 from jaxvision.console import progress_bar, say, track
@@ -46,7 +47,7 @@ def _one_for_each_device(jobs: list[_Job]) -> Iterator[list[_Job]]:
 
 
 def _status(progress: Progress) -> str:
-    (height, width), costs = progress.shape, progress.costs
+    (height, width), costs = progress.level.shape, progress.costs
     return f"{width} x {height}  content {costs.content.mean():.3f}  style {costs.style.mean():.3f}"
 
 
@@ -56,11 +57,13 @@ def _paint(stylizer: Stylizer, jobs: list[_Job], record: RecordConfig) -> None:
     # Until the weights are there and the first steps done, Ctrl-C has nothing to save.
     first = next(steps)
     with stop_requests() as stop, progress_bar() as bar:
-        task = bar.add_task(name, total=None, status="")
+        tasks: dict[Shape, TaskID] = {}
         for progress in chain([first], steps):
-            bar.update(
-                task, completed=progress.step, total=progress.steps, status=_status(progress)
-            )
+            level = progress.level  # A bar for each size, as their steps differ in length.
+            if level.shape not in tasks:
+                tasks[level.shape] = bar.add_task(name, total=len(level.rates), status="")
+            done = progress.step - level.earlier_steps
+            bar.update(tasks[level.shape], completed=done, status=_status(progress))
             recording.add(progress)
             if stop.is_set():
                 say(f"Stopped at step {progress.step} of {progress.steps}.")

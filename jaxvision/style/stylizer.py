@@ -31,17 +31,13 @@ Pictures = Sequence[np.ndarray]
 class Progress(NamedTuple):
     step: int
     steps: int
+    level: Level
     costs: Costs
     """On the host, for each picture."""
     state: Descent
     photographs: np.ndarray
     """At the full size."""
     keep_colours: bool
-
-    @property
-    def shape(self) -> Shape:
-        """The size that is being worked at."""
-        return self.state.pixels.shape[1], self.state.pixels.shape[2]
 
     def latest(self) -> list[np.ndarray]:
         return self._finished(self.state.pixels)
@@ -109,7 +105,7 @@ class Stylizer:
         for level in levels:
             for step, state in self._descend(level, originals, pictures, every):
                 costs = jax.device_get(state.costs)
-                yield Progress(step, levels[-1].last_step, costs, state, full, keep)
+                yield Progress(step, levels[-1].last_step, level, costs, state, full, keep)
             pictures = _as_pictures(state.best_pixels)
 
     def _first_pictures(self, photographs: Pictures, shape: Shape) -> Pictures:
