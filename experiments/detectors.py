@@ -33,9 +33,9 @@ class Result(NamedTuple):
 def measure(detector: Detector, dataset: data.Dataset) -> Result:
     """The time runs from decoded pictures to boxes, and leaves out compiling."""
     images = [example.image for example in dataset]
-    found = detector(images, **EVALUATION_THRESHOLDS)
+    detector(images[: detector.batch_size + len(images) % detector.batch_size])
     began = time.perf_counter()
-    detector(images)
+    found = detector(images, **EVALUATION_THRESHOLDS)
     milliseconds = 1e3 * (time.perf_counter() - began) / len(images)
     figures = score_detections(dataset, as_columns(found, detector.classes, dataset)).figures
     return Result(figures["ap"], figures["ap50"], milliseconds)

@@ -33,7 +33,7 @@ def main(
     out: Path = Path("runs/sliding-windows"),
     epochs: int = 2,
     image_size: int = 128,
-    shapes: int = 6,
+    shapes: int = 3,
     strides: tuple[int, ...] = (6, 12, 24),
     images: int = 16,
     quick: bool = False,

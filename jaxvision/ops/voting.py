@@ -28,13 +28,15 @@ def vote_boxes(
     """
 
     def one_image(boxes: Array, weights: Array, labels: Array, kept: Array) -> Array:
-        def vote(index: Array) -> Array:
-            near = box_iou(boxes[index][None], boxes)[0] >= iou_threshold
-            votes = jnp.where(near & (labels == labels[index]), weights, 0)
+        def vote(chosen: tuple[Array, Array]) -> Array:
+            box, label = chosen
+            near = box_iou(box[None], boxes)[0] >= iou_threshold
+            votes = jnp.where(near & (labels == label), weights, 0)
             total, mass = jnp.matmul(votes, boxes, precision="highest"), votes.sum()
-            return jnp.where(mass > 0, total / jnp.where(mass > 0, mass, 1), boxes[index])
+            return jnp.where(mass > 0, total / jnp.where(mass > 0, mass, 1), box)
 
-        return jax.lax.map(vote, kept, batch_size=min(_VOTES_AT_ONCE, len(kept)))
+        chosen = boxes[kept], labels[kept]  # jax2onnx cannot convert this inside the map.
+        return jax.lax.map(vote, chosen, batch_size=min(_VOTES_AT_ONCE, len(kept)))
 
     arrays = boxes.astype(jnp.float32), weights.astype(jnp.float32), labels, kept
     return map_leading_axes(one_image, kept.shape[:-1], *arrays, in_turn=True)
