@@ -3,7 +3,8 @@ import pytest
 
 from jaxvision import UserError, data
 from jaxvision.config.yolo import YoloConfig
-from jaxvision.detection.yolo import defaults
+from jaxvision.detection import defaults
+from jaxvision.detection.yolo.defaults import derive_plan
 from jaxvision.training import devices
 
 
@@ -19,7 +20,7 @@ def plan_for(sides, size=(1500, 2000), **options):
         [data.Example.of(id=i, boxes=boxes, **fields) for i in range(200)], ["a"]
     )
     config = YoloConfig(data="set", out="", **{"seconds": 150} | options)
-    return defaults.derive_plan(config, dataset, dataset)
+    return derive_plan(config, dataset, dataset)
 
 
 def test_small_objects_get_more_pixels_and_finer_cells():
