@@ -14,7 +14,7 @@ _NORM_NAMES = {"weight": "scale", "bias": "bias", "running_mean": "mean", "runni
 _TO_TORCH, _FROM_TORCH = (3, 2, 0, 1), (2, 3, 1, 0)
 
 
-def _layers(stages: Sequence[Any]) -> Iterator[tuple[ConvNorm, str, str]]:
+def torch_names(stages: Any) -> Iterator[tuple[ConvNorm, str, str]]:
     """Each layer with PyTorch's names for its convolution and its BatchNorm."""
     stem, *first_blocks = stages[0].layers
     yield stem.conv, "conv1", "bn1"
@@ -29,7 +29,7 @@ def _layers(stages: Sequence[Any]) -> Iterator[tuple[ConvNorm, str, str]]:
 
 def load_resnet_weights(stages: Sequence[nnx.Module], path: Path) -> None:
     variables: dict[str, nnx.Variable] = {}
-    for layer, conv, norm in _layers(stages):
+    for layer, conv, norm in torch_names(stages):
         variables[f"{conv}.weight"] = layer.kernel
         variables |= {
             f"{norm}.{key}": getattr(layer.norm, ours) for key, ours in _NORM_NAMES.items()

@@ -8,6 +8,7 @@ from jaxvision.ops.distances import l2_normalize, pairwise_squared_distances, sq
 from jaxvision.ops.grid import boxes_in_cells, decode_grid, decode_slots, encode_grid, encode_slots
 from jaxvision.ops.iou import aligned_iou, box_iou, shape_iou
 from jaxvision.ops.matching import match_regions, sample_matches
+from jaxvision.ops.points import similarity_transform
 from jaxvision.ops.pooling import pyramid_roi_align, roi_align
 from jaxvision.ops.suppression import nms, soft_nms
 
@@ -38,6 +39,7 @@ __all__ = [
     "roi_align",
     "sample_matches",
     "shape_iou",
+    "similarity_transform",
     "soft_nms",
     "squared_distances",
 ]

@@ -46,7 +46,8 @@ def match_regions(
     best = iou.max(axis=-2, initial=0)
     matched = (best >= object_iou) & (best > 0)
     if keep_best:
-        matched |= ((iou == iou.max(axis=-1, keepdims=True)) & (iou > 0)).any(axis=-2)
+        # Anchors that all enclose a small object fit it equally well, but for rounding.
+        matched |= (iou > (1 - 1e-4) * iou.max(axis=-1, keepdims=True)).any(axis=-2)
     in_crowd = (crowd[..., None] & _mostly_inside(regions, boxes)).any(axis=-2)
     background = (best < background_iou) & (box_area(regions) > 0) & ~in_crowd
     owner = iou.argmax(axis=-2) if labels.shape[-1] else 0

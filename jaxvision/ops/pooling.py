@@ -126,7 +126,9 @@ def _spread(layout: _Layout, regions: _Regions, cotangent: Array) -> tuple[Array
 _pool.defvjp(lambda layout, table, regions: (_pool(layout, table, regions), regions), _spread)
 
 
-def _bins(corners: Array, bins: int, sampling_ratio: int, aligned: bool) -> tuple[Array, ...]:
+def _bins(
+    corners: Array, bins: int, sampling_ratio: int, aligned: bool
+) -> tuple[Array, Array, Array]:
     """The first three fields of `_Regions`, for boxes in cells."""
     size = corners[:, 2:] - corners[:, :2]
     bin_size = (size if aligned else jnp.maximum(size, 1)) / bins

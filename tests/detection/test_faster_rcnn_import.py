@@ -1,0 +1,90 @@
+"""Imported weights against what torchvision detected with the same ones."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+from safetensors.numpy import save_file
+
+import jaxvision
+from jaxvision import data, training
+from jaxvision.config.rcnn import FasterRcnnConfig
+from jaxvision.config.run import Run
+from jaxvision.detection.rcnn import importing
+from jaxvision.detection.rcnn.defaults import derive_plan
+from jaxvision.detection.rcnn.plan import RcnnPlan
+from jaxvision.detection.rcnn.resizing import Rescaling
+from jaxvision.errors import UserError
+from jaxvision.exchange import import_weights
+from tests.detection import record_faster_rcnn as peer
+
+RECORD = json.loads(peer.RECORD.read_text())
+
+
+@pytest.fixture(scope="module")
+def tensors():
+    return peer.weights(RECORD["layers"], RECORD["class_bias"])
+
+
+@pytest.fixture(scope="module")
+def run(tensors, tmp_path_factory):
+    """From a file with the names of the published one. The record was made with today's."""
+    folder = tmp_path_factory.mktemp("imported")
+    old = {re.sub(r"(blocks\.\d|conv)(\.0)+\.", r"\1.", name): x for name, x in tensors.items()}
+    assert {"rpn.head.conv.bias", "backbone.fpn.inner_blocks.0.weight"} < old.keys()
+    save_file(old, folder / "coco.safetensors")
+    import_weights(folder / "coco.safetensors", folder / "run")
+    return folder / "run"
+
+
+def test_it_detects_what_torchvision_does(run):
+    detector = jaxvision.load(run)
+    found = detector(peer.picture(), score_threshold=0)
+    named = np.array(RECORD["names"]) != "N/A"
+    count = named.sum()
+    assert 50 < count < 100 == len(found.boxes)
+    assert [detector.classes[n] for n in found.labels[:count]] == [
+        *np.array(RECORD["names"])[named]
+    ]
+    np.testing.assert_allclose(found.boxes[:count], np.array(RECORD["boxes"])[named], atol=0.1)
+    np.testing.assert_allclose(found.scores[:count], np.array(RECORD["scores"])[named], atol=1e-4)
+    assert len(detector.classes) == 80
+
+
+def test_pictures_take_torchvisions_size_and_a_sliver_keeps_a_row():
+    assert [Rescaling(n, (800, 1333)).scaled.tolist() for n in peer.SIZES] == RECORD["resized"]
+    assert Rescaling((1, 4000), (800, 1333)).paint(np.ones((1, 4000, 3))).shape == (32, 1344, 3)
+
+
+def test_fine_tuning_keeps_all_but_the_last_layers(run, tmp_path):
+    config, scenes = (
+        FasterRcnnConfig(data="synthetic", out=tmp_path, init=run),
+        data.load("synthetic"),
+    )
+    plan = Run.for_training("faster-rcnn", config).settle_plan(
+        config, RcnnPlan, lambda config: derive_plan("faster-rcnn", config, scenes[:8], scenes[:8])
+    )
+    assert (plan.keeps_shape, plan.unnamed_classes, plan.learning_rate) == (False, 0, 3e-4)
+    taken, arrays = training.checkpoints.take_weights_that_fit(run, plan.build_model())
+    assert arrays - taken == 4
+
+
+def test_a_model_of_ones_own_needs_its_names(tensors):
+    rows = {"cls_score": 3, "predictor.bbox_pred": 12}
+    own = {n: x[: next((rows[k] for k in rows if k in n), None)] for n, x in tensors.items()}
+    for names in (None, ["cat"], ["cat", "cat"]):
+        with pytest.raises(UserError, match="--classes must give 2 different names"):
+            importing.convert(own, names)
+    plan, model, _ = importing.convert(own, ["cat", "dog"])
+    assert plan.classes == ("cat", "dog")
+    deltas = own["roi_heads.box_predictor.bbox_pred.bias"]
+    np.testing.assert_array_equal(model.head.regressor.bias[...], deltas[4:])
+    np.testing.assert_array_equal(model.rpn.hidden.bias[...], own["rpn.head.conv.0.0.bias"])
+
+
+def test_relatives_are_refused(tensors):
+    with pytest.raises(UserError, match=r"layer3\.6\.conv1\.weight is no part of ResNet-50"):
+        importing.convert(tensors | {"backbone.body.layer3.6.conv1.weight": np.ones(1)}, None)
+    with pytest.raises(UserError, match="_v2"):
+        importing.convert({n: x for n, x in tensors.items() if "fc6" not in n}, None)

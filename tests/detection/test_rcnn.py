@@ -1,0 +1,126 @@
+"""The R-CNN family: each task through the commands, and the loss on awkward batches."""
+
+import dataclasses
+import json
+
+import chex
+import jax
+import numpy as np
+import optax
+import pytest
+from flax import nnx
+
+import jaxvision
+from jaxvision import data, training
+from jaxvision.config.rcnn import FasterRcnnConfig, RcnnConfig
+from jaxvision.data.batches import stack
+from jaxvision.detection.rcnn import fitting
+from jaxvision.detection.rcnn.defaults import derive_plan
+from jaxvision.detection.rcnn.objective import make_loss
+from jaxvision.models.rcnn import Proposed
+from tests import writers
+
+SCENES = data.load("synthetic")[:8]
+SMALL = {"stages": 2, "strides": (8,), "width": 16, "pooled_size": 3, "head_width": 32}
+GENTLE = data.Augmentation(scale=0.1, colour=0)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_compilation():
+    """These programs take much longer to optimise than to run."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
+
+
+@pytest.fixture(scope="module")
+def streets(tmp_path_factory):
+    root = tmp_path_factory.mktemp("streets")
+    for split, count in (("train", 64), ("val", 8)):
+        writers.as_coco(root, split, data.load("synthetic", split)[:count])
+    return root
+
+
+def small_plan(*arguments):
+    plan = derive_plan(*arguments)
+    return dataclasses.replace(plan, **SMALL, anchors=plan.anchors[:1], augmentation=GENTLE)
+
+
+@pytest.mark.parametrize("task", ["fast-rcnn", "faster-rcnn"])
+def test_it_learns_and_takes_any_picture(task, streets, tmp_path, command, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setattr(fitting, "derive_plan", small_plan)
+    run, sizes = tmp_path / "run", ("--image-size", 96, "--batch-size", 4, "--proposals", 32)
+    options = ("--backbone", "tiny", "--epochs", 6, "--sampled-regions", 16, *sizes)
+    assert command("train", task, "--data", streets, "--out", run, *options)[0] == 0
+    scores = json.loads(command("evaluate", run, "--json")[1])
+    assert scores["ap50"] > 0.2
+    assert scores["ap"] == pytest.approx(training.best_figures(run)["ap"], abs=0.01)
+
+    detector = jaxvision.load(run)
+    pictures = [np.zeros((*size, 3), np.uint8) for size in [(1, 1), (1, 900), (700, 2), (40, 60)]]
+    for picture, found in zip(pictures, detector(pictures, score_threshold=0), strict=True):
+        assert (found.boxes >= 0).all()
+        assert (found.boxes[:, 2:] <= picture.shape[1::-1]).all()
+        assert np.isfinite(found.scores).all()
+    if task != "faster-rcnn":
+        prepared = detector.prepare(SCENES[0].image)
+        nothing = Proposed(prepared.inputs.images, 0 * prepared.inputs.proposals)
+        results = detector.stream_prepared(
+            [prepared._replace(inputs=nothing)] * 2, score_threshold=0
+        )
+        assert [len(found.boxes) for found in results] == [0, 0]
+
+
+def test_rcnn_judges_each_proposal_by_its_own_crop():
+    plan = small_plan("rcnn", RcnnConfig(data="", out="", backbone="tiny"), SCENES, SCENES)
+    model = plan.build_model()
+    model.eval()
+    images = np.random.default_rng(0).integers(256, size=(2, 64, 96, 3), dtype=np.uint8)
+    # The same pixels, as far as the context reaches, in another place of another image.
+    images[1, 19:61, 49:91] = images[0, 3:45, 3:45]
+    proposals = np.array([[[8, 8, 40, 40], [54, 24, 86, 56]]] * 2, np.float32)
+    _, scores, _ = nnx.jit(type(model).candidates)(model, Proposed(images, proposals))
+    scores = scores.reshape(2, 2, -1)
+    np.testing.assert_allclose(scores[0, 0], scores[1, 1], atol=1e-6)
+    assert abs(scores[0, 0] - scores[1, 0]).max() > 1e-4
+
+
+@pytest.fixture(scope="module")
+def take_step():
+    config = FasterRcnnConfig(data="", out="", backbone="tiny", image_size=64, sampled_regions=8)
+    plan, optimizer = small_plan("faster-rcnn", config, SCENES, SCENES), optax.sgd(0.1)
+    state = training.init_state(plan.build_model(), optimizer)
+    steps = {
+        count: training.make_step(make_loss(plan), optimizer, devices=jax.devices()[:count])
+        for count in (1, 4)
+    }
+
+    def take(devices, change, pad_size=None):
+        batch = stack(list(data.Canvases(SCENES, plan.image_size, pad_size)))
+        # Plain backgrounds would tie proposals' scores, whose order rounding then decides.
+        batch.images[:] = np.random.default_rng(0).integers(256, size=batch.images.shape)
+        change(batch)
+        after, metrics = steps[devices](state, batch)
+        return jax.device_get((after.params, after.running, metrics))
+
+    return take
+
+
+def test_neither_the_devices_nor_the_padding_change_the_update(take_step):
+    def empty_one_device(batch):
+        batch.labels[:2] = -1
+
+    one, four = take_step(1, empty_one_device), take_step(4, empty_one_device, pad_size=20)
+    assert one[-1]["box"] > 0.1
+    chex.assert_trees_all_close(one, four, rtol=1e-3, atol=1e-4)
+
+
+def test_a_batch_without_objects_trains_only_toward_background(take_step):
+    def only_padding(batch):
+        batch.boxes[:], batch.labels[:] = 0, -1
+
+    params, _, metrics = take_step(1, only_padding)
+    assert metrics["box"] == metrics["proposal_box"] == 0
+    assert min(metrics["objectness"], metrics["classes"], metrics["gradient_norm"]) > 0
+    chex.assert_tree_all_finite((params, metrics))
