@@ -17,6 +17,8 @@ _HEADER_WITHIN = 30
 _PLAIN_DECIMAL_COMMA = re.compile(r'[;\t|"] *-?(\d+,(\d\d?|\d{4,})|(0|\d{4,}),\d{3})[;\t|"\n]')
 """A cell whose comma cannot be one between thousands."""
 _THOUSANDS = {mark: re.compile(rf"-?[1-9]\d{{0,2}}[{mark}]\d{{3}}") for mark in ",."}
+_BOTH_MARKS = re.compile(r"-?\d{1,3}([,.])\d{3}(?!\1)[,.]\d+")
+"""As in `1,250.5` and `1.250,5`, where the first can only be between thousands."""
 
 
 class Row(NamedTuple):
@@ -79,4 +81,6 @@ def with_decimal_point(cell: str, where: str, decimal_commas: bool = False) -> s
     """Reads `12,5` as 12.5. Refuses `1,250`, or among decimal commas `1.250`, as ambiguous."""
     if _THOUSANDS["." if decimal_commas else ","].fullmatch(cell):
         raise UserError(f"{where}: {cell!r} is ambiguous; write it without a thousands separator")
-    return cell.replace(",", ".")
+    if grouped := _BOTH_MARKS.fullmatch(cell := cell.replace("\N{MINUS SIGN}", "-")):
+        cell = cell.replace(grouped[1], "")
+    return cell if "." in cell else cell.replace(",", ".")

@@ -9,6 +9,7 @@ from PIL import Image
 
 from jaxvision import UserError, data
 from jaxvision.data import problems
+from jaxvision.data.tables import with_decimal_point
 from jaxvision.detection.results import write_results
 from jaxvision.metrics import Found
 from tests import writers
@@ -193,6 +194,11 @@ def test_csv_as_people_save_it(tmp_path, text):
     picture(tmp_path / "images/a.jpg")
     dataset = data.load(write(tmp_path / "boxes.csv", text), "train")
     assert (dataset.classes, dataset[0].boxes.tolist()) == (["cat"], [[1, 2, 8, 9]])
+
+
+def test_numbers_with_both_marks_or_a_typeset_minus():
+    cells = ["1,148.25", "1.148,25", "\u22121,5", "1,2.5"]
+    assert [with_decimal_point(cell, "") for cell in cells] == ["1148.25"] * 2 + ["-1.5", "1,2.5"]
 
 
 HEADER, NAMES = "file,x1,y1,x2,y2,label\n", {"classes.txt": "cat"}
