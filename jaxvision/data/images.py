@@ -101,7 +101,8 @@ def _as_array(image: Image.Image) -> np.ndarray:
         1 + 2**18 // (1 + image.width),
     )
     for top in range(0, image.height, rows):
-        pixels[top : top + rows] = image.crop((0, top, image.width, min(top + rows, image.height)))
+        strip = image.crop((0, top, image.width, min(top + rows, image.height)))
+        pixels[top : top + rows] = np.asarray(strip)
     return pixels
 
 

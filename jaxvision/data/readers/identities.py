@@ -55,7 +55,7 @@ def _below_shared_folders(faces: list[Face]) -> list[Face]:
 
 def read_folders(files: Files) -> dict[str, People]:
     """The people by split. Those of no split are for training."""
-    faces = defaultdict(list)
+    faces: dict[str, list[Face]] = defaultdict(list)
     for folder, pictures in _by_person(files).items():
         split, person = _split_and_person(folder)
         faces[split or "train"] += (face_of(person, file) for file in pictures)
