@@ -17,7 +17,7 @@ from jaxvision.detection.validation import SAVING_STEPS, validation_figures
 from jaxvision.inference import Prepared
 from jaxvision.models.sliding import SlidingClassifier
 
-_WINDOWS_PER_CROP = 40
+_WINDOWS_PER_CROP = 120
 """Sliding over this many windows takes about as long as training on one crop."""
 
 
