@@ -41,7 +41,7 @@ class PointCanvases(Sequence[PointBatch]):
             [self.letterbox(i).points_to_canvas(s.points) for i, s in enumerate(subjects)],
             np.float32,
         )
-        self._points, self._labelled = np.nan_to_num(moved), np.isfinite(moved).all(axis=-1)
+        self._points, self._labelled = np.nan_to_num(moved), ~np.isnan(moved[..., 0])
 
     def letterbox(self, index: int) -> PointLetterbox:
         return PointLetterbox(self.subjects[index].size, self.canvas)

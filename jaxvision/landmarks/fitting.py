@@ -48,10 +48,13 @@ def _validation(plan: LandmarksPlan, val: data.Subjects) -> training.Validation:
     )
 
 
-def _summary(plan: LandmarksPlan, train: data.Subjects, val: data.Subjects) -> str:
+def _summary(plan: LandmarksPlan, splits: data.SubjectSplits) -> str:
+    train, val = splits.for_training()
     lines = [
         f"{len(train)} training subjects, {len(val)} for validation, {len(train.names)} points"
     ]
+    if others := sorted(set(splits.names) - {"train", "val", "test"}):
+        lines.append(f"  splits that are not trained on: {', '.join(others)}")
     if train.skipped:
         lines.append(f"  {train.skipped} more have no labelled point, and are skipped")
     return "\n".join([*lines, plan.describe()])
@@ -71,7 +74,7 @@ def train(config: LandmarksConfig, run: Run, clock: Clock) -> None:
         run,
         config,
         clock,
-        summary=_summary(plan, train_set, val_set),
+        summary=_summary(plan, splits),
         model=plan.build_model(weights=weights, seed=config.seed),
         loss_fn=make_loss(plan),
         learning_rate=plan.learning_rate,

@@ -11,6 +11,7 @@ from flax import nnx
 from jaxvision import models
 from jaxvision.config.landmarks import LandmarksConfig
 from jaxvision.data import Augmentation, Subjects
+from jaxvision.data.canvas_sizes import canvas_of, usual_shape
 from jaxvision.landmarks.anatomy import Anatomy, measure_anatomy
 from jaxvision.models.locator import LandmarkNet, training_cost
 from jaxvision.training.devices import on_cpu, work_allowed
@@ -65,17 +66,14 @@ def _backbone_and_frozen(config: LandmarksConfig, subjects: int) -> tuple[str, i
 def _canvas(
     config: LandmarksConfig, train: Subjects, backbone: str, frozen: int
 ) -> tuple[int, int]:
-    long_sides = train.sizes().max(axis=1, keepdims=True)
-    shape = np.quantile(train.sizes() / long_sides, 0.75, axis=0)
-    shape /= shape.max()
+    shape = usual_shape(train.sizes())
     work = max(_ENOUGH_IMAGES[backbone], 3 * len(train)) * shape.prod()
     work *= training_cost(backbone, 3, frozen)
     # A ResNet's features suit things of about the size that they have in ImageNet.
-    ample = max(np.median(long_sides), 64 if backbone == "tiny" else 128)
+    ample = max(np.median(train.sizes().max(axis=1)), 64 if backbone == "tiny" else 128)
     affordable = math.sqrt(work_allowed(config.time_allowed) / work)
     derived = max(64, min(affordable, ample, 128 if on_cpu() else 256))
-    height, width = 32 * np.maximum(np.round((config.image_size or derived) * shape / 32), 1)
-    return int(height), int(width)
+    return canvas_of(config.image_size or derived, shape)
 
 
 def derive_plan(config: LandmarksConfig, train: Subjects) -> LandmarksPlan:

@@ -35,7 +35,7 @@ def read(tmp_path):
     ("text", "names"),
     [
         (HEADER + "a.png,-2.5,40,160,42\nb.png,,,60,42\nc.png,,,,\n", ("left_eye", "right_eye")),
-        ("Faces\nfile;x1;x2;y1;y2\n\na;-2,5;160;40;42\nb;NA;60;NA;42\n", ("1", "2")),
+        ("Faces\nfile;x1;x2;y1;y2;split\n\na;-2,5;160;40;42\nb;NA;60;NA;42\n", ("1", "2")),
         (
             "index,path,xmin,ymin,Tip X,Tip Y,tip visible,Base.x,Base.y\n"
             "0,a.png,0,0,-2.5,40,1,160,42\n1,C:\\old\\b.png,0,0,0,0,0,60,42\n",

@@ -32,7 +32,7 @@ class _Person(msgspec.Struct, gc=False):
     category_id: int
     keypoints: list[float] = []
     bbox: tuple[float, float, float, float] | None = None
-    iscrowd: bool | None = None
+    iscrowd: bool | float | None = None
 
 
 class _Kind(msgspec.Struct):
@@ -60,6 +60,8 @@ def _points_of(person: _Person, count: int, where: str) -> np.ndarray:
             f"{where}: {len(person.keypoints)} values in `keypoints`, but the category's {count} "
             f"points need {3 * count}"
         )
+    if not np.isfinite([*person.keypoints, *(person.bbox or ())]).all():
+        raise UserError(f"{where}: a value is not finite")
     triples = np.reshape(person.keypoints or np.zeros(3 * count), (count, 3))
     return np.where((triples[:, 2:] > 0) & (not person.iscrowd), triples[:, :2], np.nan)
 

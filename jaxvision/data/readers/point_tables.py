@@ -1,6 +1,7 @@
 """CSV of landmarks: a row for each picture, with an x and a y column for each point."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
@@ -131,7 +132,9 @@ def open_table(path: Path, split: str, locate: Locate) -> dict[str, Callable[[],
     header, by_split = table[0], defaultdict(list)
     points, image = _points_in(header), next(filter(header.__contains__, IMAGE_COLUMNS))
     _refuse_half_points(path, header, points)
-    for row in table[1]:
-        own = _cell(row, "split", path) if "split" in header else split
-        by_split[split_named_in(own) or own].append(row)
-    return {s: partial(_read, path, image, points, rows, locate) for s, rows in by_split.items()}
+    rows = list(table[1])
+    has_splits = any(row.cells.get("split") for row in rows)
+    for row in rows:
+        own = unicodedata.normalize("NFKC", _cell(row, "split", path)) if has_splits else split
+        by_split[split_named_in(own) or class_name(own)].append(row)
+    return {s: partial(_read, path, image, points, part, locate) for s, part in by_split.items()}

@@ -5,13 +5,13 @@ import math
 from pathlib import Path
 
 import jax
-import numpy as np
 from flax import nnx
 
 from jaxvision import models
 from jaxvision.config.localizer import LocalizerConfig
 from jaxvision.data import Augmentation, Dataset
-from jaxvision.detection.measurements import canvas_shape, measure_objects
+from jaxvision.data.canvas_sizes import canvas_of, usual_shape
+from jaxvision.detection.measurements import measure_objects
 from jaxvision.models.backbones import BACKBONES
 from jaxvision.models.locator import Localizer, training_cost
 from jaxvision.training.devices import on_cpu, work_allowed
@@ -53,14 +53,13 @@ class LocalizerPlan:
 
 
 def _canvas(config: LocalizerConfig, train: Dataset, frozen: int) -> tuple[int, int]:
-    shape = canvas_shape(train)
+    shape = usual_shape(train.image_sizes())
     ample = _AMPLE_SIDE / measure_objects(train, shape, config.data).side(0.5)
     work = max(_ENOUGH_IMAGES[config.backbone], 3 * len(train)) * shape.prod()
     work *= training_cost(config.backbone, 4, frozen)
     limits = (ample, 192) if on_cpu() else (2 * ample, 384)
     derived = max(96, min(math.sqrt(work_allowed(config.time_allowed) / work), *limits))
-    height, width = 32 * np.maximum(np.round((config.image_size or derived) * shape / 32), 1)
-    return int(height), int(width)
+    return canvas_of(config.image_size or derived, shape)
 
 
 def derive_plan(config: LocalizerConfig, train: Dataset) -> LocalizerPlan:
