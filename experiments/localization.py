@@ -24,8 +24,8 @@ def main(
     source: str = "synthetic",
     out: Path = Path("runs/localization"),
     backbone: BackboneName = "tiny",
-    epochs: int = 8,
-    image_size: int = 128,
+    epochs: int = 4,
+    image_size: int = 96,
     quick: bool = False,
 ) -> None:
     epochs, image_size = (8, 32) if quick else (epochs, image_size)

@@ -18,7 +18,7 @@ from jaxvision.training.devices import on_cpu, work_allowed
 
 _ENOUGH_IMAGES = {"tiny": 25000, "resnet18": 6000, "resnet50": 6000}
 """The canvas shrinks until the run gets to see this many."""
-_AMPLE_SIDE = 80
+_AMPLE_SIDE = 96
 """In canvas pixels. An object gains little from being larger."""
 
 
