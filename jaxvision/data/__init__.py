@@ -9,6 +9,7 @@ from jaxvision.data.letterbox import Letterbox
 from jaxvision.data.loading import Splits, load
 from jaxvision.data.people import People
 from jaxvision.data.people_splits import PeopleSplits
+from jaxvision.data.proposals import selective_search
 from jaxvision.data.subject_splits import SubjectSplits
 from jaxvision.data.subjects import Subject, Subjects
 from jaxvision.data.writers import write_labels
@@ -51,6 +52,7 @@ __all__ = [
     "move_points",
     "people_batches",
     "read_image",
+    "selective_search",
     "shuffled_batches",
     "write_labels",
 ]

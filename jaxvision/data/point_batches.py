@@ -7,8 +7,7 @@ import numpy as np
 
 from jaxvision.data.batches import CACHE_BYTES, ImageCache
 from jaxvision.data.letterbox import Letterbox
-from jaxvision.data.subjects import Subjects
-from jaxvision.errors import UserError
+from jaxvision.data.subjects import Subjects, naming
 
 
 class PointLetterbox(Letterbox):
@@ -48,10 +47,8 @@ class PointCanvases(Sequence[PointBatch]):
 
     def _paint(self, index: int) -> np.ndarray:
         subject = self.subjects[index]
-        try:
+        with naming(subject.example.origin):
             return self.letterbox(index).paint(subject.source())
-        except UserError as error:  # A picture in an archive has no path to be named by.
-            raise UserError(str(error).replace("image data", subject.example.origin, 1)) from None
 
     def __len__(self) -> int:
         return len(self.subjects)

@@ -2,7 +2,8 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,15 @@ import numpy as np
 from jaxvision.data.dataset import Example
 from jaxvision.data.images import ImageSource, image_size
 from jaxvision.errors import UserError
+
+
+@contextmanager
+def naming(origin: str) -> Iterator[None]:
+    """A picture in an archive has no path, so an error in reading it names its label's place."""
+    try:
+        yield
+    except UserError as error:
+        raise UserError(str(error).replace("image data:", f"{origin}: its picture:", 1)) from None
 
 
 def box_around(points: np.ndarray) -> np.ndarray:
@@ -31,7 +41,8 @@ class Subject(NamedTuple):
     @classmethod
     def filling(cls, points: np.ndarray, locate: Callable, *, id: str, origin: str) -> "Subject":
         """The subject of a whole picture. Its box is that of its points."""
-        box, size = box_around(points), image_size(locate())
+        with naming(origin):
+            box, size = box_around(points), image_size(locate())
         # One point, or a row of them, has no area for a crop to miss.
         avoided = box + max(0.1 * min(size) - min(box[2:] - box[:2]), 0) * np.repeat([-0.5, 0.5], 2)
         example = Example.of(

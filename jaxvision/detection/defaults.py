@@ -15,8 +15,9 @@ from jaxvision import ops
 from jaxvision.config.backbone import BackboneConfig
 from jaxvision.data import Augmentation, Dataset
 from jaxvision.data.augmentation import MOSAIC_GROUP
-from jaxvision.detection.measurements import Objects, canvas_shape, measure_objects
-from jaxvision.models.backbones import BACKBONES, STRIDES
+from jaxvision.data.canvas_sizes import canvas_of, usual_shape
+from jaxvision.detection.measurements import Objects, measure_objects
+from jaxvision.models.backbones import BACKBONES, STRIDES, training_cost
 from jaxvision.training.devices import on_cpu, work_allowed
 
 _ENOUGH_IMAGES = 3500
@@ -44,17 +45,11 @@ class Basics(TypedDict):
     augmentation: Augmentation
 
 
-def _cost_per_pixel(backbone: str, stages: int, frozen: int) -> float:
-    """Multiply-adds in training, where a trained layer costs three times a frozen one."""
-    costs = BACKBONES[backbone].costs[:stages]
-    return sum(costs[:frozen]) + 3 * (sum(costs[frozen:]) + _NECK_COST)
-
-
 def _long_side(
     config: BackboneConfig, dataset: Dataset, objects: Objects, shape: np.ndarray
 ) -> float:
     pretrained = BACKBONES[config.backbone].repository is not None
-    cost = _cost_per_pixel(config.backbone, 3, 3 * pretrained) * shape.prod()
+    cost = training_cost(config.backbone, 3, 3 * pretrained, _NECK_COST) * shape.prod()
     wanted_images = max(_ENOUGH_IMAGES if pretrained else _PLENTY_OF_IMAGES, 3 * len(dataset))
     affordable = math.sqrt(work_allowed(config.time_allowed) / wanted_images / cost)
     needed, ample = (side / objects.side(0.1) for side in (_SMALLEST_SIDE, _AMPLE_SIDE))
@@ -101,9 +96,7 @@ def _augmentation(config: BackboneConfig, epochs: float, mosaic: float | None) -
 def _canvas(
     config: BackboneConfig, train: Dataset, objects: Objects, shape: np.ndarray
 ) -> tuple[int, int]:
-    long_side = 32 * round((config.image_size or _long_side(config, train, objects, shape)) / 32)
-    height, width = (32 * max(1, round(long_side * share / 32)) for share in shape)
-    return height, width
+    return canvas_of(config.image_size or _long_side(config, train, objects, shape), shape)
 
 
 def _frozen_stages(config: BackboneConfig, stages: int, images_seen: Callable[[int], float]) -> int:
@@ -123,7 +116,7 @@ def derive_basics(
     anchors: int | None = None,
     mosaic: float | None = None,
 ) -> Basics:
-    shape = canvas_shape(train)
+    shape = usual_shape(train.image_sizes())
     objects = measure_objects(train, shape, config.data)
     canvas = _canvas(config, train, objects, shape)
     strides = tuple(sorted(set(strides or _strides(objects, max(canvas)))))
@@ -133,7 +126,7 @@ def derive_basics(
     def images_seen(frozen: int) -> float:
         if config.epochs:
             return config.epochs * len(train)
-        cost = _cost_per_pixel(config.backbone, stages, frozen) * math.prod(canvas)
+        cost = training_cost(config.backbone, stages, frozen, _NECK_COST) * math.prod(canvas)
         return work_allowed(config.time_allowed) / cost
 
     frozen = _frozen_stages(config, stages, images_seen)

@@ -20,13 +20,6 @@ class Objects(NamedTuple):
         return float(np.quantile(sides, quantile, weights=self.weights, method="inverted_cdf"))
 
 
-def canvas_shape(dataset: Dataset) -> np.ndarray:
-    """Height and width as shares of the long side, so that most pictures fit with little border."""
-    sizes = dataset.image_sizes()
-    shape = np.quantile(sizes / sizes.max(axis=1, keepdims=True), 0.75, axis=0)
-    return shape / shape.max()
-
-
 def measure_objects(dataset: Dataset, shape: np.ndarray, source: str) -> Objects:
     image_sizes = dataset.image_sizes()[dataset.image_of_each_object()]
     boxes = np.clip(dataset.column("boxes"), 0, np.tile(image_sizes[:, ::-1], 2))

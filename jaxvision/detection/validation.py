@@ -11,8 +11,6 @@ from jaxvision.detection.evaluation import as_columns
 from jaxvision.detection.predictor import DEFAULT_SCORE_THRESHOLD, Detections
 from jaxvision.detection.scoring import score_detections
 
-SAVING_STEPS = 10
-"""The two checkpoints that follow a validation take about as long as this many steps."""
 _MIN_IMAGES = 200
 
 

@@ -62,7 +62,7 @@ def _per_point(names: list[str], errors: np.ndarray) -> dict[str, dict[str, Any]
 def _open_split(run: Run, source: str | None, split: str | None) -> tuple[str, Subjects]:
     images = Path(run.settings["images"]) if run.settings["images"] else None
     if source is None or run.is_own_data(source):
-        return SubjectSplits(run.settings["data"], images).for_evaluation(split, trained_on=True)
+        return SubjectSplits(run.source(None), images).for_evaluation(split, trained_on=True)
     splits = SubjectSplits(source, spare=images)
     # A copy of the run's data that has no splits to tell it by.
     may_be_copy = (
@@ -77,7 +77,7 @@ def evaluate(
 ) -> dict[str, Any]:
     """Scores a split, and draws its worst subjects into the run."""
     split, subjects = _open_split(run, source, split)
-    subjects = subjects.with_names(landmarker.names, source or run.settings["data"])
+    subjects = subjects.with_names(landmarker.names, run.source(source))
     held_out = HeldOut(subjects, landmarker.canvas)
     figures, points, errors = held_out.measure(landmarker)
     if folder := run.evaluation_folder(source, split):

@@ -15,12 +15,12 @@ from jaxvision.landmarks.evaluation import HeldOut
 from jaxvision.landmarks.plan import LandmarksPlan, derive_plan
 from jaxvision.landmarks.predictor import Landmarker
 from jaxvision.models.locator import LandmarkNet
+from jaxvision.training.budget import SAVING_STEPS
 from jaxvision.training.step import LossFn, Metrics
 
 _POINT_WEIGHT = 15.0
 """Distances, in shares of the picture, are far smaller than a log-loss."""
 _MOST_TO_VALIDATE = 600
-_SAVING_STEPS = 10
 
 
 def make_loss(plan: LandmarksPlan) -> LossFn:
@@ -44,7 +44,7 @@ def _validation(plan: LandmarksPlan, val: data.Subjects) -> training.Validation:
         lambda model: held_out.measure(Landmarker(model, plan.anatomy, plan.image_size))[0],
         score="auc",
         images=len(held_out.subjects),
-        cost=len(held_out.subjects) / plan.batch_size + _SAVING_STEPS,
+        cost=len(held_out.subjects) / plan.batch_size + SAVING_STEPS,
     )
 
 

@@ -13,7 +13,8 @@ from jaxvision.config.landmarks import LandmarksConfig
 from jaxvision.data import Augmentation, Subjects
 from jaxvision.data.canvas_sizes import canvas_of, usual_shape
 from jaxvision.landmarks.anatomy import Anatomy, measure_anatomy
-from jaxvision.models.locator import LandmarkNet, training_cost
+from jaxvision.models.backbones import training_cost
+from jaxvision.models.locator import HEAD_COST, LandmarkNet
 from jaxvision.training.devices import on_cpu, work_allowed
 
 _ENOUGH_IMAGES = {"tiny": 50000, "resnet18": 8000, "resnet50": 8000}
@@ -68,7 +69,7 @@ def _canvas(
 ) -> tuple[int, int]:
     shape = usual_shape(train.sizes())
     work = max(_ENOUGH_IMAGES[backbone], 3 * len(train)) * shape.prod()
-    work *= training_cost(backbone, 3, frozen)
+    work *= training_cost(backbone, 3, frozen, HEAD_COST)
     # A ResNet's features suit things of about the size that they have in ImageNet.
     ample = max(np.median(train.sizes().max(axis=1)), 64 if backbone == "tiny" else 128)
     affordable = math.sqrt(work_allowed(config.time_allowed) / work)

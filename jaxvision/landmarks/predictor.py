@@ -7,13 +7,13 @@ import numpy as np
 from jaxtyping import Array
 from PIL import Image
 
+from jaxvision import ops
 from jaxvision.data.images import ImageSource, image_size, read_image
 from jaxvision.data.letterbox import BACKGROUND
 from jaxvision.data.point_batches import PointLetterbox
 from jaxvision.inference import Predictor, Prepared
 from jaxvision.landmarks.anatomy import Anatomy
 from jaxvision.models.locator import LandmarkNet
-from jaxvision.ops.points import similarity_transform
 from jaxvision.training.devices import on_cpu
 
 SCORE_THRESHOLD = 0.5
@@ -75,4 +75,4 @@ class Landmarker(Predictor[Landmarks]):
         if not found.present:
             return read_image(image, size=(side, side))
         template = side * np.array(self.anatomy.template, np.float32)
-        return _warp(image, np.asarray(similarity_transform(template, found.points)), side)
+        return _warp(image, np.asarray(ops.similarity_transform(template, found.points)), side)

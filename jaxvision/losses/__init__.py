@@ -5,6 +5,7 @@ from jaxvision.losses.boxes import iou_loss
 from jaxvision.losses.localization import landmark_loss, localization_loss
 from jaxvision.losses.mining import mine_triplets
 from jaxvision.losses.pairs import contrastive_loss, pair_classifier_loss, pair_features
+from jaxvision.losses.rcnn import RcnnTerms, rcnn_loss
 from jaxvision.losses.style import (
     content_loss,
     gram_matrix,
@@ -17,6 +18,7 @@ from jaxvision.losses.triplet import mined_triplet_loss, triplet_loss
 from jaxvision.losses.yolo import YoloTerms, yolo_loss
 
 __all__ = [
+    "RcnnTerms",
     "YoloTerms",
     "arcface_loss",
     "content_loss",
@@ -29,6 +31,7 @@ __all__ = [
     "mined_triplet_loss",
     "pair_classifier_loss",
     "pair_features",
+    "rcnn_loss",
     "style_loss",
     "style_transfer_loss",
     "total_variation",

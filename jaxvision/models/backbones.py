@@ -43,6 +43,12 @@ BACKBONES = {
 }
 
 
+def training_cost(name: str, stages: int, frozen: int, head: float) -> float:
+    """Multiply-adds for a pixel, where a trained layer or `head` costs three times a frozen one."""
+    costs = BACKBONES[name].costs[:stages]
+    return sum(costs[:frozen]) + 3 * (sum(costs[frozen:]) + head)
+
+
 def pretrained_weights(name: str) -> Path | None:
     """The file of a backbone's ImageNet weights, downloaded once. `tiny` has none."""
     repository = BACKBONES[name].repository

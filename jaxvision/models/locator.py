@@ -11,19 +11,14 @@ from flax import nnx
 from jaxtyping import Array
 
 from jaxvision import ops
-from jaxvision.models.backbones import BACKBONES, Backbone
+from jaxvision.models.backbones import Backbone
 from jaxvision.models.layers import random_kernel
 from jaxvision.models.neck import Neck
 
-_NECK_COST = 1700
+HEAD_COST = 1700
+"""Multiply-adds after the backbone, for a pixel of the input."""
 _REACH = 0.25
 """The share of the picture by which an output of 1 moves a vote."""
-
-
-def training_cost(backbone: str, stages: int, frozen: int) -> float:
-    """Multiply-adds for a pixel, where a trained layer costs three times a frozen one."""
-    costs = BACKBONES[backbone].costs[:stages]
-    return sum(costs[:frozen]) + 3 * (sum(costs[frozen:]) + _NECK_COST)
 
 
 class _Cells(nnx.Module):

@@ -9,6 +9,8 @@ from jaxvision.config.clock import Clock
 from jaxvision.errors import UserError
 from jaxvision.training.optimizers import WARMUP_STEPS
 
+SAVING_STEPS = 10
+"""The two checkpoints that follow a validation take about as long as this many steps."""
 _VALIDATION_SHARE = 0.04
 _MAX_VALIDATIONS = 10
 _CLOSING_SECONDS = 4.0

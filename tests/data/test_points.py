@@ -163,3 +163,11 @@ def test_batches_hold_backgrounds_from_the_folder_too(tmp_path):
 def test_real_keypoints(real_data):
     people = data.SubjectSplits(real_data / "coco_val50").read("val")
     assert (len(people), people.skipped, len(people.names)) == (46, 81, 17)
+
+
+def test_a_bad_picture_in_a_zip_is_named_by_its_row(tmp_path):
+    with zipfile.ZipFile(tmp_path / "faces.zip", "w") as archive:
+        archive.writestr("a.png", "text")
+    (tmp_path / "points.csv").write_text("image,x,y\na.png,5,5\n")
+    with pytest.raises(UserError, match="line 2: its picture: not a picture"):
+        data.SubjectSplits(tmp_path / "points.csv", tmp_path / "faces.zip").read("train")

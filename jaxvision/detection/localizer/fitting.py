@@ -14,8 +14,8 @@ from jaxvision.detection.localizer.objective import make_loss
 from jaxvision.detection.localizer.plan import LocalizerPlan, derive_plan
 from jaxvision.detection.predictor import Detector
 from jaxvision.detection.training_data import describe_data, open_training_data
-from jaxvision.detection.validation import SAVING_STEPS
 from jaxvision.models.locator import Localizer
+from jaxvision.training.budget import SAVING_STEPS
 
 
 def _validation(plan: LocalizerPlan, val: data.Dataset) -> training.Validation:

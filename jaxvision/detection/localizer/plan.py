@@ -12,8 +12,8 @@ from jaxvision.config.localizer import LocalizerConfig
 from jaxvision.data import Augmentation, Dataset
 from jaxvision.data.canvas_sizes import canvas_of, usual_shape
 from jaxvision.detection.measurements import measure_objects
-from jaxvision.models.backbones import BACKBONES
-from jaxvision.models.locator import Localizer, training_cost
+from jaxvision.models.backbones import BACKBONES, training_cost
+from jaxvision.models.locator import HEAD_COST, Localizer
 from jaxvision.training.devices import on_cpu, work_allowed
 
 _ENOUGH_IMAGES = {"tiny": 25000, "resnet18": 6000, "resnet50": 6000}
@@ -56,7 +56,7 @@ def _canvas(config: LocalizerConfig, train: Dataset, frozen: int) -> tuple[int, 
     shape = usual_shape(train.image_sizes())
     ample = _AMPLE_SIDE / measure_objects(train, shape, config.data).side(0.5)
     work = max(_ENOUGH_IMAGES[config.backbone], 3 * len(train)) * shape.prod()
-    work *= training_cost(config.backbone, 4, frozen)
+    work *= training_cost(config.backbone, 4, frozen, HEAD_COST)
     limits = (ample, 192) if on_cpu() else (2 * ample, 384)
     derived = max(96, min(math.sqrt(work_allowed(config.time_allowed) / work), *limits))
     return canvas_of(config.image_size or derived, shape)

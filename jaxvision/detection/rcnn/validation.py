@@ -7,9 +7,10 @@ from jaxvision import data, models, training
 from jaxvision.detection.evaluation import EVALUATION_THRESHOLDS
 from jaxvision.detection.rcnn.plan import RcnnPlan
 from jaxvision.detection.rcnn.predictor import make_detector
-from jaxvision.detection.validation import SAVING_STEPS, validation_figures
+from jaxvision.detection.validation import validation_figures
 from jaxvision.inference import Prepared
 from jaxvision.models.rcnn import Proposed
+from jaxvision.training.budget import SAVING_STEPS
 
 
 def _inputs(plan: RcnnPlan, example: Any) -> Any:

@@ -13,9 +13,10 @@ from jaxvision.detection.sliding_window.objective import make_loss
 from jaxvision.detection.sliding_window.plan import WindowPlan, derive_plan
 from jaxvision.detection.sliding_window.predictor import WindowDetector
 from jaxvision.detection.training_data import describe_data, open_training_data
-from jaxvision.detection.validation import SAVING_STEPS, validation_figures
+from jaxvision.detection.validation import validation_figures
 from jaxvision.inference import Prepared
 from jaxvision.models.sliding import SlidingClassifier
+from jaxvision.training.budget import SAVING_STEPS
 
 _WINDOWS_PER_CROP = 120
 """Sliding over this many windows takes about as long as training on one crop."""

@@ -10,7 +10,8 @@ from flax import nnx
 from jaxvision import ops
 from jaxvision.config.sliding_window import SlidingWindowConfig
 from jaxvision.data import Augmentation, Dataset
-from jaxvision.detection.measurements import Objects, canvas_shape, measure_objects
+from jaxvision.data.canvas_sizes import usual_shape
+from jaxvision.detection.measurements import Objects, measure_objects
 from jaxvision.detection.sliding_window.grid import WindowGrid
 from jaxvision.models.sliding import SlidingClassifier
 from jaxvision.models.window_classifier import window_classifier
@@ -84,7 +85,7 @@ def _crops_per_image(train: Dataset) -> int:
 
 
 def derive_plan(config: SlidingWindowConfig, train: Dataset, val: Dataset) -> WindowPlan:
-    shape = canvas_shape(train)
+    shape = usual_shape(train.image_sizes())
     objects = measure_objects(train, shape, config.data)
     long_side = config.image_size or 8 * round(_long_side(config.window, train, objects) / 8)
     height, width = (max(1, round(long_side * share)) for share in shape)

@@ -10,9 +10,10 @@ from flax import nnx
 from jaxvision import data, models, training
 from jaxvision.detection.evaluation import EVALUATION_THRESHOLDS
 from jaxvision.detection.predictor import Detections, suppress, unpad
-from jaxvision.detection.validation import SAVING_STEPS, validation_figures
+from jaxvision.detection.validation import validation_figures
 from jaxvision.detection.yolo.objective import ImageLosses, image_losses
 from jaxvision.detection.yolo.plan import YoloPlan
+from jaxvision.training.budget import SAVING_STEPS
 
 
 @partial(jax.jit, static_argnums=(0, 1))
