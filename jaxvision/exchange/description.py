@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from jaxvision.config.run import Run
 from jaxvision.data.letterbox import BACKGROUND
+from jaxvision.errors import UserError
 from jaxvision.exchange.program import Arrays, Program
 
 
@@ -27,6 +28,15 @@ _BOXES = Usage(
     "picture, and drop those that are then empty. `labels` are places in `classes`.",
     ("boxes", "scores", "labels"),
 )
+_PROPOSED = _BOXES._replace(
+    before=f"{_LETTERBOX} `proposals` are boxes [x1, y1, x2, y2] on the canvas, padded with zeros. "
+    "Training took them from OpenCV's fast selective search on the scaled picture."
+)
+_RESCALED = _BOXES._replace(
+    before="Scale the upright RGB picture, with bilinear samples and no smoothing, until its short "
+    "or its long side reaches its limit in `canvas`. Put it at the top left of `images`, from 0 to "
+    "255, and fill the rest with (123.675, 116.28, 103.53). `sizes` are its height and width there."
+)
 _POINTS = Usage(
     _LETTERBOX,
     f"`points` are [x, y] {_BACK}. They are in the order of `names`, and count only if `present`.",
@@ -38,15 +48,15 @@ _FACES = Usage(
     "photographs, use threshold * n ** -threshold_decay.",
     ("embeddings",),
 )
-_ALIGNED = (
-    "Find the face's points with an export of this run's folder `alignment`. Turn, scale and move "
-    "the upright RGB picture so that, by least squares, they lie at that export's `template` times "
-    f"the side of `images`. Fill with {BACKGROUND}. Where no face is present, only resize."
+_ALIGNED = _FACES._replace(
+    before="Find the face's points with an export of this run's folder `alignment`. Turn, scale "
+    "and move the upright RGB picture so that, by least squares, they lie at that export's "
+    f"`template` times the side of `images`. Fill with {BACKGROUND}. Without a face, only resize."
 )
-_DRAWING = (
-    "Make the drawing dark on white, in all three channels. Frame it about the ink's centre of "
-    "mass, to 2.4 * sqrt(s * S) on either side, where s is the ink's standard deviation along that "
-    f"axis and S the larger of the two. Resize the frame to the size of `images`, {_RESIZE}."
+_DRAWING = _FACES._replace(
+    before="Make the drawing dark on white, in all three channels. Frame it about the ink's centre "
+    "of mass, to 2.4 * sqrt(s * S) on either side, where s is the ink's standard deviation along "
+    f"that axis and S the larger of the two. Resize the frame to the size of `images`, {_RESIZE}."
 )
 _STYLE = Usage(
     "Give an upright RGB picture of the size of `images`.",
@@ -56,16 +66,23 @@ _STYLE = Usage(
 USAGES = {
     "yolo": _BOXES,
     "localizer": _BOXES,
+    "sliding-window": _BOXES,
+    "rcnn": _PROPOSED,
+    "fast-rcnn": _PROPOSED,
+    "faster-rcnn": _BOXES,
     "landmarks": _POINTS,
     "faces": _FACES,
     "style": _STYLE,
 }
+_BY_PLAN = {"aligned": _ALIGNED, "drawings": _DRAWING, "keeps_shape": _RESCALED}
+"""These come first, in a run whose plan has that field set."""
 
 
-def _before(run: Run) -> str:
-    if run.plan.get("aligned"):
-        return _ALIGNED
-    return _DRAWING if run.plan.get("drawings") else USAGES[run.task].before
+def usage_of(run: Run) -> Usage:
+    if run.task not in USAGES:
+        raise UserError(f"{run.folder}: a {run.task} run cannot be exported")
+    special = (usage for field, usage in _BY_PLAN.items() if run.plan.get(field))
+    return next(special, USAGES[run.task])
 
 
 def _arrays(arrays: Arrays) -> dict[str, Any]:
@@ -73,7 +90,7 @@ def _arrays(arrays: Arrays) -> dict[str, Any]:
 
 
 def _facts(predictor: Any) -> dict[str, Any]:
-    names = ("classes", "names", "keep_colours", "fingerprint")
+    names = ("canvas", "classes", "names", "keep_colours", "fingerprint")
     facts = {name: getattr(predictor, name) for name in names if hasattr(predictor, name)}
     if calibration := getattr(predictor, "calibration", None):
         facts |= calibration._asdict()
@@ -87,8 +104,8 @@ def describe(run: Run, predictor: Any, program: Program, options: dict) -> dict[
         "task": run.task,
         "inputs": _arrays(program.inputs),
         "outputs": _arrays(program.outputs),
-        "before": _before(run),
-        "after": USAGES[run.task].after,
+        "before": usage_of(run).before,
+        "after": usage_of(run).after,
         **{name: round(float(value), 7) for name, value in options.items()},
         **_facts(predictor),
         "versions": {name: metadata.version(name) for name in ("jaxvision", "jax")},

@@ -16,7 +16,7 @@ from jaxvision.config.run import Run, write_json
 from jaxvision.config.training import require
 from jaxvision.data.pictures import make_folder
 from jaxvision.errors import UserError
-from jaxvision.exchange.description import USAGES, describe
+from jaxvision.exchange.description import describe, usage_of
 from jaxvision.exchange.program import trace
 from jaxvision.inference import Predictor
 from jaxvision.models.layers import portable
@@ -57,16 +57,14 @@ def export(
     require(batch_size > 0, "batch_size", "above 0", batch_size)
     require(min(picture_size) >= 32, "picture_size", "32 x 32 or more", picture_size)
     opened, path = Run.open(run), Path(out)
-    if opened.task not in USAGES:
-        raise UserError(f"{opened.folder}: a {opened.task} run cannot be exported")
-    format = _format_of(path)
+    usage, format = usage_of(opened), _format_of(path)
     make_folder(path.parent)
     with portable(True):
         predictor = tasks.load(run)
         options = _options(predictor, options)
         example = predictor.prepare(np.zeros((*picture_size, 3), np.uint8)).inputs
         with format.tracing():
-            program = trace(predictor, example, batch_size, options, USAGES[opened.task].outputs)
+            program = trace(predictor, example, batch_size, options, usage.outputs)
     path.write_bytes(format.serialize(program))
     description = describe(opened, predictor, program, options)
     write_json(path.with_name(f"{path.name}.json"), description)

@@ -23,10 +23,12 @@ _apart = jax.make_user_context(False)
 
 @contextmanager
 def tracing() -> Iterator[None]:
+    """Takes out the loops, because jax2onnx cannot convert a gather inside one."""
     with (
         _apart(True),
         mock.patch.object(ops, "nms", onnx_ops.nms),
         mock.patch.object(ops.pooling, "_align", onnx_ops.align),
+        mock.patch.object(jax.lax, "map", lambda function, xs, **_: jax.vmap(function)(xs)),
     ):
         yield
 
@@ -58,13 +60,18 @@ def _convert(program: Program) -> bytes:
     return onnx_ir.to_proto(model).SerializeToString()
 
 
+def _run_once(model: bytes, program: Program) -> None:
+    quiet = onnxruntime.SessionOptions()
+    quiet.log_severity_level = 4
+    session = onnxruntime.InferenceSession(model, quiet, providers=["CPUExecutionProvider"])
+    session.run(None, {name: np.zeros(x.shape, x.dtype) for name, x in program.inputs.items()})
+
+
 def serialize(program: Program) -> bytes:
-    """Runs the model once, because jax2onnx can write one that no runtime takes."""
-    zeros = {name: np.zeros(x.shape, x.dtype) for name, x in program.inputs.items()}
+    """Tries the model too, because jax2onnx can write one that no runtime takes."""
     try:
-        model = _convert(program)
-        onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"]).run(None, zeros)
+        _run_once(model := _convert(program), program)
     except Exception as error:  # Neither library has a type of error of its own.
-        cause = str(error).strip().split("\n")[0][:200]
+        cause = repr(error)[:200]
         raise UserError(f"jax2onnx cannot convert this model; try .stablehlo ({cause})") from error
     return model

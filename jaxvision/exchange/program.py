@@ -22,13 +22,14 @@ class Program(NamedTuple):
 def trace(
     predictor: Predictor, example: Any, batch_size: int, options: dict, names: tuple[str, ...]
 ) -> Program:
-    """`example` is one picture's inputs, and `names` are those of the outputs."""
-    batch = jax.tree.map(lambda x: jax.ShapeDtypeStruct((batch_size, *x.shape), x.dtype), example)
+    """`example` is one picture's array or named tuple of them. `names` are for the outputs."""
+    batch: Any = jax.tree.map(
+        lambda x: jax.ShapeDtypeStruct((batch_size, *x.shape), x.dtype), example
+    )
     # Without its jit, so that the weights are constants while it is traced.
     predict = predictor.program.__wrapped__
     jaxpr, outputs = jax.make_jaxpr(
         lambda inputs: predict(predictor.weights, inputs, options), return_shape=True
     )(batch)
-    return Program(
-        jaxpr, {"images": batch}, dict(zip(names, jax.tree.leaves(outputs), strict=True))
-    )
+    inputs = batch._asdict() if isinstance(batch, tuple) else {"images": batch}
+    return Program(jaxpr, inputs, dict(zip(names, jax.tree.leaves(outputs), strict=True)))

@@ -70,7 +70,11 @@ class Chain(nnx.Module):
 
 
 def _pool(x: Array) -> Array:
-    return nnx.max_pool(x, (3, 3), strides=(2, 2))
+    """3 x 3 max pooling at stride 2, as slices, because jax2onnx converts `max_pool` wrongly."""
+    for axis in (1, 2):
+        a, b, c = (jax.lax.slice_in_dim(x, i, x.shape[axis] - 2 + i, 2, axis) for i in range(3))
+        x = jnp.maximum(jnp.maximum(a, b), c)
+    return x
 
 
 class Reduction(nnx.Module):

@@ -1,6 +1,7 @@
 """Each exported file, run in another process without jaxvision, against the predictor."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -11,8 +12,10 @@ import pytest
 
 import jaxvision
 from jaxvision import data, exchange
+from jaxvision.data.pictures import write_image
 from jaxvision.exchange.description import USAGES
 from jaxvision.exchange.exporting import FORMATS
+from jaxvision.tasks import TASKS
 from tests.exchange.untrained import CLASSES, FIGURES
 
 SIZE = (45, 70)
@@ -60,6 +63,10 @@ def test_the_file_gives_what_the_predictor_does(exported, predictors, task, form
         np.testing.assert_allclose(np.float32(theirs), ours, rtol=1e-3, atol=levels)
 
 
+def test_every_task_can_be_exported():
+    assert USAGES.keys() == TASKS.keys()
+
+
 @pytest.mark.parametrize("task", USAGES)
 def test_stablehlo_holds_nothing_of_one_platform(exported, task):
     model = jax.export.deserialize(bytearray((exported / f"{task}.stablehlo").read_bytes()))
@@ -72,6 +79,19 @@ def test_the_description_has_the_classes_and_thresholds(exported):
     assert yolo["inputs"] == {"images": {"dtype": "uint8", "shape": [1, 64, 96, 3]}}
     assert (yolo["classes"], yolo["score_threshold"]) == (CLASSES, FIGURES["score_threshold"])
     assert (faces["threshold"], list(faces["outputs"])) == (FIGURES["threshold"], ["embeddings"])
+
+
+def test_the_manuals_example_finds_what_the_predictor_does(exported, predictors, tmp_path, monkeypatch):
+    manual = (Path(__file__).parents[2] / "docs/exchange.md").read_text()
+    monkeypatch.chdir(tmp_path)
+    for suffix in ("onnx", "onnx.json", "stablehlo"):
+        Path(f"model.{suffix}").symlink_to(exported / f"yolo.{suffix}")
+    write_image(Path("photo.jpg"), picture())
+    exec("".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)), example := {})
+    found = predictors["yolo"]("photo.jpg")
+    np.testing.assert_allclose(example["boxes"].clip(0, SIZE[::-1] * 2), found.boxes, atol=0.01)
+    assert example["names"] == [CLASSES[label] for label in found.labels] != []
+    np.testing.assert_array_equal(example["outputs"]["labels"], example["labels"])
 
 
 def test_the_command_fixes_the_batch_and_the_threshold(runs, command):

@@ -111,6 +111,7 @@ def test_bfloat16_is_read(tmp_path):
     [
         ("gone.safetensors", "no such file"),
         ("text.safetensors", "cannot be read as safetensors"),
+        ("other.safetensors", "InceptionResnetV1"),
         ("nan.safetensors", "w holds values that are not finite"),
         ("text.pth", "`torch` extra"),
     ],

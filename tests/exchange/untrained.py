@@ -29,12 +29,30 @@ _USUAL = {
     "augmentation": Augmentation(),
 }
 """A field that is neither here nor below is 0, or empty."""
+_RCNN_KINDS = ("rcnn", "fast-rcnn", "faster-rcnn")
+_RCNN = {
+    "image_size": (32, 64),
+    "stages": 1,
+    "strides": [4],
+    "anchors": [[(12, 16)]],
+    "width": 8,
+    "pooled_size": 2,
+    "head_width": 8,
+    "proposals": 10,
+    "proposals_per_level": 30,
+    "max_detections": 10,
+}
 _PLANS = {
     "yolo": (
         "detection.yolo.plan.YoloPlan",
         {"strides": [8], "anchors": [[(24, 30), (40, 28)]], "neck_width": 16, "neck_depth": 1},
     ),
     "localizer": ("detection.localizer.plan.LocalizerPlan", {"image_size": (32, 32)}),
+    "sliding-window": (
+        "detection.sliding_window.plan.WindowPlan",
+        {"image_size": (32, 48), "window": 32, "window_shapes": [(20, 24)]},
+    ),
+    **{kind: ("detection.rcnn.plan.RcnnPlan", _RCNN | {"kind": kind}) for kind in _RCNN_KINDS},
     "landmarks": (
         "landmarks.plan.LandmarksPlan",
         {"image_size": (32, 32), "stages": 3, "anatomy": ANATOMY},
