@@ -26,10 +26,12 @@ plugins:
 
 nav:
   - detection.md
+  - sliding-windows.md
   - faces.md
   - style.md
   - data.md
   - training.md
+  - reliability.md
   - exchange.md
   - performance.md
   - architecture.md

@@ -33,16 +33,14 @@ def tracing() -> Iterator[None]:
         yield
 
 
-def _drop_empty_arrays(model: onnx_ir.Model) -> None:
-    """`jnp.pad` joins empty arrays where it pads nothing, and jax2onnx reshapes those wrongly."""
-    for node in model.graph.all_nodes():
-        if node.op_type == "Concat":
-            parts = [
-                x for x in node.inputs if x is None or x.shape is None or 0 not in x.shape.dims
-            ]
-            node.resize_inputs(len(parts))
-            for index, part in enumerate(parts):
-                node.replace_input_with(index, part)
+def _fix_empty_arrays(model: onnx_ir.Model) -> None:
+    """Makes each array of no elements a constant, because jax2onnx computes those wrongly."""
+    for value in [output for node in model.graph for output in node.outputs]:
+        if value.dtype and value.shape and value.shape.is_static() and 0 in value.shape.dims:
+            empty = onnx_ir.tensor(np.zeros(value.shape.numpy(), value.dtype.numpy()))
+            constant = onnx_ir.val(f"empty_{value.name}", const_value=empty)
+            model.graph.register_initializer(constant)
+            value.replace_all_uses_with(constant)
     RemoveUnusedNodesPass()(model)
 
 
@@ -56,7 +54,7 @@ def _convert(program: Program) -> bytes:
         input_names=list(program.inputs),
         output_names=list(program.outputs),
     )
-    _drop_empty_arrays(model)
+    _fix_empty_arrays(model)
     return onnx_ir.to_proto(model).SerializeToString()
 
 

@@ -6,7 +6,8 @@ from jaxvision.errors import UserError
 from jaxvision.faces.defaults import PHOTOGRAPHS
 from jaxvision.faces.plan import FacesPlan
 from jaxvision.models.facenet import EMBEDDING_SIZE, FACENET, IMAGE_SIZE, FaceNet
-from jaxvision.models.facenet_weights import Tensors, load_facenet_weights
+from jaxvision.models.facenet_weights import load_facenet_weights
+from jaxvision.models.state_dicts import Tensors
 
 # Only the fields in `FacesPlan.NETWORK` matter, for a run that fine-tunes derives the others anew.
 _PLAN = FacesPlan(

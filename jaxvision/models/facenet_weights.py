@@ -1,16 +1,12 @@
 """The weights of facenet-pytorch's InceptionResnetV1, put into our FaceNet."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
-import numpy as np
-
-from jaxvision.errors import UserError
 from jaxvision.models.facenet import Block, Conv, FaceNet, Reduction
+from jaxvision.models.state_dicts import Tensors, gain_and_bias, take
 
 _EPSILON = 1e-3
 _STEM = ("1a", "2a", "2b", "3b", "4a", "4b")
-
-Tensors = Mapping[str, np.ndarray]
 
 
 def _parts(model: FaceNet) -> Iterator[tuple[str, Block | Reduction]]:
@@ -34,32 +30,15 @@ def _layers(model: FaceNet) -> Iterator[tuple[Conv, str, str | None]]:
     yield model.projection, "last_linear", "last_bn"
 
 
-def _take(tensors: Tensors, name: str, shape: tuple[int, ...]) -> np.ndarray:
-    if name not in tensors:
-        raise UserError(f"InceptionResnetV1's {name} is missing")
-    if tensors[name].shape != shape:
-        raise UserError(f"{name} has shape {tensors[name].shape}, not {shape}")
-    return tensors[name].astype(np.float32)
-
-
-def _gain_and_bias(tensors: Tensors, norm: str, size: int) -> tuple[np.ndarray, np.ndarray]:
-    scale, bias, mean, variance = (
-        _take(tensors, f"{norm}.{key}", (size,))
-        for key in ("weight", "bias", "running_mean", "running_var")
-    )
-    gain = scale / np.sqrt(variance + _EPSILON)
-    return gain, bias - mean * gain
-
-
 def load_facenet_weights(model: FaceNet, tensors: Tensors) -> None:
     """The classifier of the people whom the weights were trained on, `logits`, is left out."""
     for conv, name, norm in _layers(model):
         height, width, inputs, outputs = conv.kernel.get_value().shape
         shape = (outputs, inputs) if conv is model.projection else (outputs, inputs, height, width)
-        weight = _take(tensors, f"{name}.weight", shape)
+        weight = take(tensors, f"{name}.weight", shape)
         kernel = weight.reshape(outputs, inputs, height, width).transpose(2, 3, 1, 0)
         if norm:
-            gain, bias = _gain_and_bias(tensors, norm, outputs)
+            gain, bias = gain_and_bias(tensors, norm, outputs, _EPSILON)
             conv.assign(kernel * gain, bias)
         else:
-            conv.assign(kernel, _take(tensors, f"{name}.bias", (outputs,)))
+            conv.assign(kernel, take(tensors, f"{name}.bias", (outputs,)))

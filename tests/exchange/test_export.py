@@ -81,7 +81,9 @@ def test_the_description_has_the_classes_and_thresholds(exported):
     assert (faces["threshold"], list(faces["outputs"])) == (FIGURES["threshold"], ["embeddings"])
 
 
-def test_the_manuals_example_finds_what_the_predictor_does(exported, predictors, tmp_path, monkeypatch):
+def test_the_manuals_example_finds_what_the_predictor_does(
+    exported, predictors, tmp_path, monkeypatch
+):
     manual = (Path(__file__).parents[2] / "docs/exchange.md").read_text()
     monkeypatch.chdir(tmp_path)
     for suffix in ("onnx", "onnx.json", "stablehlo"):

@@ -28,8 +28,6 @@ _USUAL = {
     "stages": 2,
     "augmentation": Augmentation(),
 }
-"""A field that is neither here nor below is 0, or empty."""
-_RCNN_KINDS = ("rcnn", "fast-rcnn", "faster-rcnn")
 _RCNN = {
     "image_size": (32, 64),
     "stages": 1,
@@ -42,6 +40,14 @@ _RCNN = {
     "proposals_per_level": 30,
     "max_detections": 10,
 }
+_AS_IMPORTED = {
+    "kind": "faster-rcnn",
+    "keeps_shape": True,
+    "image_size": (60, 100),
+    "stages": 4,
+    "strides": [16, 32, 64],
+    "anchors": [[(20, 24)], [(40, 30)], [(60, 50)]],
+}
 _PLANS = {
     "yolo": (
         "detection.yolo.plan.YoloPlan",
@@ -52,10 +58,15 @@ _PLANS = {
         "detection.sliding_window.plan.WindowPlan",
         {"image_size": (32, 48), "window": 32, "window_shapes": [(20, 24)]},
     ),
-    **{kind: ("detection.rcnn.plan.RcnnPlan", _RCNN | {"kind": kind}) for kind in _RCNN_KINDS},
+    "rcnn": ("detection.rcnn.plan.RcnnPlan", _RCNN | {"kind": "rcnn"}),
+    "fast-rcnn": (
+        "detection.rcnn.plan.RcnnPlan",
+        _RCNN | {"kind": "fast-rcnn"},
+    ),
+    "faster-rcnn": ("detection.rcnn.plan.RcnnPlan", _RCNN | _AS_IMPORTED),
     "landmarks": (
         "landmarks.plan.LandmarksPlan",
-        {"image_size": (32, 32), "stages": 3, "anatomy": ANATOMY},
+        {"image_size": (32, 32), "backbone": "resnet18", "stages": 3, "anatomy": ANATOMY},
     ),
     "faces": (
         "faces.plan.FacesPlan",
@@ -75,6 +86,7 @@ _PLANS = {
 
 
 def _plan(task):
+    """A field that has no default and is not given is 0, or empty."""
     path, given = _PLANS[task]
     module, name = f"jaxvision.{path}".rsplit(".", 1)
     kind, given = getattr(importlib.import_module(module), name), _USUAL | given
