@@ -1,5 +1,6 @@
 """Messages and progress bars, on standard error."""
 
+import re
 from collections.abc import Iterable
 from typing import TypeVar
 
@@ -12,8 +13,13 @@ Item = TypeVar("Item")
 stderr = Console(stderr=True, markup=False, emoji=False, highlight=False)
 
 
+def printable(name: str) -> str:
+    """With escapes for control characters, and for the bytes of a file name that are no UTF-8."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", lambda c: ascii(c[0])[1:-1], name)
+
+
 def say(message: str) -> None:
-    stderr.print(message, soft_wrap=True)
+    stderr.print("\n".join(map(printable, message.split("\n"))), soft_wrap=True)
 
 
 def progress_bar() -> progress.Progress:

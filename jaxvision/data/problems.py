@@ -1,7 +1,6 @@
 """The rules for labels that are not as they should be."""
 
 import dataclasses
-import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -9,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from jaxvision.console import printable
 from jaxvision.data.dataset import Dataset, Example, Problem
 from jaxvision.data.files import folded
 from jaxvision.errors import UserError
@@ -60,11 +60,6 @@ def _lookalike_classes(classes: list[str]) -> list[Problem]:
         letters = filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold())
         groups["".join(letters) or name].append(name)
     return [Problem(LOOKALIKE, " / ".join(names)) for names in groups.values() if len(names) > 1]
-
-
-def printable(name: str) -> str:
-    """With escapes for control characters, and for the bytes of a file name that are no UTF-8."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", lambda c: ascii(c[0])[1:-1], name)
 
 
 def _with_distinct_ids(dataset: Dataset) -> list[Example]:

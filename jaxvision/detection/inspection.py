@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from jaxvision.console import printable
 from jaxvision.data.dataset import Dataset, Example, Problem
 from jaxvision.data.images import image_size
 from jaxvision.data.letterbox import Letterbox
@@ -16,7 +17,7 @@ from jaxvision.data.loading import NoLabelsError, Splits
 from jaxvision.data.people import Face, People
 from jaxvision.data.people_splits import PeopleSplits
 from jaxvision.data.pictures import check_outputs, write_image
-from jaxvision.data.problems import ALSO_IN_VAL, printable, summarize_problems
+from jaxvision.data.problems import ALSO_IN_VAL, summarize_problems
 from jaxvision.errors import UserError
 from jaxvision.plots.boxes import contact_sheet, draw_boxes
 
