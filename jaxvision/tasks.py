@@ -74,11 +74,12 @@ def train(config: TrainConfig, clock: Clock | None = None) -> None:
     config.check()
     task = next(name for name, task in TASKS.items() if type(config) is task.config)
     run = Run.for_training(task, config)
-    if run.finished:
+    from jaxvision.training.checkpoints import can_mend_best  # These import JAX.
+    from jaxvision.training.processes import joined
+
+    if run.finished and not can_mend_best(run.folder):
         say(f"{run.folder} has already finished its {run.steps} steps.")
         return
-    from jaxvision.training.processes import joined  # Imports JAX.
-
     with joined(config, run):
         module_of(run).train(config, run, clock, **_handed_to(run))
 

@@ -10,14 +10,31 @@ import numpy as np
 import pytest
 
 import jaxvision
-from jaxvision import faces, training
+from jaxvision import faces, tasks, training
 from jaxvision.config.run import Run
+from jaxvision.detection.localizer.plan import LocalizerPlan
+from jaxvision.detection.rcnn.plan import RcnnPlan
+from jaxvision.detection.sliding_window.plan import WindowPlan
+from jaxvision.detection.yolo.plan import YoloPlan
+from jaxvision.landmarks.plan import LandmarksPlan
+from jaxvision.style.one_pass.plan import StylePlan
+from jaxvision.training.checkpoints import shapes_of
 from jaxvision.training.saving import resume
+
+FIXTURES = Path(__file__).parent / "fixtures/version_1"
+PLANS = dict.fromkeys(("rcnn", "fast-rcnn", "faster-rcnn"), RcnnPlan) | {
+    "yolo": YoloPlan,
+    "localizer": LocalizerPlan,
+    "sliding-window": WindowPlan,
+    "landmarks": LandmarksPlan,
+    "faces": faces.FacesPlan,
+    "style": StylePlan,
+}
 
 
 @pytest.fixture
 def stored(tmp_path):
-    return shutil.copytree(Path(__file__).parent / "fixtures/version_1", tmp_path / "stored")
+    return shutil.copytree(FIXTURES, tmp_path / "stored")
 
 
 def test_the_run_and_its_gallery_answer_as_they_did(stored):
@@ -38,6 +55,14 @@ def test_its_training_state_can_be_resumed(stored):
     model = run.read_plan(faces.FacesPlan).build_model()
     state = resume(run.folder, training.init_state(model, training.default_optimizer(0.1)))
     assert int(state.step) == run.steps
+
+
+@pytest.mark.parametrize("task", tasks.TASKS)
+def test_a_stored_plan_still_builds_the_stored_arrays(task):
+    layout = json.loads((FIXTURES / f"layouts/{task}.json").read_text())
+    run = Run(folder=FIXTURES, task=task, settings={}, plan=layout["plan"])
+    shapes = shapes_of(run.read_plan(PLANS[task]).build_model())
+    assert shapes == {name: tuple(shape) for name, shape in layout["shapes"].items()}
 
 
 def test_newer_formats_are_refused_by_name(stored, command):

@@ -16,6 +16,7 @@ class BackboneConfig(TrainConfig):
 
     def check(self) -> None:
         super().check()
+        require(not (self.weights and self.init), "weights", "left out with --init", self.weights)
         size, frozen = self.image_size, self.frozen_stages
         require(size is None or 32 <= size <= 4096, "image_size", "from 32 to 4096", size)
         require(frozen is None or 0 <= frozen <= 4, "frozen_stages", "from 0 to 4", frozen)

@@ -42,6 +42,7 @@ class FacesConfig(TrainConfig):
 
     def check(self) -> None:
         super().check()
+        require(not (self.weights and self.init), "weights", "left out with --init", self.weights)
         require_positive(self, "embedding_size")
         require_rate(self.false_accept_rate)
         size, each, margin = self.image_size, self.images_per_person, self.margin

@@ -26,14 +26,30 @@ class _Version(msgspec.Struct):
     format_version: int
 
 
-def write_json(path: Path, document: Any) -> None:
+def require_known_format(path: Path, version: int, newest: int) -> None:
+    if version > newest:
+        raise UserError(
+            f"{path}: format version {version} is newer than {newest}, "
+            "which this jaxvision reads; upgrade jaxvision"
+        )
+
+
+def write_whole(path: Path, content: bytes) -> None:
     """Replaces the file in one move, so that a kill leaves the old one or the new."""
     draft = path.with_name(f".{path.name}.draft")
     with draft.open("wb") as file:
-        file.write(msgspec.json.format(msgspec.json.encode(document)) + b"\n")
+        file.write(content)
         file.flush()
         os.fsync(file.fileno())
     draft.replace(path)
+
+
+def write_json(path: Path, document: Any) -> None:
+    write_whole(path, msgspec.json.format(msgspec.json.encode(document)) + b"\n")
+
+
+def _as_utf8(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()
 
 
 def _settings_of(config: TrainConfig) -> dict[str, Any]:
@@ -41,7 +57,10 @@ def _settings_of(config: TrainConfig) -> dict[str, Any]:
     settings = {k: v for k, v in dataclasses.asdict(config).items() if k not in LAUNCH_FIELDS}
     if config.data != "synthetic" and not config.data.startswith("tfds:"):
         settings["data"] = Path(config.data).expanduser()
-    return msgspec.json.decode(msgspec.json.encode(settings, enc_hook=os.path.realpath))
+    try:
+        return msgspec.json.decode(msgspec.json.encode(settings, enc_hook=os.path.realpath))
+    except UnicodeEncodeError as error:
+        raise UserError(f"{error.object}: a run cannot store a name that is not UTF-8") from None
 
 
 @dataclasses.dataclass(kw_only=True)
@@ -61,6 +80,8 @@ class Run:
     def __post_init__(self) -> None:
         self.read_only = False
         """True in all but the first of a run's processes, where `save` does nothing."""
+        self.settled: Any = None
+        """The plan that `settle_plan` gave."""
         self._last_seen = self._stored()
 
     def _stored(self) -> bytes | None:
@@ -75,11 +96,7 @@ class Run:
         try:
             stored = msgspec.json.decode(path.read_bytes(), type=dict)
             version = msgspec.convert(stored, _Version).format_version
-            if version > FORMAT_VERSION:
-                raise UserError(
-                    f"{path}: format version {version} is newer than {FORMAT_VERSION}, "
-                    "which this jaxvision reads; upgrade jaxvision"
-                )
+            require_known_format(path, version, FORMAT_VERSION)
             return msgspec.convert(stored | {"folder": Path(folder)}, cls)
         except msgspec.DecodeError as error:
             raise UserError(f"{path}: not a run's config: {error}") from None
@@ -97,6 +114,8 @@ class Run:
     @classmethod
     def new(cls, folder: Path, task: str, settings: dict[str, Any] | None = None) -> "Run":
         """A run for a folder that is empty. An imported one has no settings. Writes nothing."""
+        if _as_utf8(str(folder.absolute())) != str(folder.absolute()):
+            raise UserError(f"{folder.absolute()}: a run's path must be UTF-8")
         if folder.exists() and (not folder.is_dir() or any(folder.glob("[!.]*"))):
             what = "already holds a run" if (folder / _FILE).exists() else "is not a run folder"
             raise UserError(f"{folder}: exists and {what}; choose another --out")
@@ -104,7 +123,7 @@ class Run:
             folder=folder,
             task=task,
             settings=settings or {"data": None},
-            command=shlex.join([Path(sys.argv[0]).name, *sys.argv[1:]]),
+            command=_as_utf8(shlex.join([Path(sys.argv[0]).name, *sys.argv[1:]])),
             versions={name: metadata.version(name) for name in _LIBRARIES},
         )
 
@@ -163,7 +182,8 @@ class Run:
             settings = {name: kept[name] for name in kept.keys() & self.settings.keys()}
             plan: Any = derive(dataclasses.replace(config, **settings))
             self.set_plan(dataclasses.replace(plan, **kept))
-        return self.read_plan(kind)
+        self.settled = self.read_plan(kind)
+        return self.settled
 
     def _network_of(self, folder: Path, kind: Any, config: TrainConfig) -> dict[str, Any]:
         earlier = Run.open(folder)

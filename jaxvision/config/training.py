@@ -69,8 +69,6 @@ class TrainConfig:
         """Raises a UserError for settings that cannot work."""
         if self.seconds is not None and self.epochs is not None:
             raise UserError("give --seconds or --epochs, not both")
-        if self.weights and self.init:
-            raise UserError("give --weights or --init, not both")
         require_positive(self, "seconds", "epochs", "image_size", "batch_size", "learning_rate")
         require(0 <= self.seed < 2**31, "seed", "from 0 to 2147483647", self.seed)
         self._check_processes()

@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from jaxvision.config.run import require_known_format
 from jaxvision.errors import UserError
 
 FORMAT_VERSION = 1
@@ -183,11 +184,7 @@ class Gallery:
         if database.execute("PRAGMA application_id").fetchone() != (_APPLICATION_ID,):
             raise UserError(f"{self.path}: an SQLite file, but not a jaxvision gallery")
         (version,) = database.execute("PRAGMA user_version").fetchone()
-        if version > FORMAT_VERSION:
-            raise UserError(
-                f"{self.path}: format version {version} is newer than {FORMAT_VERSION}, "
-                "which this jaxvision reads; upgrade jaxvision"
-            )
+        require_known_format(self.path, version, FORMAT_VERSION)
         (stored,) = database.execute("SELECT max(fingerprint) FROM model").fetchone()
         if self._fingerprint not in (None, stored):
             raise UserError(

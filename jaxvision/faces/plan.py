@@ -67,6 +67,9 @@ class FacesPlan:
             return read_drawing(source, self.image_size)
         return read_image(source, size=(self.image_size, self.image_size))
 
+    def with_one_more_class(self) -> "FacesPlan":
+        return dataclasses.replace(self, people=self.people + 1)
+
     def _head(self, rngs: nnx.Rngs) -> ClassCentres | PairHead | None:
         if self.loss == "arcface":
             return ClassCentres(self.people * self.orientations, self.embedding_size, rngs=rngs)

@@ -37,6 +37,14 @@ class LandmarksPlan:
     learning_rate: float
     augmentation: Augmentation
 
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.anatomy.names
+
+    def with_one_more_class(self) -> "LandmarksPlan":
+        anatomy = dataclasses.replace(self.anatomy, names=(*self.classes, ""))
+        return dataclasses.replace(self, anatomy=anatomy)
+
     def build_model(self, *, weights: Path | None = None, seed: int = 0) -> LandmarkNet:
         rngs, frozen = nnx.Rngs(seed), self.frozen_stages
         backbone = models.Backbone(

@@ -6,7 +6,7 @@ Arrays are stored from the host under their paths, so any number of devices can 
 import json
 import os
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
@@ -56,6 +56,10 @@ def from_arrays(tree: Any, arrays: Arrays, folder: Path) -> Any:
 
 def weights_of(model: nnx.Module) -> dict:
     return nnx.to_pure_dict(nnx.state(model))
+
+
+def shapes_of(model: nnx.Module) -> dict[str, tuple[int, ...]]:
+    return {_name(path): x.shape for path, x in jax.tree.leaves_with_path(weights_of(model))}
 
 
 def _set_weights(model: nnx.Module, arrays: Arrays, folder: Path) -> None:
@@ -108,10 +112,20 @@ def _read_store(folder: Path) -> Arrays:
 def read_arrays(folder: Path) -> Arrays:
     with _reading(folder):
         arrays = _read_store(folder.absolute() / "arrays")
-        # Early checkpoints have no checksum.
+        # The format allows a checkpoint without one.
         if (expected := arrays.pop(CHECKSUM, None)) is not None and expected != checksum(arrays):
             raise ValueError("its arrays do not match their checksum")
     return arrays
+
+
+def can_mend_best(run: Path) -> bool:
+    """Whether the best checkpoint is lost or damaged, with a latest one to make it from."""
+    try:
+        read_arrays(_require_newest(run, "best"))
+        best_figures(run)
+    except UserError:
+        return bool(saved(run, "latest"))
+    return False
 
 
 def best_figures(run: str | os.PathLike) -> dict[str, Any]:
@@ -129,7 +143,12 @@ def restore(
     Only the shapes of the model's own arrays matter, so it may come from `nnx.eval_shape`.
     """
     folder = _require_newest(run, which)
-    arrays = read_arrays(folder)
+    try:
+        arrays = read_arrays(folder)
+    except UserError as error:
+        if which == "best" and saved(run, "latest"):
+            raise UserError(f"{error}; the training command makes it anew") from error
+        raise
     if which == "latest":
         parts = ("average.params.", "average.running.", "fixed.")
         arrays = {k.removeprefix(p): v for k, v in arrays.items() for p in parts if k.startswith(p)}
@@ -138,13 +157,16 @@ def restore(
     return model
 
 
-def take_weights_that_fit(run: Path, model: nnx.Module) -> tuple[int, int]:
-    """Copies a run's best weights into `model`, but for layers of another shape.
+def take_weights_that_fit(
+    run: Path, model: nnx.Module, but: Collection[str] = ()
+) -> tuple[int, int]:
+    """Copies a run's best weights into `model`, except for those of another shape or in `but`.
 
     Returns how many arrays were taken, and how many the model has.
     """
     folder, weights = _require_newest(run, "best"), weights_of(model)
     own, stored = to_arrays(weights), read_arrays(folder)
     fitting = {k: v for k, v in stored.items() if k in own and v.shape == own[k].shape}
+    fitting = {k: v for k, v in fitting.items() if k not in but}
     _set_weights(model, own | fitting, folder)
     return len(fitting), len(own)

@@ -1,6 +1,7 @@
 """Protecting a run from a second process, from a full disk and from being stopped mid-step."""
 
 import errno
+import os
 import signal
 import threading
 from collections.abc import Iterator
@@ -68,9 +69,17 @@ def locked_together(run: Path) -> Iterator[None]:
 def stop_requests() -> Iterator[threading.Event]:
     """Turns Ctrl-C and SIGTERM into an event, so that the caller can save before it stops."""
     requested = threading.Event()
+
+    def request(number: int, frame: object) -> None:
+        requested.set()
+        if number == signal.SIGINT:
+            signal.signal(number, before[signal.SIGINT])
+            # Not `say`, which the signal may have come in the middle of.
+            os.write(2, b"\nStopping to save. Press Ctrl-C again to quit at once.\n")
+
     in_main_thread = threading.current_thread() is threading.main_thread()
     signals = (signal.SIGINT, signal.SIGTERM) if in_main_thread else ()
-    before = {number: signal.signal(number, lambda *_: requested.set()) for number in signals}
+    before = {number: signal.signal(number, request) for number in signals}
     try:
         yield requested
     finally:

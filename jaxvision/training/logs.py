@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from jaxvision.config.run import write_whole
 from jaxvision.training.processes import is_first
 
 _FILE = "metrics.jsonl"
@@ -52,9 +53,7 @@ class Log:
         self._path, self._events = run / _FILE, None
         if is_first():
             kept = [row for row in read_log(run) if row["step"] <= step]
-            draft = run / f".{_FILE}.draft"
-            draft.write_text("".join(f"{json.dumps(row)}\n" for row in kept))
-            draft.replace(self._path)
+            write_whole(self._path, "".join(f"{json.dumps(row)}\n" for row in kept).encode())
             self._events = _Events(run / "tensorboard", step)
 
     def write(self, step: int, split: str, figures: dict[str, Any]) -> None:

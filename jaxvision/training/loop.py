@@ -128,6 +128,8 @@ class _Loop:
                 self._recorder.add(metrics, images, seconds, waited)
                 self._budget.note_step(seconds)
                 self._after_step(state, done, *self._agree(done, stop))
+        if not self._checkpoints.has_best:  # It was lost after the last step.
+            self._validate(state, done)
         return state
 
     def _agree(self, done: int, stop: threading.Event) -> tuple[bool, bool]:
@@ -201,7 +203,7 @@ def fit(
             if budget.steps is None and int(state.total_steps) != UNKNOWN_LENGTH:
                 budget = Budget(steps=int(state.total_steps))
         with (
-            stop_requests() as stop,  # Outermost, so that a signal cannot cut the last save short.
+            stop_requests() as stop,  # Outermost, so that it covers the last save.
             closing(Checkpoints(folder)) as checkpoints,
             closing(Log(folder, done)) as log,
         ):

@@ -6,9 +6,10 @@ Every process runs the same command, and must call these functions in the same o
 import json
 import os
 import signal
+import socket
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import jax
@@ -31,7 +32,26 @@ def is_first() -> bool:
     return jax.process_index() == 0
 
 
+def _refuse_hidden_loopback(address: str) -> None:
+    """Debian gives a machine's own name the address 127.0.1.1, where no other could reach it."""
+    host = address.rpartition(":")[0]
+    if host == "localhost" or host.startswith("127."):
+        return
+    with suppress(OSError):
+        if (found := socket.gethostbyname(host)).startswith("127."):
+            raise UserError(
+                f"--coordinator {address}: here {host} means {found}, which no other machine can "
+                "reach; give an IP address, or set JAX_COORDINATOR_BIND_ADDRESS"
+            )
+
+
 def _connect(config: TrainConfig) -> None:
+    where = config.coordinator or f"--cluster {config.cluster}"
+    # JAX would listen on every interface, even when asked for loopback.
+    listen_at = os.getenv("JAX_COORDINATOR_BIND_ADDRESS", config.coordinator)
+    if listen_at and config.process_id == 0:
+        _refuse_hidden_loopback(listen_at)
+    console.say(f"Waiting up to five minutes for the other processes ({where}).")
     on_sigterm = signal.getsignal(signal.SIGTERM)
     try:
         jax.distributed.initialize(
@@ -39,13 +59,11 @@ def _connect(config: TrainConfig) -> None:
             config.processes,
             config.process_id,
             cluster_detection_method=config.cluster or "deactivate",
-            # JAX would listen on every interface, even when asked for loopback.
-            coordinator_bind_address=os.getenv("JAX_COORDINATOR_BIND_ADDRESS", config.coordinator),
+            coordinator_bind_address=listen_at,
             heartbeat_timeout_seconds=_SILENCE_SECONDS,
             shutdown_timeout_seconds=_LEAVING_SECONDS,
         )
     except (ValueError, RuntimeError) as error:
-        where = config.coordinator or f"--cluster {config.cluster}"
         raise UserError(f"{where}: cannot join the other processes: {error}") from error
     signal.signal(signal.SIGTERM, on_sigterm)  # JAX has put in a handler that swallows it.
     # The devices connect on first use and wait only briefly, so do that while all are in step.

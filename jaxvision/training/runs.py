@@ -1,6 +1,7 @@
 """`fit` for a command's run folder, which also has a `config.json`."""
 
 import math
+import shutil
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
@@ -16,8 +17,9 @@ from jaxvision.console import say
 from jaxvision.errors import UserError
 from jaxvision.models import pretrained_weights
 from jaxvision.training.budget import Budget
-from jaxvision.training.checkpoints import best_figures, saved, take_weights_that_fit
+from jaxvision.training.checkpoints import best_figures, saved
 from jaxvision.training.devices import describe_devices
+from jaxvision.training.fine_tuning import inherit_weights
 from jaxvision.training.guards import locked, locked_together
 from jaxvision.training.loop import Validation, fit
 from jaxvision.training.optimizers import default_optimizer, warmup_then_decay
@@ -32,8 +34,10 @@ if TYPE_CHECKING:
 
 def backbone_weights(config: TrainConfig, backbone: str, clock: Clock) -> Path | None:
     """The file that a backbone starts from. Its first download does not count on the clock."""
+    if config.init or saved(config.out, "latest"):
+        return None  # A checkpoint brings every weight.
     with clock.paused():
-        return None if config.init else config.weights or pretrained_weights(backbone)
+        return config.weights or pretrained_weights(backbone)
 
 
 def save_imported(run: Run, model: nnx.Module, figures: dict[str, Any]) -> None:
@@ -41,8 +45,12 @@ def save_imported(run: Run, model: nnx.Module, figures: dict[str, Any]) -> None:
     with locked(run.folder):
         if saved(run.folder, "best") or saved(run.folder, "latest"):
             raise UserError(f"{run.folder}: already holds a model; choose another --out")
-        with closing(Checkpoints(run.folder)) as checkpoints:
+        draft = run.folder / ".draft"  # Hidden, so that after a kill the folder counts as empty.
+        shutil.rmtree(draft, ignore_errors=True)
+        with closing(Checkpoints(draft)) as checkpoints:
             checkpoints.save_if_best(0, model, figures)
+        (draft / "checkpoints").rename(run.folder / "checkpoints")
+        draft.rmdir()
         run.steps, run.finished = 0, True
         run.save()
 
@@ -85,7 +93,7 @@ def fit_run(
     if not is_same_everywhere([run.settings, run.plan, run.data_fingerprint]):
         raise UserError(f"{run.folder}: the processes differ in their settings or their data")
     if config.init and not saved(run.folder, "latest"):
-        taken, arrays = take_weights_that_fit(config.init, model)
+        taken, arrays = inherit_weights(run, config.init, model)
         summary += f"\n  {taken} of the {arrays} arrays of weights come from {config.init}"
     optimizer = default_optimizer(learning_rate)
     state = init_state(model, optimizer, seed=config.seed)

@@ -1,6 +1,7 @@
 """Writing a run's checkpoints with Orbax, and choosing the one to resume from."""
 
 import logging
+import math
 import os
 import re
 import shutil
@@ -51,7 +52,8 @@ def _newest_whole(run: Path) -> Arrays:
             say(f"{reason}\nUsing the one before, from step {folder.name}.")
             _set_aside(later)
         return arrays
-    for folder, reason in damaged.items():
+    if damaged:
+        folder, reason = next(iter(damaged.items()))
         raise UserError(f"{reason}; no earlier one is whole; remove {folder.parent} to start anew")
     return {}
 
@@ -109,6 +111,10 @@ class Checkpoints:
             self._managers = {which: _manager(self._folder / which) for which in _KEPT}
         logging.getLogger("absl").addFilter(_is_not_a_traceback)
 
+    @property
+    def has_best(self) -> bool:
+        return self._best is not None
+
     def save_latest(self, state: TrainState) -> None:
         self._save("latest", int(state.step), state)
 
@@ -126,7 +132,7 @@ class Checkpoints:
         figures = figures | {"step": step}
         if self._best and score:
             own, peak = figures[score] or 0, self._best.get(_PEAK, self._best[score] or 0)
-            if own < peak - noise:
+            if math.isnan(own) or own < peak - noise:
                 return
             if own < peak:  # So that many small falls cannot add up.
                 figures[_PEAK] = peak

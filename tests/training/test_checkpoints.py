@@ -66,7 +66,12 @@ def test_restoring_imports_nothing_that_only_training_needs(imported):
 
 @pytest.mark.parametrize(
     ("images", "scores", "best"),
-    [(16, [0.52, 0.5], 1), (1600, [0.52, 0.5], 0), (16, [0.52, 0.48, 0.44], 1)],
+    [
+        (16, [0.52, 0.5], 1),
+        (1600, [0.52, 0.5], 0),
+        (16, [0.52, 0.48, 0.44], 1),
+        (16, [0.5, np.nan], 0),
+    ],
 )
 def test_a_later_checkpoint_wins_within_the_noise(tmp_path, images, scores, best):
     noise = training.Validation(dict, "score", images=images).noise

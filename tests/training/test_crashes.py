@@ -1,6 +1,7 @@
 import logging
 import resource
 import shutil
+import signal
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -10,9 +11,11 @@ import pytest
 from flax import nnx
 
 from jaxvision import UserError, training
+from jaxvision.config.clock import Clock
 from jaxvision.config.run import Run
+from jaxvision.config.training import TrainConfig
 from jaxvision.training.checkpoints import read_arrays, saved
-from jaxvision.training.guards import locked
+from jaxvision.training.guards import locked, stop_requests
 from jaxvision.training.logs import read_log
 from jaxvision.training.saving import Checkpoints
 from tests.training import toy
@@ -88,6 +91,36 @@ def test_a_damaged_best_checkpoint_is_replaced_on_resuming(run, capsys):
     toy.fit(run, STEPS)
     assert "A later validation will take its place" in capsys.readouterr().err
     assert training.best_figures(run) == {"step": STEPS}
+
+
+def test_the_training_command_mends_a_finished_run(tmp_path, train_toy):
+    assert train_toy("--out", tmp_path, "--epochs", 1)[0] == 0
+    before = read_arrays(best := saved(tmp_path, "best")[0])
+    cut_short(best)
+    with pytest.raises(UserError, match="the training command makes it anew"):
+        training.restore(tmp_path, toy.network())
+    assert train_toy("--out", tmp_path, "--epochs", 1)[0] == 0
+    chex.assert_trees_all_equal(read_arrays(best), before)
+    assert "already finished" in train_toy("--out", tmp_path, "--epochs", 1)[2]
+
+
+def test_a_resume_needs_no_pretrained_file(run):
+    config = TrainConfig(data="synthetic", out=run, weights=run / "deleted.safetensors")
+    assert training.backbone_weights(config, "resnet18", Clock()) is None
+
+
+def test_a_second_ctrl_c_quits_at_once():
+    with stop_requests() as stop:
+        signal.raise_signal(signal.SIGINT)
+        assert stop.is_set()
+        with pytest.raises(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGINT)
+
+
+@pytest.mark.parametrize("option", ["--out", "--weights"])
+def test_a_path_that_is_not_utf8_gets_one_line(tmp_path, train_toy, option):
+    status, _, said = train_toy("--out", tmp_path, option, tmp_path / "caf\udce9")
+    assert (status, said.count("\n"), "UTF-8" in said) == (2, 1, True)
 
 
 @contextmanager

@@ -95,6 +95,14 @@ def test_a_bad_launch_line_is_refused(tmp_path, train_toy, monkeypatch, options,
     assert (status, message in said) == (2, True)
 
 
+def test_a_name_that_means_loopback_is_refused(tmp_path, train_toy, monkeypatch):
+    monkeypatch.setattr("jax.distributed.initialize", pytest.fail)
+    monkeypatch.setattr("socket.gethostbyname", lambda name: "127.0.1.1")
+    launch = "--coordinator node0:7700 --processes 2 --process-id 0"
+    status, _, said = train_toy("--out", tmp_path, *launch.split())
+    assert (status, "here node0 means 127.0.1.1" in said) == (2, True)
+
+
 def test_no_cluster_is_looked_for_unless_asked(tmp_path, train_toy, monkeypatch):
     asked = []
 
