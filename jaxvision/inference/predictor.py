@@ -72,12 +72,12 @@ class Predictor(abc.ABC, Generic[Result]):
 
     def __call__(self, images: Any, **options: Any) -> Any:
         """A result for a picture, or a list of results for a list."""
-        results = []
-        for result in self.stream(images if is_several(images) else [images], **options):
+        several, results = is_several(images), []
+        for result in self.stream(images if several else [images], **options):
             if isinstance(result, UserError):
                 raise result
             results.append(result)
-        return results if is_several(images) else results[0]
+        return results if several else results[0]
 
     def stream(self, images: Sequence[ImageSource], **options: Any) -> Iterator[Result | UserError]:
         """Yields each picture's result, or the reason why it cannot be read."""

@@ -73,3 +73,13 @@ def test_the_accelerators_plain_bfloat16_agrees_with_winograd_in_float32():
     )
     np.testing.assert_allclose(rough_value, value, rtol=0.02)
     assert np.corrcoef(gradient.ravel(), rough_gradient.ravel())[0, 1] > 0.95
+
+
+def test_pooling_passes_its_gradient_to_the_first_largest_of_each_square():
+    rng = np.random.default_rng(0)
+    x, cotangent = np.float32(rng.integers(3, size=(1, 5, 7, 2))), rng.random((1, 2, 3, 2), "f")
+    expected = np.zeros_like(x)
+    for row, column, channel in np.ndindex(2, 3, 2):
+        square = np.s_[0, 2 * row : 2 * row + 2, 2 * column : 2 * column + 2, channel]
+        expected[square][divmod(x[square].argmax(), 2)] = cotangent[0, row, column, channel]
+    np.testing.assert_array_equal(jax.vjp(vgg._max_pool, x)[1](cotangent)[0], expected)
