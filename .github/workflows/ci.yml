@@ -24,3 +24,17 @@ jobs:
       - run: .ci/run
         env:
           UV_PYTHON: ${{ matrix.python }}
+
+  package:
+    runs-on: ubuntu-latest
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
+      - uses: actions/setup-python@v5
+        with:
+          python-version: |
+            3.11
+            3.12
+      - run: make check-package

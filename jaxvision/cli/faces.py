@@ -10,7 +10,7 @@ from jaxvision import tasks
 from jaxvision.cli.command import Command, Flag, RunFolder
 from jaxvision.cli.output import print_json, print_report, raise_failures
 from jaxvision.config.run import Run
-from jaxvision.console import say
+from jaxvision.console import printable, say
 from jaxvision.errors import UserError
 
 _Positional, _arg = tyro.conf.Positional, tyro.conf.arg
@@ -109,7 +109,7 @@ class Identify(Command):
             print_json([{"image": image, **found._asdict()} for image, found in results])
             return
         for image, found in results:
-            print(f"{image}: {found.name or 'not recognised'}", _compared(found))
+            print(printable(f"{image}: {found.name or 'not recognised'}"), _compared(found))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,7 +8,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from jaxvision.console import say
+from jaxvision.console import printable, say
 from jaxvision.errors import UserError
 
 _LONGEST_LIST = 100
@@ -21,10 +21,15 @@ def print_json(document: Any) -> None:
 def print_json_list(items: Iterable[Any]) -> None:
     """Prints each item as it comes, so that the frames of a long video do not pile up."""
     opening = "["
-    for item in items:
-        print(opening + json.dumps(item, allow_nan=False), end="")
-        opening = ", "
-    print("[]" if opening == "[" else "]")
+    try:
+        for item in items:
+            print(opening + json.dumps(item, allow_nan=False), end="")
+            opening = ", "
+    finally:
+        if opening != "[":
+            print("]")
+    if opening == "[":
+        print("[]")
 
 
 def _cell(value: Any) -> str:
@@ -67,11 +72,11 @@ def print_report(report: dict[str, Any], *, as_json: bool) -> None:
 
 def print_prediction(result: dict[str, Any]) -> None:
     """The image's name, and below it a line for each item that was found."""
-    print(result["image"] + (f", frame {result['frame']}" if "frame" in result else ""))
+    print(printable(result["image"]) + (f", frame {result['frame']}" if "frame" in result else ""))
     for name, value in result.items():
         if isinstance(value, list):
             for item in value or [{name: f"no {name}"}]:
-                print("  " + "  ".join(_cell(item[key]) for key in reversed(item)))
+                print("  " + "  ".join(printable(_cell(item[key])) for key in reversed(item)))
         elif name not in ("image", "frame"):
             print(f"  {name}: {_cell(value)}")
 

@@ -71,13 +71,12 @@ class Predict(Command):
         raise_failures(failures)
 
     def _results(self, run: Run, failures: list[UserError]) -> Iterator[dict[str, Any]]:
-        from jaxvision.data.pictures import list_pictures
+        from jaxvision.data.pictures import list_pictures, output_paths
         from jaxvision.data.samples import with_samples
         from jaxvision.exchange.labels import check_labelling, writing_labels
-        from jaxvision.inference.files import result_paths
 
         images = list_pictures(with_samples(self.images, run), self.out)
-        pictures = result_paths(images, self.out) if self.out else None
+        pictures = output_paths(images, self.out) if self.out else None
         predictor = tasks.load(run.folder)
         reports = tasks.module_of(run).predict(predictor, images, pictures, self.config)
         results = _without_failures(reports, failures)

@@ -7,15 +7,24 @@ import numpy as np
 from PIL import Image
 
 from jaxvision.data.files import is_image, walk
+from jaxvision.data.video import is_video
 from jaxvision.errors import UserError
+
+_LEDGER = ".jaxvision-results"
+"""In a folder of results, the names that we wrote. Any other file there is the user's own."""
+
+
+def _earlier_results(folder: Path) -> set[str]:
+    ledger = folder / _LEDGER
+    return set(os.fsdecode(ledger.read_bytes()).split("\0")) if ledger.is_file() else set()
 
 
 def _pictures_below(folder: Path, out: Path | None) -> list[Path]:
     found = [path.relative_to(folder) for path in walk(folder) if is_image(path)]
     if out is None or folder.resolve() not in out.resolve().parents:
         return found
-    results = out.resolve().relative_to(folder.resolve())
-    return [path for path in found if results not in path.parents]
+    inside, results = out.resolve().relative_to(folder.resolve()), _earlier_results(out)
+    return [path for path in found if path.parent != inside or path.name not in results]
 
 
 def list_pictures(inputs: list[str], out: Path | None = None) -> list[str]:
@@ -53,14 +62,11 @@ def _identity(path: Path) -> object:
     return (path.stat().st_dev, path.stat().st_ino) if path.exists() else path.resolve()
 
 
-def check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
-    """Makes sure that each picture can be written, and replaces neither an input nor another."""
+def _check_writable(outputs: list[Path], inputs: list[Path]) -> None:
     taken = dict.fromkeys(map(_identity, inputs), "is an input and would be overwritten")
     for path in outputs:
         if _identity(path) in taken:
             raise UserError(f"{path}: this {taken[_identity(path)]}; choose another name")
-        if path.is_dir() or not is_image(path):
-            raise UserError(f"{path}: name a picture file, ending in .png or .jpg, for instance")
         if path.exists() and not os.access(path, os.W_OK):
             raise UserError(f"{path}: cannot write to this file")
         taken[_identity(path)] = "would be written twice"
@@ -68,17 +74,47 @@ def check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
         make_folder(folder)
 
 
+def check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
+    """Makes sure that each picture can be written, and replaces neither an input nor another."""
+    for path in outputs:
+        if path.is_dir() or not is_image(path):
+            raise UserError(f"{path}: name a picture file, ending in .png or .jpg, for instance")
+    _check_writable(outputs, inputs)
+
+
+def _claim(folder: Path, names: list[str]) -> None:
+    earlier = _earlier_results(folder)
+    for name in names:
+        if name not in earlier and os.path.lexists(folder / name):
+            raise UserError(
+                f"{folder / name}: this is not an earlier result and would be overwritten; "
+                "move it, or choose another --out"
+            )
+    with (folder / _LEDGER).open("ab") as ledger:
+        ledger.writelines(os.fsencode(f"{name}\0") for name in names if name not in earlier)
+
+
+def _result_suffix(given: Path) -> str:
+    if is_video(given):
+        return ".mp4"
+    return given.suffix if given.suffix.lower() in (".jpg", ".jpeg", ".png") else ".png"
+
+
 def output_paths(pictures: list[str], folder: Path) -> list[Path]:
-    """A file in `folder` for each picture, under its own name. No two clash, none is an input."""
+    """A file in `folder` for each picture or video, under its own name.
+
+    No two clash, and none replaces an input or any file but an earlier result.
+    """
     paths: dict[str, Path] = {}
     for picture in map(Path, pictures):
-        suffix = picture.suffix if picture.suffix.lower() in (".jpg", ".jpeg", ".png") else ".png"
+        suffix = _result_suffix(picture)
         path, copy = folder / f"{picture.stem}{suffix}", 1
         while path.name.casefold() in paths:
             copy += 1
             path = folder / f"{picture.stem}-{copy}{suffix}"
         paths[path.name.casefold()] = path
-    check_outputs(list(paths.values()), list(map(Path, pictures)))
+    _check_writable(list(paths.values()), list(map(Path, pictures)))
+    _claim(folder, [path.name for path in paths.values()])
     return list(paths.values())
 
 

@@ -1,7 +1,6 @@
 """Reading and writing videos a frame at a time, as upright uint8 RGB.
 
-OpenCV is imported on use, because it loads slowly and most commands never meet a video. It gets
-absolute paths, because FFmpeg takes a name such as `a:b.mp4` for an address.
+OpenCV is imported on use, because it loads slowly and most commands never meet a video.
 """
 
 import os
@@ -22,6 +21,14 @@ def is_video(path: str | os.PathLike) -> bool:
     return Path(path).suffix.lower() in _SUFFIXES
 
 
+def _address(path: str | os.PathLike) -> str:
+    """Absolute, because FFmpeg takes a name such as `a:b.mp4` for a protocol and its target."""
+    address = str(Path(path).absolute())
+    if address != address.encode(errors="replace").decode():
+        raise UserError(f"{path}: OpenCV cannot open a path that is not UTF-8; rename it")
+    return address
+
+
 class Video:
     """A video file's `rate` in frames a second, its stated `length` in frames, and the frames."""
 
@@ -29,7 +36,7 @@ class Video:
         import cv2
 
         self.path = path
-        self._capture = cv2.VideoCapture(str(Path(path).absolute()), cv2.CAP_FFMPEG)
+        self._capture = cv2.VideoCapture(_address(path), cv2.CAP_FFMPEG)
         if not self._capture.isOpened():
             raise UserError(f"{path}: not a video that FFmpeg reads")
         self._capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
@@ -55,17 +62,24 @@ class Video:
 
 
 class VideoWriter:
-    """Writes MPEG-4, which every build of OpenCV can. The first frame decides the size."""
+    """Writes MPEG-4, which every build of OpenCV can. The first frame decides the size.
+
+    The file appears when the `with` block ends well, so an interruption spoils no earlier one.
+    """
 
     def __init__(self, path: Path, rate: float) -> None:
-        self._path, self._rate, self._count = path, rate, 0
+        self._path, self._draft = path, path.with_name(f".draft-{os.getpid()}{path.suffix}")
+        self._rate, self._count = rate, 0
         self._writer: Any = None
+
+    def __enter__(self) -> "VideoWriter":
+        return self
 
     def write(self, frame: np.ndarray) -> None:
         import cv2
 
         if self._writer is None:
-            name, codec = str(self._path.absolute()), cv2.VideoWriter.fourcc(*"mp4v")
+            name, codec = _address(self._draft), cv2.VideoWriter.fourcc(*"mp4v")
             size = frame.shape[1], frame.shape[0]
             self._writer = cv2.VideoWriter(name, cv2.CAP_FFMPEG, codec, self._rate, size)
         if not self._writer.isOpened():
@@ -73,10 +87,20 @@ class VideoWriter:
         self._writer.write(cv2.cvtColor(frame, cv2.COLOR_RGB2BGR))
         self._count += 1
 
-    def close(self) -> None:
-        if not self._count:
+    def _is_whole(self) -> bool:
+        """OpenCV says nothing of a full disk, so the file is read back."""
+        try:
+            return Video(self._draft).length == self._count
+        except UserError:
+            return False
+
+    def __exit__(self, failure: type | None, *_: object) -> None:
+        if self._writer is None:
             return
         self._writer.release()
-        # OpenCV says nothing of a full disk, so the file is read back.
-        if Video(self._path).length != self._count:
+        if failure is None and self._is_whole():
+            self._draft.replace(self._path)
+            return
+        self._draft.unlink(missing_ok=True)
+        if failure is None:
             raise UserError(f"{self._path}: not all {self._count} frames could be written")

@@ -34,7 +34,7 @@ _PROPOSED = _BOXES._replace(
 )
 _RESCALED = _BOXES._replace(
     before="Scale the upright RGB picture, with bilinear samples and no smoothing, until its short "
-    "or its long side reaches its limit in `canvas`. Put it at the top left of `images`, from 0 to "
+    "or its long side reaches its limit in `sides`. Put it at the top left of `images`, from 0 to "
     "255, and fill the rest with (123.675, 116.28, 103.53). `sizes` are its height and width there."
 )
 _POINTS = Usage(
@@ -90,7 +90,7 @@ def _arrays(arrays: Arrays) -> dict[str, Any]:
 
 
 def _facts(predictor: Any) -> dict[str, Any]:
-    names = ("canvas", "classes", "names", "keep_colours", "fingerprint")
+    names = ("classes", "names", "keep_colours", "fingerprint")
     facts = {name: getattr(predictor, name) for name in names if hasattr(predictor, name)}
     if calibration := getattr(predictor, "calibration", None):
         facts |= calibration._asdict()
@@ -99,7 +99,7 @@ def _facts(predictor: Any) -> dict[str, Any]:
     return facts
 
 
-def describe(run: Run, predictor: Any, program: Program, options: dict) -> dict[str, Any]:
+def describe(run: Run, predictor: Any, program: Program, options: dict, needs: str) -> dict[str, Any]:
     return {
         "task": run.task,
         "inputs": _arrays(program.inputs),
@@ -108,5 +108,7 @@ def describe(run: Run, predictor: Any, program: Program, options: dict) -> dict[
         "after": usage_of(run).after,
         **{name: round(float(value), 7) for name, value in options.items()},
         **_facts(predictor),
+        **({"sides": predictor.canvas} if run.plan.get("keeps_shape") else {}),
+        "needs": needs,
         "versions": {name: metadata.version(name) for name in ("jaxvision", "jax")},
     }

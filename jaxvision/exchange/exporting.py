@@ -1,6 +1,7 @@
 """`jaxvision export`: a run's network as a file that other programs run.
 
-A format is a module with `tracing()`, the context in which to trace, and `serialize(program)`.
+A format is a module with `tracing()`, the context in which to trace, `serialize(program)`, and
+`NEEDS`, which says what runs its files.
 """
 
 import importlib
@@ -31,12 +32,12 @@ def _format_of(path: Path) -> ModuleType:
     try:
         return importlib.import_module(f"jaxvision.exchange.{name}")
     except ModuleNotFoundError:
-        raise UserError("ONNX needs the `onnx` extra: `pip install 'jax2onnx>=0.20'`") from None
+        raise UserError('ONNX needs the `onnx` extra: in a clone, pip install ".[onnx]"') from None
 
 
 def _options(predictor: Predictor, given: dict[str, Any]) -> dict[str, Any]:
-    for name in given.keys() - predictor.options().keys():
-        raise UserError(f"this run has no --{name.replace('_', '-')}; leave it out")
+    if unknown := given.keys() - predictor.options().keys():
+        raise UserError(f"this run has no --{min(unknown).replace('_', '-')}; leave it out")
     return predictor.options(**given)
 
 
@@ -66,6 +67,6 @@ def export(
         with format.tracing():
             program = trace(predictor, example, batch_size, options, usage.outputs)
     path.write_bytes(format.serialize(program))
-    description = describe(opened, predictor, program, options)
+    description = describe(opened, predictor, program, options, format.NEEDS)
     write_json(path.with_name(f"{path.name}.json"), description)
     return description

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from jaxvision.data.dataset import Dataset, Example
@@ -26,9 +27,18 @@ def _example(number: int, result: dict[str, Any], classes: list[str]) -> Example
 def check_labelling(predictor: Any, images: list[str], folder: Path) -> None:
     if not hasattr(predictor, "classes"):
         raise UserError("this run finds no boxes to write as labels; drop --labels")
-    for video in filter(is_video, images):
+    if video := next(filter(is_video, images), None):
         raise UserError(f"{video}: --labels needs pictures; --json gives the boxes of each frame")
     check_label_folder(folder)
+
+
+def _write_whole(dataset: Dataset, folder: Path, format: LabelFormat) -> None:
+    """Half a data set would look like labels to protect, and the next try would be refused."""
+    with TemporaryDirectory(dir=folder, prefix=".draft-") as draft:
+        write_labels(dataset, draft, format)
+        check_label_folder(folder)
+        for part in list(Path(draft).iterdir()):
+            part.rename(folder / part.name)
 
 
 def writing_labels(
@@ -40,4 +50,4 @@ def writing_labels(
         examples.append(_example(number, result, classes))
         yield result
     if examples:
-        write_labels(Dataset(examples, classes), folder, format)
+        _write_whole(Dataset(examples, classes), folder, format)

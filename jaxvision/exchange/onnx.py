@@ -17,13 +17,17 @@ from jaxvision.exchange import onnx_ops
 from jaxvision.exchange.program import Program
 
 OPSET = 21
+NEEDS = f"A runtime for ONNX opset {OPSET}."
 _apart = jax.make_user_context(False)
 """Keeps what is traced for ONNX out of the traces that `jit` reuses."""
 
 
 @contextmanager
 def tracing() -> Iterator[None]:
-    """Takes out the loops, because jax2onnx cannot convert a gather inside one."""
+    """Takes out the loops, because jax2onnx cannot convert a gather inside one.
+
+    `ops` knows nothing of ONNX, so its functions are swapped. No other thread may trace meanwhile.
+    """
     with (
         _apart(True),
         mock.patch.object(ops, "nms", onnx_ops.nms),

@@ -7,6 +7,7 @@ import jax
 from jaxvision.exchange.program import Program
 
 PLATFORMS = ("cpu", "cuda", "rocm", "tpu")
+NEEDS = "flatbuffers, and JAX from the version below to one about six months newer. Keep the run."
 
 tracing = contextlib.nullcontext
 

@@ -1,6 +1,7 @@
 """A file of another library's weights, as NumPy arrays by name."""
 
 import pickle
+import re
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,8 @@ from safetensors.numpy import load_file
 from jaxvision.errors import UserError
 
 _TORCH_SUFFIXES = (".bin", ".ckpt", ".pt", ".pth")
+_PREFIXES = re.compile(r"^(module\.|_orig_mod\.|model\.)+")
+"""What DataParallel, `torch.compile` and Lightning put before the names."""
 _WRAPPERS = ("model", "state_dict", "model_state_dict")
 """Where training scripts keep the weights in a checkpoint that also holds the optimiser."""
 
@@ -52,7 +55,7 @@ def _read_torch(path: Path) -> dict[str, np.ndarray]:
 
 
 def read_state_dict(path: Path) -> dict[str, np.ndarray]:
-    """All tensors as float32, without the prefixes that DataParallel and `torch.compile` add."""
+    """All tensors as float32, under the bare model's names."""
     if not path.is_file():
         raise UserError(f"{path}: no such file")
     read = _read_torch if path.suffix.lower() in _TORCH_SUFFIXES else _read_safetensors
@@ -61,5 +64,5 @@ def read_state_dict(path: Path) -> dict[str, np.ndarray]:
         tensor = tensor.astype(np.float32, copy=False)
         if not np.isfinite(tensor).all():
             raise UserError(f"{path}: {name} holds values that are not finite")
-        tensors[name.removeprefix("_orig_mod.").removeprefix("module.")] = tensor
+        tensors[_PREFIXES.sub("", name)] = tensor
     return tensors

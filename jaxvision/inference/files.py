@@ -3,7 +3,6 @@
 import dataclasses
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
 from itertools import groupby, zip_longest
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from jaxvision.data.images import read_image
-from jaxvision.data.pictures import output_paths, write_image
+from jaxvision.data.pictures import write_image
 from jaxvision.data.video import Video, VideoWriter, is_video
 from jaxvision.errors import UserError
 from jaxvision.inference.predictor import Predictor, Prepared
@@ -21,17 +20,6 @@ from jaxvision.inference.threads import map_ahead, prefetch
 Report = dict[str, Any] | UserError
 Describe = Callable[[Any], dict[str, Any]]
 Draw = Callable[[np.ndarray, Any], np.ndarray | Image.Image]
-
-
-def result_paths(inputs: list[str], folder: Path) -> list[Path]:
-    """A file in `folder` for each picture, and an MP4 file for each video. None is an input."""
-    paths = output_paths(inputs, folder)
-    videos = [index for index, name in enumerate(inputs) if is_video(name)]
-    for index in videos:
-        path = paths[index] = paths[index].with_suffix(".mp4")
-        if path.exists() and any(path.samefile(inputs[other]) for other in videos):
-            raise UserError(f"{path}: this is an input and would be overwritten; change --out")
-    return paths
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,7 +67,7 @@ class _Job:
             writer.write(np.asarray(self.draw(*pair)))
             return pair[1]
 
-        with closing(VideoWriter(out, video.rate)) as writer:
+        with VideoWriter(out, video.rate) as writer:
             yield from map_ahead(write, self._with_results(video), self.depth, threads=1)
 
     def video(self, name: str, out: Path | None) -> Iterator[Report]:

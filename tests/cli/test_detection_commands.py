@@ -112,7 +112,7 @@ def test_predict_reports_a_bad_picture_and_does_the_rest(
     photos = shutil.copytree(streets / "val2017", tmp_path / "photos")
     (photos / "3.png").write_text("not a picture")
     status, out, err = command("predict", run, photos, "--out", tmp_path / "out", "--json")
-    assert (status, len(json.loads(out)), len(list((tmp_path / "out").iterdir()))) == (2, 14, 14)
+    assert (status, len(json.loads(out)), len(list(tmp_path.glob("out/*.png")))) == (2, 14, 14)
     assert err.count("\n") == 1
     assert "3.png: not a picture" in err
     result = max(json.loads(out), key=lambda result: len(result["detections"]))

@@ -101,6 +101,19 @@ def test_outputs_neither_clash_nor_replace_an_input(tmp_path):
         "a.png",
         "a-2.jpg",
     ]
-    assert list_pictures([str(tmp_path / "in")], tmp_path / "in/b") == pictures[:1]
     with pytest.raises(UserError, match="would be overwritten"):
         output_paths(pictures, tmp_path / "in")
+
+
+def test_only_earlier_results_are_replaced_or_passed_over(tmp_path):
+    for name in ("train/1.jpg", "val/1.jpg"):
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).touch()
+    originals, val, out = list_pictures([str(tmp_path)]), tmp_path / "val", tmp_path / "out"
+    assert list_pictures([str(tmp_path)], val) == originals
+    with pytest.raises(UserError, match=r"val/1\.jpg: this is not an earlier result"):
+        output_paths(originals[:1], val)
+    for path in (results := output_paths(originals, out)):
+        path.touch()
+    assert list_pictures([str(tmp_path)], out) == originals
+    assert output_paths(originals, out) == results

@@ -22,9 +22,9 @@ SIZE = (45, 70)
 CASES = [(task, format) for task in USAGES for format in FORMATS]
 
 
-def picture():
+def picture(number=0):
     noise = np.random.default_rng(0).integers(0, 40, (*SIZE, 3), np.uint8)
-    return data.read_image(data.load("synthetic", "test")[0].image, size=SIZE) // 4 * 3 + noise
+    return data.read_image(data.load("synthetic", "test")[number].image, size=SIZE) // 4 * 3 + noise
 
 
 @pytest.fixture(scope="module")
@@ -34,13 +34,14 @@ def predictors(runs):
 
 @pytest.fixture(scope="module")
 def exported(runs, predictors, tmp_path_factory):
-    """The folder of every case's model, and of what it gave for the picture."""
+    """The folder of every case's model, and of what it gave for a batch that ends in the picture."""
     folder = tmp_path_factory.mktemp("exported")
     paths = [folder / f"{task}.{format}" for task, format in CASES]
     for path in paths:
-        names = exchange.export(runs(path.stem), path, picture_size=SIZE)["inputs"]
-        inputs = jax.tree.leaves(predictors[path.stem].prepare(picture()).inputs)
-        np.savez(f"{path}.in.npz", **{n: x[None] for n, x in zip(names, inputs, strict=True)})
+        size, prepare = 1 if path.stem == "yolo" else 2, predictors[path.stem].prepare
+        names = exchange.export(runs(path.stem), path, batch_size=size, picture_size=SIZE)["inputs"]
+        rows = [jax.tree.leaves(prepare(picture(number)).inputs) for number in (1, 0)[-size:]]
+        np.savez(f"{path}.in.npz", **dict(zip(names, zip(*rows, strict=True), strict=True)))
     subprocess.run([sys.executable, Path(__file__).with_name("outside.py"), *paths], check=True)
     return folder
 
@@ -48,7 +49,7 @@ def exported(runs, predictors, tmp_path_factory):
 @pytest.mark.parametrize(("task", "format"), CASES)
 def test_the_file_gives_what_the_predictor_does(exported, predictors, task, format):
     path, predictor = exported / f"{task}.{format}", predictors[task]
-    outputs = {name: rows[0] for name, rows in np.load(f"{path}.out.npz").items()}
+    outputs = {name: rows[-1] for name, rows in np.load(f"{path}.out.npz").items()}
     described = json.loads(Path(f"{path}.json").read_text())["outputs"]
     assert {n: x["shape"][1:] for n, x in described.items()} == {
         name: list(x.shape) for name, x in outputs.items()

@@ -10,6 +10,7 @@ import pytest
 
 import jaxvision
 from jaxvision import data
+from jaxvision.cli.output import print_json_list, print_prediction
 from jaxvision.data.pictures import write_image
 from jaxvision.data.video import Video, VideoWriter
 from jaxvision.inference.files import predict_files
@@ -27,10 +28,9 @@ def scenes(count):
 
 
 def write_video(name, frames):
-    writer = VideoWriter(Path(name), 12.5)
-    for frame in frames:
-        writer.write(frame)
-    writer.close()
+    with VideoWriter(Path(name), 12.5) as writer:
+        for frame in frames:
+            writer.write(frame)
 
 
 def test_each_frame_of_a_video_is_drawn_and_reported_in_order(run, command):
@@ -61,11 +61,34 @@ def test_bad_videos_are_reported_and_the_rest_is_done(run, command):
     assert Video("out/whole.mp4").length == 12
 
 
-def test_a_video_is_never_overwritten_by_its_result(run, command):
-    write_video("clip.mp4", scenes(2))
+@pytest.mark.parametrize("given", ["clip.mp4", "clip.mov"])
+def test_a_users_video_is_never_overwritten(run, command, given):
+    for name in ("clip.mp4", "clip.mov"):
+        write_video(name, scenes(2))
     before = Path("clip.mp4").read_bytes()
-    status, _, said = command("predict", run, "clip.mp4", "--out", ".")
-    assert (status, "is an input" in said, Path("clip.mp4").read_bytes()) == (2, True, before)
+    status, _, said = command("predict", run, given, "--out", ".")
+    assert (status, "would be overwritten" in said) == (2, True)
+    assert Path("clip.mp4").read_bytes() == before
+
+
+def interrupted(items):
+    yield from items
+    raise KeyboardInterrupt
+
+
+def test_an_interruption_leaves_the_earlier_video_and_whole_json(run, capsys):
+    write_video("clip.mp4", scenes(2))
+    with pytest.raises(KeyboardInterrupt):
+        write_video("clip.mp4", interrupted(scenes(1)))
+    assert (list(Path().iterdir()), Video("clip.mp4").length) == ([Path("clip.mp4")], 2)
+    with pytest.raises(KeyboardInterrupt):
+        print_json_list(interrupted([1, 2]))
+    assert json.loads(capsys.readouterr().out) == [1, 2]
+
+
+def test_odd_names_are_printed_with_escapes(capsys):
+    print_prediction({"image": "caf\udce9.jpg", "detections": [{"label": "\x1b[2J"}]})
+    assert capsys.readouterr().out == "caf\\udce9.jpg\n  \\x1b[2J\n"
 
 
 def test_threads_stay_a_few_items_ahead():
