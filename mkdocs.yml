@@ -27,6 +27,8 @@ plugins:
 nav:
   - detection.md
   - sliding-windows.md
+  - localizer.md
+  - landmarks.md
   - faces.md
   - style.md
   - data.md

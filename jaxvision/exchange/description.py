@@ -99,7 +99,9 @@ def _facts(predictor: Any) -> dict[str, Any]:
     return facts
 
 
-def describe(run: Run, predictor: Any, program: Program, options: dict, needs: str) -> dict[str, Any]:
+def describe(
+    run: Run, predictor: Any, program: Program, options: dict, needs: str
+) -> dict[str, Any]:
     return {
         "task": run.task,
         "inputs": _arrays(program.inputs),

@@ -31,5 +31,5 @@ def trace(
     jaxpr, outputs = jax.make_jaxpr(
         lambda inputs: predict(predictor.weights, inputs, options), return_shape=True
     )(batch)
-    inputs = batch._asdict() if isinstance(batch, tuple) else {"images": batch}
+    inputs = batch._asdict() if hasattr(batch, "_asdict") else {"images": batch}
     return Program(jaxpr, inputs, dict(zip(names, jax.tree.leaves(outputs), strict=True)))

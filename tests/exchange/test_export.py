@@ -34,7 +34,7 @@ def predictors(runs):
 
 @pytest.fixture(scope="module")
 def exported(runs, predictors, tmp_path_factory):
-    """The folder of every case's model, and of what it gave for a batch that ends in the picture."""
+    """The folder of each model, and of its outputs for a batch that ends in the picture."""
     folder = tmp_path_factory.mktemp("exported")
     paths = [folder / f"{task}.{format}" for task, format in CASES]
     for path in paths:

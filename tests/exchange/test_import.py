@@ -35,7 +35,9 @@ def tensors():
 @pytest.fixture(scope="module")
 def run(tensors, tmp_path_factory):
     folder = tmp_path_factory.mktemp("imported")
-    save_file({f"module._orig_mod.{name}": x for name, x in tensors.items()}, folder / "w.safetensors")
+    save_file(
+        {f"module._orig_mod.{name}": x for name, x in tensors.items()}, folder / "w.safetensors"
+    )
     exchange.import_weights(folder / "w.safetensors", folder / "run")
     (folder / "w.safetensors").unlink()
     return folder / "run"
