@@ -3,6 +3,7 @@
 python -m experiments.detectors [--source DATA] [--seconds S] [--quick]
 """
 
+import math
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -41,6 +42,10 @@ def measure(detector: Detector, dataset: data.Dataset) -> Result:
     return Result(figures["ap"], figures["ap50"], milliseconds)
 
 
+def spread_sample(dataset: data.Dataset, images: int | None) -> data.Dataset:
+    return dataset[:: math.ceil(len(dataset) / images)] if images else dataset
+
+
 def draw(path: Path, results: dict[str, Result]) -> None:
     points = {task: ([result.milliseconds], [result.ap]) for task, result in results.items()}
     axes = {"xscale": "log", "ylim": (0, 1)}
@@ -54,19 +59,20 @@ def main(
     epochs: int | None = None,
     backbone: BackboneName = "resnet18",
     image_size: int | None = None,
-    images: int = 64,
+    images: int | None = None,
     quick: bool = False,
 ) -> None:
     if quick:
-        epochs, backbone, image_size, images = 1, "tiny", 64, 8
+        epochs, backbone, image_size, images = 1, "tiny", 96, 16
     length = {"epochs": epochs} if epochs else {"seconds": seconds}
     _, held_out = data.Splits(source).for_evaluation(None, trained_on=True)
-    results = {}
+    held_out, results = spread_sample(held_out, images), {}
     for task in DETECTORS:
         network = {"backbone": "tiny" if task == "sliding-window" else backbone}
         settings = {"data": source, "out": out / task, "image_size": image_size}
         jaxvision.train(TASKS[task].config(**settings, **length, **network))
-        results[task] = measure(jaxvision.load(out / task), held_out[:images])
+        results[task] = measure(jaxvision.load(out / task), held_out)
+    print(f"On {len(held_out)} held-out images:\n")
     print("| detector | AP | AP50 | ms an image |\n|---|---|---|---|")
     print("\n".join(f"| {task} | {result} |" for task, result in results.items()))
     draw(out / "detectors.png", results)

@@ -11,7 +11,7 @@ from typing import get_args
 import tyro
 
 import jaxvision
-from experiments.detectors import measure
+from experiments.detectors import measure, spread_sample
 from jaxvision import data
 from jaxvision.config.sliding_window import SlidingWindowConfig
 from jaxvision.detection.sliding_window.pyramid import Form
@@ -42,7 +42,8 @@ def main(
         image_size, shapes, strides = 64, 2, strides[:1]
     settings = {"epochs": epochs, "image_size": image_size, "shapes": shapes}
     jaxvision.train(SlidingWindowConfig(data=source, out=out / "run", **settings))
-    detector, val = jaxvision.load(out / "run"), data.Splits(source).for_training()[1][:images]
+    detector = jaxvision.load(out / "run")
+    val = spread_sample(data.Splits(source).for_training()[1], images)
     results: dict[str, list] = {form: [] for form in get_args(Form)}
     print("| stride | form | AP | AP50 | ms an image |\n|---|---|---|---|---|")
     for stride in strides:

@@ -14,6 +14,10 @@ from jaxtyping import Array
 from jaxvision.errors import UserError
 
 _CROPS_AT_ONCE = 128
+_COPYING = ("CIRCULAR", "REFLECT", "CAUSAL")
+"""Kinds of padding that Flax does before the convolution."""
+_ANY_STRIDE = 2**6 * 3**3 * 5 * 7
+"""A multiple of the stride of any likely network."""
 
 
 def flatten(x: Array) -> Array:
@@ -27,14 +31,24 @@ def _for_inference(network: nnx.Sequential) -> nnx.Sequential:
     return network
 
 
+def _unnested(layer: Callable) -> list[Callable]:
+    if not isinstance(layer, nnx.Sequential):
+        return [layer]
+    return [inner for part in layer.layers for inner in _unnested(part)]
+
+
 def _output_shape(layer: Callable, shape: tuple[int, ...], place: int) -> tuple[int, ...]:
-    """What a layer makes of one window, once it is known to do the same inside a picture."""
+    """What a layer makes of one window, unless it would do otherwise inside a picture."""
     traced = jax.make_jaxpr(lambda x: layer(x))(jax.ShapeDtypeStruct((1, *shape), jnp.float32))
-    output = traced.out_avals[0].shape[1:]
-    if any(np.any(equation.params.get("padding", 0)) for equation in traced.eqns):
-        raise UserError(f"layer {place} pads: it sees zeros around a crop, but not in a picture")
-    if len(output) < len(shape) and math.prod(output) != math.prod(shape):
-        raise UserError(f"layer {place} reduces {shape} to {output}; flatten it instead")
+    output, parts = traced.out_avals[0].shape[1:], [part for _, part in nnx.iter_graph(layer)]
+    wraps = any(isinstance(part, nnx.Conv) and part.padding in _COPYING for part in parts)
+    if wraps or any(np.any(equation.params.get("padding", 0)) for equation in traced.eqns):
+        raise UserError(f"layer {place} pads, so it treats a crop and a picture differently")
+    if any(isinstance(part, nnx.GroupNorm | nnx.InstanceNorm) for part in parts):
+        raise UserError(f"layer {place} normalises over a whole crop; use BatchNorm")
+    only_reshapes = all(equation.primitive.name == "reshape" for equation in traced.eqns)
+    if len(output) < len(shape) and not only_reshapes:
+        raise UserError(f"layer {place} reduces {shape} to {output}; flatten in a layer of its own")
     return output
 
 
@@ -62,11 +76,13 @@ def dense_to_convolutions(
 
     The layer that flattens goes. The `nnx.Linear` after it becomes a convolution as large as the
     features that were flattened, and each later one a 1 x 1 convolution (Sermanet et al., 2014).
-    The windows lie `step` times the network's own stride apart. A layer that pads is refused.
+    The windows lie `step` times the network's own stride apart.
+
+    Layers must be local. Padding, GroupNorm, InstanceNorm and global pooling are refused.
     """
     layers: list[Callable] = []
     shape, size = input_shape, input_shape[:-1]
-    for place, layer in enumerate(_for_inference(network).layers):
+    for place, layer in enumerate(_unnested(_for_inference(network))):
         before, shape = shape, _output_shape(layer, shape, place)
         if len(shape) < len(before):
             size = before[:-1]
@@ -78,20 +94,29 @@ def dense_to_convolutions(
     return nnx.Sequential(*layers)
 
 
+def _total_stride(network: nnx.Sequential, window: int) -> int:
+    """From how many more windows a much taller picture has. Nothing is computed."""
+    taller = jax.ShapeDtypeStruct((1, window + _ANY_STRIDE, window, 3), jnp.float32)
+    slid = jax.eval_shape(lambda x: dense_to_convolutions(network, (window, window, 3))(x), taller)
+    return _ANY_STRIDE // (slid.shape[1] - 1)
+
+
 def check_stride(stride: int) -> None:
     if not isinstance(stride, Integral) or stride < 1:
         raise UserError(f"a stride is a whole number of pixels from 1 up, not {stride}")
 
 
 class SlidingClassifier(nnx.Module):
-    """A `network` that classifies squares of `window` pixels, with a total stride of `stride`.
+    """A `network` that classifies RGB squares of `window` pixels.
 
-    Both ways of sliding it take `[batch, H, W, C]` and give `[batch, rows, columns, outputs]`, for
-    the windows at every multiple of their own `stride`, which may be any number of pixels.
+    Both ways of sliding it take `[batch, H, W, 3]` and give `[batch, rows, columns, outputs]`, for
+    the windows at every multiple of `stride`, which may be any number of pixels.
     """
 
-    def __init__(self, network: nnx.Sequential, *, window: int, stride: int) -> None:
-        self.network, self.window, self.stride = network, window, stride
+    def __init__(self, network: nnx.Sequential, *, window: int) -> None:
+        self.network, self.window = network, window
+        self.stride = _total_stride(network, window)
+        """The network's own: the product of its layers' strides."""
 
     def __call__(self, crops: Array) -> Array:
         return self.network(crops)
@@ -109,7 +134,7 @@ class SlidingClassifier(nnx.Module):
     def window_by_window(self, images: Array, stride: int) -> Array:
         """Cuts out every window and classifies it, a batch of crops at a time."""
         grid = (len(images), *self._count_windows(images, stride))
-        network, size = _for_inference(self.network), (1, self.window, self.window, images.shape[3])
+        network, size = _for_inference(self.network), (1, self.window, self.window, 3)
 
         def classify(place: Array) -> Array:
             image, row, column = jnp.unravel_index(place, grid)
@@ -127,7 +152,7 @@ class SlidingClassifier(nnx.Module):
         """
         rows, columns = self._count_windows(images, stride)
         period = math.lcm(stride, self.stride)
-        shifts, shape = period // stride, (self.window, self.window, images.shape[3])
+        shifts, shape = period // stride, (self.window, self.window, 3)
         network = dense_to_convolutions(self.network, shape, step=period // self.stride)
         down, across = -(-rows // shifts), -(-columns // shifts)
         size = self.window + (down - 1) * period, self.window + (across - 1) * period

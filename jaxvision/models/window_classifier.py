@@ -1,6 +1,7 @@
 """The classifier that the sliding-window detector trains."""
 
 from collections.abc import Callable
+from typing import Any
 
 import jax
 from flax import nnx
@@ -25,7 +26,11 @@ def window_classifier(num_classes: int, window: int, *, rngs: nnx.Rngs) -> Slidi
     `window` is a multiple of 16. The first layer's kernel grows with it, so the features are always
     15, 13, 6 and 4 wide, and the network's stride is an eighth of the window.
     """
-    common: dict = {"kernel_init": lambda _, size, __: random_kernel(rngs, size)[...], "rngs": rngs}
+
+    def draw_kernel(key: Array, shape: tuple[int, ...], dtype: Any) -> Array:
+        return random_kernel(rngs, shape)[...]
+
+    common: dict = {"kernel_init": draw_kernel, "rngs": rngs}
     hidden: dict = common | {"use_bias": False, "dtype": compute_dtype()}
 
     def convolution(inputs: int, outputs: int, size: int, stride: int) -> list[Callable]:
@@ -43,4 +48,4 @@ def window_classifier(num_classes: int, window: int, *, rngs: nnx.Rngs) -> Slidi
         *_with_norm(nnx.Linear(96, 96, **hidden), rngs),
         nnx.Linear(96, 1 + num_classes, **common),
     )
-    return SlidingClassifier(network, window=window, stride=window // 8)
+    return SlidingClassifier(network, window=window)

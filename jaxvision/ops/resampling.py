@@ -19,7 +19,7 @@ def crop_and_resize(
 ) -> Float[Array, "*batch n rows columns channels"]:
     """Each `xyxy` box stretched to `size`, (height, width), with `fill` outside the picture.
 
-    Shrinking averages, so that it does not alias.
+    Shrinking averages, so that it does not alias. A flat box gives the colour at its corner.
 
     >>> image = jnp.array([[[10], [20]]])
     >>> crop_and_resize(image, jnp.array([[1, 0, 3, 1]]), size=(1, 2), fill=7).ravel().tolist()
@@ -28,7 +28,7 @@ def crop_and_resize(
 
     def crop(planes: Array, box: Array) -> Array:
         corner, extent = box[1::-1], box[:1:-1] - box[1::-1]
-        scale = jnp.array(size, jnp.float32) / extent
+        scale = jnp.array(size, jnp.float32) / jnp.maximum(extent, 1e-3)
         return jax.image.scale_and_translate(
             planes, (len(planes), *size), (1, 2), scale, -corner * scale, "linear"
         )

@@ -14,7 +14,9 @@ from PIL import Image
 import jaxvision
 from experiments import detectors, sliding_windows
 from jaxvision import data
+from jaxvision.config.sliding_window import SlidingWindowConfig
 from jaxvision.detection.sliding_window import sampling
+from jaxvision.detection.sliding_window.defaults import derive_plan
 from jaxvision.detection.sliding_window.grid import WindowGrid, cut_crops
 from jaxvision.models.sliding import SlidingClassifier, flatten
 from tests import writers
@@ -49,13 +51,31 @@ def test_mining_finds_the_lookalike_and_not_the_object():
     weights = np.zeros((12, 12, 3, 2), np.float32)
     weights[2:10, 2:10, 0, 1] = 1e-3
     dense = nnx.Linear(432, 2, kernel_init=lambda *_: weights.reshape(432, 2), rngs=nnx.Rngs(0))
-    classifier = SlidingClassifier(nnx.Sequential(flatten, dense), window=12, stride=1)
+    classifier = SlidingClassifier(nnx.Sequential(flatten, dense), window=12)
     image, brighter, dimmer = np.full((40, 40, 3), -200.0), [12, 12, 20, 20], [20, 20, 28, 28]
     image[12:20, 12:20], image[20:28, 20:28] = 255, 160
     plan = SimpleNamespace(image_size=(40, 40), window_shapes=((8.0, 8.0),), window=12)
     mine = jax.jit(partial(sampling.hard_negatives, plan, classifier, draws=jnp.full(3, 0.5)))
     np.testing.assert_allclose(mine(objects([brighter], [-1], image=image))[0], brighter)
     np.testing.assert_allclose(mine(objects([brighter], [0], image=image))[0], dimmer)
+
+
+def plan_for(side, **settings):
+    """For 300 pictures of 640 x 640, each with one square object."""
+    fields = {"id": 0, "origin": "", "locate": None, "size": (640, 640), "labels": [0]}
+    dataset = data.Dataset([data.Example.of(boxes=[0, 0, side, side], **fields)] * 300, ["a"])
+    return derive_plan(SlidingWindowConfig(data="", out=None, **settings), dataset, dataset)
+
+
+def test_objects_of_one_size_get_a_few_shapes_on_both_sides_of_it():
+    plan = plan_for(320, epochs=1)
+    sides = np.array(plan.window_shapes)[:, 0] / plan.image_size[0]
+    assert 3 <= len(sides) <= 7 and sides.min() < 0.42 and sides.max() > 0.58
+
+
+def test_a_timed_run_validates_small_objects_on_fewer_images():
+    assert plan_for(10, epochs=1).validate_every == 1
+    assert plan_for(10, seconds=30).validate_every > 3 * plan_for(320, seconds=30).validate_every
 
 
 @pytest.mark.parametrize(
@@ -117,7 +137,7 @@ def test_the_comparison_of_detectors(run, detector, monkeypatch, tmp_path, capsy
     detectors.main(str(run.parent / "data"), tmp_path, quick=True)
     for config in configs:
         config.check()
-    rows = [row.split(" | ") for row in capsys.readouterr().out.splitlines()[2:]]
+    rows = [row.split(" | ") for row in capsys.readouterr().out.splitlines()[4:]]
     assert len({type(config) for config in configs}) == len(rows) == 5
     assert float(rows[-1][2]) > 0.9 and (tmp_path / "detectors.png").is_file()
 

@@ -10,6 +10,7 @@ from flax import nnx
 from jaxvision import UserError
 from jaxvision.models.layers import random_kernel
 from jaxvision.models.sliding import SlidingClassifier, dense_to_convolutions, flatten
+from jaxvision.models.window_classifier import window_classifier
 
 RNGS = nnx.Rngs(0)
 
@@ -73,23 +74,41 @@ def test_one_pass_equals_the_crops(textbook, one_by_one, side, windows):
 )
 def test_any_stride_equals_the_crops(textbook, one_by_one, form, stride):
     images = noise(2, 21, 25)
-    slide = getattr(SlidingClassifier(textbook, window=14, stride=2), form)
+    slide = getattr(SlidingClassifier(textbook, window=14), form)
     expected = [one_by_one(image, stride) for image in images]
     np.testing.assert_allclose(jax.jit(lambda x: slide(x, stride))(images), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("form", ["convolutional", "window_by_window"])
 def test_what_cannot_slide_is_named(textbook, form):
-    slide = getattr(SlidingClassifier(textbook, window=14, stride=2), form)
+    slide = getattr(SlidingClassifier(textbook, window=14), form)
     with pytest.raises(UserError, match="30 x 13 is smaller than the window of 14 x 14"):
         slide(noise(1, 13, 30), 2)
     with pytest.raises(UserError, match="stride is a whole number"):
         slide(noise(1, 14, 14), 0)
 
 
-def test_a_network_whose_forms_would_differ_is_refused():
-    padded = nnx.Sequential(jax.nn.relu, nnx.Conv(3, 16, (5, 5), padding="SAME", **RANDOM))
-    with pytest.raises(UserError, match="layer 1 pads"):
-        dense_to_convolutions(padded, (14, 14, 3))
-    with pytest.raises(UserError, match="layer 0 reduces"):
-        dense_to_convolutions(nnx.Sequential(lambda x: x.mean(axis=(1, 2))), (14, 14, 3))
+def test_nested_layers_are_converted_too(textbook):
+    layers = list(textbook.layers)
+    nested = nnx.Sequential(*layers[:3], nnx.Sequential(*layers[3:]))
+    assert SlidingClassifier(nested, window=14).stride == 2
+
+
+@pytest.mark.parametrize(
+    ("build", "fault"),
+    [
+        (lambda: nnx.Conv(3, 16, (5, 5), padding="SAME", **RANDOM), "pads"),
+        (lambda: nnx.Conv(3, 16, (5, 5), padding="CIRCULAR", **RANDOM), "pads"),
+        (lambda: nnx.GroupNorm(3, num_groups=1, rngs=RNGS), "normalises"),
+        (lambda: lambda x: x.mean(axis=(1, 2)), "reduces"),
+        (lambda: lambda x: 2 * flatten(x), "reduces"),
+    ],
+)
+def test_a_network_whose_forms_would_differ_is_refused(build, fault):
+    with pytest.raises(UserError, match=f"layer 1 {fault}"):
+        dense_to_convolutions(nnx.Sequential(jax.nn.relu, build()), (14, 14, 3))
+
+
+@pytest.mark.parametrize("window", [32, 48, 64])
+def test_the_default_classifier_slides_by_an_eighth(window):
+    assert window_classifier(3, window, rngs=RNGS).stride == window // 8

@@ -1,6 +1,5 @@
 """`jaxvision train sliding-window`."""
 
-import math
 from typing import Any
 
 from jaxvision import data, training
@@ -9,8 +8,9 @@ from jaxvision.config.run import Run
 from jaxvision.config.sliding_window import SlidingWindowConfig
 from jaxvision.data.batches import CACHE_BYTES
 from jaxvision.detection.evaluation import EVALUATION_THRESHOLDS
+from jaxvision.detection.sliding_window.defaults import derive_plan
 from jaxvision.detection.sliding_window.objective import make_loss
-from jaxvision.detection.sliding_window.plan import WindowPlan, derive_plan
+from jaxvision.detection.sliding_window.plan import WindowPlan
 from jaxvision.detection.sliding_window.predictor import WindowDetector
 from jaxvision.detection.training_data import describe_data, open_training_data
 from jaxvision.detection.validation import validation_figures
@@ -22,18 +22,13 @@ _WINDOWS_PER_CROP = 120
 """Sliding over this many windows takes about as long as training on one crop."""
 
 
-def _make_validation(
-    plan: WindowPlan, model: SlidingClassifier, canvases: data.Canvases
-) -> training.Validation:
+def _make_validation(plan: WindowPlan, canvases: data.Canvases) -> training.Validation:
     def measure(model: SlidingClassifier) -> dict[str, Any]:
         prepared = (Prepared(one.images, canvases.letterbox(i)) for i, one in enumerate(canvases))
         found = WindowDetector(plan, model).stream_prepared(prepared, **EVALUATION_THRESHOLDS)
         return validation_figures(canvases.dataset, list(found))
 
-    grids = plan.grids(model.stride)
-    # A grid's border costs as much as a few more rows and columns would.
-    windows = len(canvases) * sum(math.prod(n + 4 for n in grid.counts) for grid in grids)
-    steps = windows / (_WINDOWS_PER_CROP * plan.crops * plan.batch_size)
+    steps = len(canvases) * plan.windows_slid / (_WINDOWS_PER_CROP * plan.crops * plan.batch_size)
     return training.Validation(measure, score="ap", cost=steps + SAVING_STEPS, images=len(canvases))
 
 
@@ -42,20 +37,20 @@ def train(config: SlidingWindowConfig, run: Run, clock: Clock) -> None:
     plan = run.settle_plan(
         config, WindowPlan, lambda config: derive_plan(config, train_set, val_set)
     )
+    val_set = val_set[:: plan.validate_every].with_problems(val_set.problems)
     examples = data.Canvases(train_set, plan.image_size, plan.pad_size)
     held_out = data.Canvases(val_set, plan.image_size, plan.pad_size, cache_bytes=CACHE_BYTES // 4)
     examples.preload()
     held_out.preload()
-    model = plan.build_model(seed=config.seed)
     training.fit_run(
         run,
         config,
         clock,
         summary=f"{describe_data(train_set, val_set)}\n{plan.describe()}",
-        model=model,
+        model=plan.build_model(seed=config.seed),
         loss_fn=make_loss(plan),
         learning_rate=plan.learning_rate,
         batches=data.shuffled_batches(examples, plan.batch_size, seed=config.seed),
         steps_per_epoch=len(examples) / plan.batch_size,
-        validation=_make_validation(plan, model, held_out),
+        validation=_make_validation(plan, held_out),
     )

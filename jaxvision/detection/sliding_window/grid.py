@@ -19,7 +19,8 @@ CONTEXT = 1.5
 
 
 def boxes_around(centres: Array, sizes: Array) -> Array:
-    return jnp.concatenate([centres - sizes / 2, centres + sizes / 2], axis=-1)
+    boxes = jnp.concatenate(jnp.broadcast_arrays(centres, sizes), axis=-1)
+    return ops.convert_boxes(boxes, "cxcywh", "xyxy")
 
 
 def _cut(image: Array, centres: Array, shapes: Array, size: tuple[int, int], window: int) -> Array:
@@ -29,8 +30,8 @@ def _cut(image: Array, centres: Array, shapes: Array, size: tuple[int, int], win
 
 def cut_crops(image: Array, boxes: Array, window: int) -> Array:
     """The classifier's input for each box."""
-    centres = (boxes[:, :2] + boxes[:, 2:]) / 2
-    return _cut(image, centres, ops.box_sizes(boxes), (window, window), window)
+    centres, sizes = jnp.split(ops.convert_boxes(boxes, "xyxy", "cxcywh"), 2, axis=-1)
+    return _cut(image, centres, sizes, (window, window), window)
 
 
 class WindowGrid(NamedTuple):

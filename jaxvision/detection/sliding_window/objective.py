@@ -7,6 +7,7 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 from jaxtyping import Array
 
@@ -29,7 +30,7 @@ def make_loss(plan: WindowPlan) -> LossFn:
         logits = model(jax.lax.collapse(crops, 0, 2)).reshape(*boxes.shape[:2], -1)
         labels, overlaps, counted = jax.vmap(match)(boxes, batch)
         losses = jnp.where(counted, window_loss(logits, labels, overlaps), 0)
-        parts = jnp.split(losses, [plan.crops // 2, 3 * plan.crops // 4], axis=1)
+        parts = jnp.split(losses, np.cumsum(plan.crop_counts[:-1]), axis=1)
         names = ("close_crops", "random_crops", "hard_negatives")
         return losses.mean(), dict(zip(names, map(jnp.mean, parts), strict=True))
 

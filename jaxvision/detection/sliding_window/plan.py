@@ -1,24 +1,15 @@
-"""Everything that defines a sliding-window run, and deriving it from the data."""
+"""Everything that defines a sliding-window run, once the defaults have been derived."""
 
 import dataclasses
 import math
 
-import jax
 import numpy as np
 from flax import nnx
 
-from jaxvision import ops
-from jaxvision.config.sliding_window import SlidingWindowConfig
-from jaxvision.data import Augmentation, Dataset
-from jaxvision.data.canvas_sizes import usual_shape
-from jaxvision.detection.measurements import Objects, measure_objects
+from jaxvision.data import Augmentation
 from jaxvision.detection.sliding_window.grid import WindowGrid
 from jaxvision.models.sliding import SlidingClassifier
 from jaxvision.models.window_classifier import window_classifier
-from jaxvision.training.devices import on_cpu
-
-_FINEST = 32
-"""No window is narrower than the canvas over this: their number grows with the inverse square."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -35,9 +26,21 @@ class WindowPlan:
     """Widths and heights on the canvas."""
     batch_size: int
     crops: int
-    """From each image of a batch: half close, a quarter at random and a quarter mined."""
+    """From each image of a batch."""
     learning_rate: float
     augmentation: Augmentation
+    validate_every: int = 1
+    """Validation takes one image in this many."""
+
+    @property
+    def crop_counts(self) -> tuple[int, int, int]:
+        """How many of an image's crops are close, random and mined."""
+        return self.crops // 2, self.crops // 4, self.crops // 4
+
+    @property
+    def windows_slid(self) -> int:
+        """A picture's cost in windows. A grid's border costs like a few more rows and columns."""
+        return sum(math.prod(n + 4 for n in grid.counts) for grid in self.grids(self.window // 8))
 
     @property
     def max_detections(self) -> int:
@@ -62,43 +65,3 @@ class WindowPlan:
             f"crops, learning rate {self.learning_rate:.2g}\n"
             f"  a classifier of {self.window} x {self.window} for windows of {shapes}"
         )
-
-
-def _long_side(window: int, train: Dataset, objects: Objects) -> float:
-    """Enough for a small object to have half the window's pixels, if the pictures have them."""
-    pictures = np.median(train.image_sizes().max(axis=1))
-    return max(min(window / 2 / objects.side(0.1), pictures, 384 if on_cpu() else 768), 128)
-
-
-def _window_shapes(objects: Objects, long_side: int, count: int) -> tuple:
-    sample = np.random.default_rng(0).permutation(len(objects.sizes))[:20000]
-    sizes = np.maximum(objects.sizes[sample], 1 / _FINEST) * long_side
-    fitted = ops.fit_anchors(jax.random.key(0), sizes, objects.weights[sample], count=count)
-    # Few objects give the same shape several times.
-    return tuple(dict.fromkeys(map(tuple, np.asarray(fitted, np.float64).round(1).tolist())))
-
-
-def _crops_per_image(train: Dataset) -> int:
-    """More where an image has more objects to learn from, and so a larger canvas to pay for."""
-    objects = len(train.column("labels")) / len(train)
-    return 8 * 2 ** round(math.log2(np.clip(objects, 1, 4)))
-
-
-def derive_plan(config: SlidingWindowConfig, train: Dataset, val: Dataset) -> WindowPlan:
-    shape = usual_shape(train.image_sizes())
-    objects = measure_objects(train, shape, config.data)
-    long_side = config.image_size or 8 * round(_long_side(config.window, train, objects) / 8)
-    height, width = (max(1, round(long_side * share)) for share in shape)
-    crops, devices = _crops_per_image(train), jax.device_count()
-    images = (64 if on_cpu() else 512) / crops
-    return WindowPlan(
-        classes=tuple(train.classes),
-        image_size=(height, width),
-        pad_size=max(len(example.labels) for example in (*train, *val)),
-        window=config.window,
-        window_shapes=_window_shapes(objects, long_side, config.shapes),
-        batch_size=config.batch_size or devices * math.ceil(images / devices),
-        crops=crops,
-        learning_rate=config.learning_rate or 1e-2,
-        augmentation=Augmentation(flip=config.flip, scale=0.3, stretch=0.2, colour=0.4),
-    )

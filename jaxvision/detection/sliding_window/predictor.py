@@ -10,6 +10,7 @@ from jaxtyping import Array
 from PIL import Image
 
 from jaxvision.data.images import ImageSource
+from jaxvision.data.letterbox import Letterbox
 from jaxvision.detection.predictor import DEFAULT_SCORE_THRESHOLD, Detections, Detector
 from jaxvision.detection.sliding_window.grid import WindowGrid
 from jaxvision.detection.sliding_window.plan import WindowPlan
@@ -23,15 +24,15 @@ def _best_scores(graph: Any, weights: dict, canvas: Array) -> list[Array]:
     return [scores[0].max(axis=-1) for scores in nnx.merge(graph, weights)(canvas[None])]
 
 
-def _at_pixels(grid: WindowGrid, scores: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+def _at_pixels(grid: WindowGrid, scores: np.ndarray, letterbox: Letterbox) -> np.ndarray:
     """The score of the window centred nearest to each pixel, and 0 beyond the outermost."""
-    column, row = (
-        np.clip((pixels + 0.5 - centre) / step + count / 2 + 1, 0, count + 1).astype(int)
-        for pixels, centre, step, count in zip(
-            (x, y), grid.centre, grid.step, grid.counts, strict=True
-        )
-    )
-    return np.pad(scores, 1)[row[:, None], column]
+
+    def cells(axis: int) -> np.ndarray:
+        pixels = letterbox.corner[1 - axis] + np.arange(letterbox.scaled[1 - axis]) + 0.5
+        cell = (pixels - grid.centre[axis]) / grid.step[axis] + grid.counts[axis] / 2
+        return np.clip(cell + 1, 0, grid.counts[axis] + 1).astype(int)
+
+    return np.pad(scores, 1)[np.ix_(cells(1), cells(0))]
 
 
 class WindowDetector(Detector):
@@ -68,10 +69,9 @@ class WindowDetector(Detector):
     def score_map(self, image: ImageSource) -> np.ndarray:
         """The best score of any window centred at each pixel, at the scale of the canvas."""
         canvas, letterbox = self.prepare(image)
-        y, x = map(np.add, letterbox.corner, map(np.arange, letterbox.scaled))
         maps = jax.device_get(_best_scores(nnx.graphdef(self.model), self.weights, canvas))
         levels = zip(self.plan.grids(self.stride), maps, strict=True)
-        return np.max([_at_pixels(grid, scores, x, y) for grid, scores in levels], axis=0)
+        return np.max([_at_pixels(grid, scores, letterbox) for grid, scores in levels], axis=0)
 
     def draw(self, image: np.ndarray, found: Detections) -> Image.Image:
         return super().draw(draw_score_map(image, self.score_map(image)), found)

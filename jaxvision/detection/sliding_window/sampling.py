@@ -34,7 +34,8 @@ class Matches(NamedTuple):
 def match(boxes: Array, example: Batch) -> Matches:
     real = example.labels >= 0
     overlaps = jnp.where(real & ~example.crowd, ops.box_iou(boxes, example.boxes), 0)
-    shared = jnp.clip(boxes[:, None], *(jnp.tile(c, 2) for c in jnp.split(example.boxes, 2, -1)))
+    low, high = example.boxes[:, :2], example.boxes[:, 2:]
+    shared = jnp.clip(boxes[:, None], jnp.tile(low, 2), jnp.tile(high, 2))
     inside = ops.box_area(shared) > ops.box_area(boxes)[:, None] / 2
     in_crowd, best = (inside & real & example.crowd).any(axis=1), overlaps.max(axis=1)
     return Matches(example.labels[overlaps.argmax(axis=1)], best, ~in_crowd | (best >= 0.5))
@@ -79,9 +80,11 @@ def training_boxes(
     plan: WindowPlan, classifier: SlidingClassifier, example: Batch, key: Array
 ) -> Array:
     """`[plan.crops, 4]`: close, random and mined boxes, in that order."""
-    close, other = plan.crops // 2, plan.crops // 4
-    draws = jax.random.uniform(key, (close + other + other // _MINED, 9))
-    anywhere = jax.vmap(partial(random_box, plan))(draws[: close + other, :3])
-    near = jax.vmap(partial(close_box, example))(draws[:close, 3:], anywhere[:close])
-    mined = jax.vmap(partial(hard_negatives, plan, classifier, example))(draws[close + other :, :3])
-    return jnp.concatenate([near, anywhere[close:], mined.reshape(-1, 4)])
+    close, other, mined = plan.crop_counts
+    # One call of the generator, as each takes long to compile.
+    draws = jax.random.uniform(key, (close + other + mined // _MINED, 3 + 6))
+    places, jitters = draws[:, :3], draws[:close, 3:]
+    anywhere = jax.vmap(partial(random_box, plan))(places[: close + other])
+    near = jax.vmap(partial(close_box, example))(jitters, anywhere[:close])
+    hard = jax.vmap(partial(hard_negatives, plan, classifier, example))(places[close + other :])
+    return jnp.concatenate([near, anywhere[close:], hard.reshape(-1, 4)])
