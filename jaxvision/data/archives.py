@@ -1,6 +1,7 @@
 """Reading a folder and the zip archives in it alike. Nothing is ever unpacked to disk."""
 
 import dataclasses
+import os
 import struct
 import zipfile
 import zlib
@@ -10,7 +11,8 @@ from pathlib import Path, PurePosixPath
 
 from jaxvision.console import say
 from jaxvision.data import limits
-from jaxvision.data.files import as_text, is_clutter, portable, read_text, walk
+from jaxvision.data.files import as_text, portable, read_text
+from jaxvision.data.listing import as_prefix, files_below, is_clutter
 from jaxvision.errors import UserError
 
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, UnicodeDecodeError, struct.error)
@@ -44,15 +46,15 @@ class Member:
             return file.read(size)
 
 
-def text_of(file: Path | Member) -> str:
-    if isinstance(file, Path):
+def text_of(file: str | Member) -> str:
+    if isinstance(file, str):
         return read_text(file)
     limits.check_file_size(file, file.info.file_size)
     return as_text(file.read_bytes(), file)
 
 
-Files = dict[PurePosixPath, Path | Member]
-"""Files by their place below the root, where an archive counts as a folder."""
+Files = dict[str, str | Member]
+"""Files by their place below the root, with `/`, where an archive counts as a folder."""
 
 
 def _open(path: Path) -> zipfile.ZipFile:
@@ -74,14 +76,15 @@ def _members(path: Path) -> dict[PurePosixPath, Member]:
     }
 
 
-def _is_archive(path: Path) -> bool:
-    return path.name.lower().endswith(".zip")
+def _is_archive(path: str) -> bool:
+    return path.lower().endswith(".zip")
 
 
-def _is_unpacked(archive: Path, members: dict[PurePosixPath, Member], loose: list[Path]) -> bool:
+def _is_unpacked(archive: Path, members: dict[PurePosixPath, Member], loose: list[str]) -> bool:
     """Whether most members lie there as files too. People unpack, and then delete a few."""
     names = {place.name for place in members}
-    found = {(p.parent.name, p.name, p.stat().st_size) for p in loose if p.name in names}
+    namesakes = (Path(path) for path in loose if path.rpartition(os.sep)[2] in names)
+    found = {(p.parent.name, p.name, p.stat().st_size) for p in namesakes if p.exists()}
 
     def is_there(place: PurePosixPath, member: Member) -> bool:
         folders = [place.parent.name] if place.parent.name else [archive.stem, archive.parent.name]
@@ -98,15 +101,15 @@ def list_files(root: Path) -> Files:
     if not root.exists():
         raise UserError(f"{root}: no such file or folder")
     if not root.is_dir():
-        if not _is_archive(root):
+        if not _is_archive(root.name):
             raise UserError(f"{root}: neither a folder nor a zip archive")
-        return dict(_members(root))
-    paths = list(walk(root))
+        return {str(place): member for place, member in _members(root).items()}
+    paths, start = list(files_below(root)), len(as_prefix(root))
     files: Files = {}
     for path in paths:
-        place = PurePosixPath(*path.parts[len(root.parts) :])
+        place = path[start:].replace(os.sep, "/")
         if not _is_archive(path):
             files[place] = path
-        elif not _is_unpacked(path, members := _members(path), paths):
-            files |= {place.with_suffix("") / inner: member for inner, member in members.items()}
+        elif not _is_unpacked(Path(path), members := _members(Path(path)), paths):
+            files |= {f"{place[:-4]}/{inner}": member for inner, member in members.items()}
     return files

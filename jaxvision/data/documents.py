@@ -11,6 +11,7 @@ import yaml
 
 from jaxvision.data import limits
 from jaxvision.data.files import as_text, read_bytes, read_text
+from jaxvision.data.listing import File
 from jaxvision.errors import UserError
 
 Document = TypeVar("Document")
@@ -27,7 +28,7 @@ def read_json(path: Path, kind: type[Document]) -> Document:
         raise UserError(f"{path}: {error}") from None
 
 
-def read_xml(path: Path) -> ElementTree.Element:
+def read_xml(path: File) -> ElementTree.Element:
     data = read_bytes(path)
     # Only these declarations make XML expand. In UTF-16 there are zeros between their letters.
     if re.search(rb"<!(ENTITY|ATTLIST)", data.replace(b"\0", b"")):

@@ -78,6 +78,8 @@ def _to_eight_bits(image: Image.Image) -> Image.Image:
     """Scales deep grey, which Pillow's own conversion would clip."""
     values = np.asarray(image)
     white = 1.0 if image.mode == "F" else 65535.0
+    if (peak := values.max()) > 2 * white:
+        raise ValueError(f"its values reach {peak:g}, where {white:g} is white")
     grey = np.rint(np.clip(values / white, 0, 1) * 255).astype(np.uint8)
     if "transparency" in image.info:
         grey[values == image.info["transparency"]] = 255

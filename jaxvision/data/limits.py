@@ -22,5 +22,5 @@ MAX_ARCHIVE_RATIO = 200
 def check_file_size(file: object, size: int) -> None:
     """Files of an unknown kind get the largest limit."""
     suffix = "." + str(file).rpartition(".")[2].lower()
-    if size > (limit := MAX_FILE_BYTES.get(suffix, max(MAX_FILE_BYTES.values()))):
+    if size > (limit := MAX_FILE_BYTES.get(suffix) or max(MAX_FILE_BYTES.values())):
         raise UserError(f"{file}: it has {size:,} bytes; the limit for its kind is {limit:,}")

@@ -1,14 +1,15 @@
 """From what a user names to data sets: recognising the format, and choosing the splits."""
 
+import gc
 import os
 import zlib
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from jaxvision.data.dataset import Dataset, Example, Problem
 from jaxvision.data.files import UNSPLIT, Folder, Surroundings, split_named_in
-from jaxvision.data.problems import ALSO_IN_VAL, NO_SPLIT, apply_label_rules
+from jaxvision.data.problems import ALSO_IN_VAL, NO_SPLIT, NOT_READ, apply_label_rules
 from jaxvision.data.readers import coco, createml, csv, cvat, synthetic, tfds, unlabelled, voc, yolo
 from jaxvision.data.readers.source import Source
 from jaxvision.errors import UserError
@@ -31,12 +32,31 @@ _FILE_READERS = {
     **dict.fromkeys([".csv", ".tsv"], csv),
 }
 _TOLD_BY_CONTENT = {".json": createml, ".xml": cvat}
+_ONE_FILE_A_SPLIT = {
+    "coco": [".json"],
+    "createml": [".json"],
+    "cvat": [".xml"],
+    "csv": [".csv", ".tsv"],
+}
 
 
 class NoLabelsError(UserError):
     """There is nothing of the kind that was looked for, as opposed to something faulty."""
 
 
+@contextmanager
+def without_collection() -> Iterator[None]:
+    """Labels are many objects and no garbage, which the collector would search again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@without_collection()
 def _open_file(path: Path) -> Source:
     if (suffix := path.suffix.lower()) == ".zip":
         raise NoLabelsError(f"{path}: box labels are not read from an archive; unpack it first")
@@ -47,10 +67,22 @@ def _open_file(path: Path) -> Source:
     return reader.open_file(path, Surroundings(path))
 
 
+def _unread_files(folder: Folder, source: Source) -> list[Problem]:
+    """A `val.csv` without its header, say, would otherwise leave the data without a val."""
+    files = folder.ending_in(*_ONE_FILE_A_SPLIT.get(source.format, ()))
+    if source.format == "createml":  # labelImg names a file after its picture.
+        files = [path for path in files if not createml.is_export(Path(path))]
+    splits = {path: folder.split_of(path, names_count=True) for path in files}
+    return [
+        Problem(NOT_READ, p) for p, split in splits.items() if split not in (None, *source.splits)
+    ]
+
+
+@without_collection()
 def _open_folder(folder: Folder) -> Source:
     for recognise in _FOLDER_READERS:
         if source := recognise(folder):
-            return source
+            return source._replace(problems=(*source.problems, *_unread_files(folder, source)))
     raise NoLabelsError(
         f"{folder.root}: found no labels in VOC, COCO, YOLO, CVAT, Create ML or CSV format"
     )
@@ -104,6 +136,7 @@ class Splits:
         known = {name for split in seen for name in split.classes}
         return sorted(known) + sorted(set(dataset.classes) - known)
 
+    @without_collection()
     def read(self, split: str | None = None) -> Dataset:
         name = self._resolve(split)
         dataset = self._source.splits[name]()

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from jaxvision.data.archives import list_files
 from jaxvision.data.files import split_named_in
-from jaxvision.data.loading import HELD_OUT_SHARE, NoLabelsError
+from jaxvision.data.loading import HELD_OUT_SHARE, NoLabelsError, without_collection
 from jaxvision.data.people import People, in_fixed_order
 from jaxvision.data.readers import cartoons, identities, labelled_tfds, lfw, omniglot
 from jaxvision.errors import UserError
@@ -13,6 +13,7 @@ from jaxvision.errors import UserError
 _MIN_HELD_OUT = 2
 
 
+@without_collection()
 def _read_files(root: Path) -> dict[str, People]:
     files = list_files(root)
     runs, files = omniglot.take_runs(files)

@@ -4,13 +4,13 @@ import dataclasses
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from pathlib import Path
 
 import numpy as np
 
 from jaxvision.console import printable
 from jaxvision.data.dataset import Dataset, Example, Problem
 from jaxvision.data.files import folded
+from jaxvision.data.listing import stem_of
 from jaxvision.errors import UserError
 
 REVERSED = "reversed box (corners swapped)"
@@ -24,12 +24,13 @@ NO_LIST = "label file in no list of a split (skipped)"
 NO_BOX = "line, point or tag that gives no box (skipped)"
 NO_FOLDER = "split whose folder is missing (left out)"
 NO_SPLIT = "annotation file of no split (not trained on)"
+NOT_READ = "file of a split in which no labels were recognised (skipped)"
 ALSO_IN_VAL = "training picture that is also in val (not trained on)"
 LOOKALIKE = "class names that differ only in case or punctuation (kept apart)"
 
 
 def _in_order(boxes: np.ndarray) -> np.ndarray:
-    return np.sort(boxes.reshape(-1, 2, 2), axis=1).reshape(-1, 4)
+    return np.hstack([pick(boxes[:, :2], boxes[:, 2:]) for pick in (np.minimum, np.maximum)])
 
 
 def _refuse_nonsense(dataset: Dataset, boxes: np.ndarray, image: np.ndarray) -> None:
@@ -48,10 +49,10 @@ def _refuse_nonsense(dataset: Dataset, boxes: np.ndarray, image: np.ndarray) -> 
             )
 
 
-def unlabelled_pictures(images: list[Path], labels: list[Path]) -> tuple[Problem, ...]:
+def unlabelled_pictures(images: list[str], labels: Iterable[str]) -> tuple[Problem, ...]:
     """labelImg writes no file for a picture still to be labelled, so that is no background."""
-    labelled = {folded(path.stem) for path in labels}
-    return tuple(Problem(UNLISTED, str(p)) for p in images if folded(p.stem) not in labelled)
+    labelled = {folded(stem_of(path)) for path in labels}
+    return tuple(Problem(UNLISTED, p) for p in images if folded(stem_of(p)) not in labelled)
 
 
 def _lookalike_classes(classes: list[str]) -> list[Problem]:
@@ -64,6 +65,9 @@ def _lookalike_classes(classes: list[str]) -> list[Problem]:
 
 def _with_distinct_ids(dataset: Dataset) -> list[Example]:
     """Pictures in different folders may share a name, but a results file must tell them apart."""
+    ids = [example.id for example in dataset]
+    if len(set(ids)) == len(ids) and "".join(map(str, ids)).isprintable():
+        return list(dataset)
     seen, examples = Counter[int | str](), []
     for example in dataset:
         id = printable(example.id) if isinstance(example.id, str) else example.id

@@ -3,8 +3,9 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
+from itertools import zip_longest
 from operator import ne
 from pathlib import Path
 from typing import NamedTuple
@@ -29,38 +30,84 @@ class Row(NamedTuple):
     """Whether any number in the whole file shows that its comma is a decimal one."""
 
 
+class Columns(NamedTuple):
+    """A table's rows, column by column. The fields are as in `Row`."""
+
+    path: Path
+    lines: Sequence[int]
+    cells: dict[str, list[str]]
+    decimal_commas: bool
+
+    def where(self, row: int) -> str:
+        return f"{self.path}: line {self.lines[row]}"
+
+    def only(self, rows: list[int]) -> "Columns":
+        """`rows` are in rising order."""
+        if len(rows) == len(self.lines):
+            return self
+        cells = {name: [column[row] for row in rows] for name, column in self.cells.items()}
+        return self._replace(lines=[self.lines[row] for row in rows], cells=cells)
+
+
+_Records = Iterator[tuple[int, list[str]]]
+
+
 @lru_cache(64)  # Each row's first cell is held against the header, and most repeat.
 def _column_name(cell: str) -> str:
-    return re.sub(r"[\W_]+", "", cell.lower())
+    return "".join(filter(str.isalnum, cell.lower()))
 
 
-def _records(text: str, separator: str, path: Path) -> Iterator[tuple[int, list[str]]]:
+def _records(text: str, separator: str, path: Path) -> _Records:
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     try:
         for cells in reader:
-            if any(cells := list(map(str.strip, cells))):
+            if any(map(str.strip, cells)):
                 yield reader.line_num, cells
     except csv.Error as error:
         raise UserError(f"{path}: line {reader.line_num}: {error}") from None
 
 
-def _rows(
-    records: Iterator[tuple[int, list[str]]], header: list[str], path: Path, commas: bool
-) -> Iterator[Row]:
-    for line, cells in records:
-        if any(cells[len(header) :]):
-            raise UserError(f"{path}: line {line}: {len(cells)} values under {len(header)} columns")
-        if any(map(ne, map(_column_name, cells), header)):
-            yield Row(line, dict(zip(header, cells, strict=False)), commas)
+class Table(NamedTuple):
+    """What lies below a header. Its body can be read once, as rows or as columns."""
+
+    path: Path
+    text: str
+    titles: list[str]
+    records: _Records
+
+    @property
+    def header(self) -> list[str]:
+        return list(map(_column_name, self.titles))
+
+    def _body(self) -> _Records:
+        header, width = self.header, len(self.titles)
+        for record in self.records:
+            line, cells = record
+            if len(cells) > width and any(map(str.strip, cells[width:])):
+                raise UserError(
+                    f"{self.path}: line {line}: {len(cells)} values under {width} columns"
+                )
+            if _column_name(cells[0]) != header[0] or any(
+                map(ne, map(_column_name, cells), header)
+            ):
+                yield record
+
+    def rows(self) -> Iterator[Row]:
+        header, commas = self.header, bool(_PLAIN_DECIMAL_COMMA.search(self.text))
+        for line, cells in self._body():
+            yield Row(line, dict(zip(header, map(str.strip, cells), strict=False)), commas)
+
+    def columns(self) -> Columns:
+        body, commas = list(self._body()), bool(_PLAIN_DECIMAL_COMMA.search(self.text))
+        columns = zip_longest(self.header, *(cells for _, cells in body), fillvalue="")
+        cells = {column[0]: list(map(str.strip, column[1:])) for column in columns}
+        return Columns(self.path, [line for line, _ in body], cells, commas)
 
 
-def read_table(
-    path: Path, is_header: Callable[[list[str]], bool]
-) -> tuple[dict[str, str], Iterator[Row]] | None:
-    """The columns and rows below the first line that `is_header` accepts, under any separator.
+def find_table(path: Path, is_header: Callable[[list[str]], bool]) -> Table | None:
+    """The table below the first line that `is_header` accepts, under any separator.
 
-    The columns go from their names in `Row.cells` to their titles as written. Titles above the
-    header, empty rows and repeats of the header are passed over.
+    Titles above the header, empty rows and repeats of the header are passed over.
     """
     text = read_text(path)
     for separator in _SEPARATORS:
@@ -70,11 +117,18 @@ def read_table(
                 repeated = [name for name in header if name and header.count(name) > 1]
                 if repeated:
                     raise UserError(f"{path}: line {line}: two columns are called {repeated[0]}")
-                rows = _rows(records, header, path, bool(_PLAIN_DECIMAL_COMMA.search(text)))
-                return dict(zip(header, cells, strict=True)), rows
+                return Table(path, text, list(map(str.strip, cells)), records)
             if line > _HEADER_WITHIN:
                 break
     return None
+
+
+def read_table(
+    path: Path, is_header: Callable[[list[str]], bool]
+) -> tuple[dict[str, str], Iterator[Row]] | None:
+    """The titles as written, by their names in `Row.cells`, and the rows."""
+    table = find_table(path, is_header)
+    return (dict(zip(table.header, table.titles, strict=True)), table.rows()) if table else None
 
 
 def with_decimal_point(cell: str, where: str, decimal_commas: bool = False) -> str:

@@ -1,21 +1,26 @@
 """COCO JSON: one file for each split."""
 
 import mmap
+import re
 from collections import Counter
 from functools import partial
 from itertools import chain, repeat
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
 
-from jaxvision.data.dataset import Dataset, Example, areas_of
+from jaxvision.data.dataset import Dataset, areas_of
 from jaxvision.data.documents import read_json
 from jaxvision.data.files import Folder, opened, split_named_in
 from jaxvision.data.images import image_size
 from jaxvision.data.limits import check_file_size
+from jaxvision.data.readers.columns import Picture, around_rotated, examples_of, parse_column
 from jaxvision.data.readers.source import Source, class_name, lazily, stated_size
 from jaxvision.errors import UserError
+
+_OPENING = re.compile(rb'\W*\{\s*"(info|licenses|categories|images|annotations|type)"')
 
 
 class _Image(msgspec.Struct, gc=False):
@@ -31,6 +36,8 @@ class _Annotation(msgspec.Struct, gc=False):
     bbox: tuple[float, float, float, float]
     area: float | None = None
     iscrowd: bool | float | None = None
+    attributes: Any = None
+    """CVAT notes a box's rotation here, and leaves `bbox` as it was before it was turned."""
 
 
 class _Category(msgspec.Struct):
@@ -69,23 +76,24 @@ def _refuse_repeats(ids: list, path: Path, what: str) -> None:
             raise UserError(f"{path}: {what}: the id {id} is used {count} times")
 
 
-def _objects_by_image(file: _File, path: Path, category_ids: list[int]) -> list[dict]:
+def _boxes(notes: list[_Annotation], where: str) -> np.ndarray:
+    extras = (note.attributes for note in notes)
+    angles = [(isinstance(extra, dict) and extra.get("rotation")) or 0 for extra in extras]
+    degrees = parse_column(angles, lambda row: f"{where}[{row}]", "the rotation")
+    return around_rotated(corners_of([note.bbox for note in notes]), degrees)
+
+
+def _columns(file: _File, path: Path, category_ids: list[int]) -> dict[str, np.ndarray]:
     notes, where = file.annotations, f"{path}: annotations"
     image = index_by_id([n.image_id for n in notes], [i.id for i in file.images], where, "image")
-    boxes = corners_of([n.bbox for n in notes])
-    areas = np.array([n.area or 0 for n in notes], np.float64)
-    columns = {
+    boxes, areas = _boxes(notes, where), np.array([n.area or 0 for n in notes], np.float64)
+    return {
+        "image": image,
         "boxes": boxes,
         "labels": index_by_id([n.category_id for n in notes], category_ids, where, "category"),
         "crowd": np.array([bool(n.iscrowd) for n in notes], bool),
-        "difficult": np.zeros(len(notes), bool),
         "areas": np.where(areas > 0, areas, areas_of(boxes)),
     }
-    order = np.argsort(image, kind="stable")
-    columns = {name: values[order] for name, values in columns.items()}
-    starts = np.searchsorted(image[order], np.arange(len(file.images) + 1)).tolist()
-    parts = map(slice, starts, starts[1:])
-    return [{name: values[part] for name, values in columns.items()} for part in parts]
 
 
 def _class_names(categories: list[_Category]) -> list[str]:
@@ -97,11 +105,11 @@ def _class_names(categories: list[_Category]) -> list[str]:
     ]
 
 
-def _example(folder: Folder, path: Path, image: _Image, objects: dict) -> Example:
+def _picture(folder: Folder, path: Path, image: _Image) -> Picture:
     place = f": image {image.id}"
     locate, origin = partial(folder.require_image, image.file_name, path, place), f"{path}{place}"
     size = stated_size(image.height, image.width, origin) or image_size(locate())
-    return Example(image.id, origin, locate, size, **objects)
+    return Picture(image.id, origin, locate, size)
 
 
 def _read(folder: Folder, files: list[Path]) -> Dataset:
@@ -113,17 +121,28 @@ def _read(folder: Folder, files: list[Path]) -> Dataset:
     category_ids = [category.id for category in categories]
     _refuse_repeats(category_ids, path, "categories")
     _refuse_repeats([image.id for image in file.images], path, "images")
-    objects = _objects_by_image(file, path, category_ids)
-    examples = list(map(partial(_example, folder, path), file.images, objects))
+    columns = _columns(file, path, category_ids)
+    examples = examples_of([_picture(folder, path, image) for image in file.images], **columns)
     return Dataset(examples, _class_names(categories), category_ids)
 
 
+def _is_whole(path: Path) -> bool:
+    try:
+        read_json(path, msgspec.Raw)
+    except UserError:
+        return False
+    return True
+
+
 def _looks_like_coco(path: Path) -> bool:
+    """It has both lists, or it opens as COCO does and is cut off, which reading it will say."""
     if not path.is_file() or path.stat().st_size == 0:
         return False
     check_file_size(path, path.stat().st_size)
     with opened(path) as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        return data.find(b'"images"') >= 0 and data.rfind(b'"annotations"') >= 0
+        if data.find(b'"images"') >= 0 and data.rfind(b'"annotations"') >= 0:
+            return True
+        return bool(_OPENING.match(data[:4096])) and not _is_whole(path)
 
 
 def recognise(folder: Folder) -> Source | None:

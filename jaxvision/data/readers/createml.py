@@ -3,16 +3,16 @@
 import re
 from functools import partial
 from pathlib import Path
-from typing import Annotated
 
 import msgspec
 
-from jaxvision.data.dataset import Dataset, Example
+from jaxvision.data.dataset import Dataset
 from jaxvision.data.documents import read_json
 from jaxvision.data.files import Folder, read_start, split_named_in
 from jaxvision.data.images import image_size
 from jaxvision.data.problems import unlabelled_pictures
-from jaxvision.data.readers.source import ClassIndex, Source, lazily
+from jaxvision.data.readers.columns import Object, Picture, dataset_of
+from jaxvision.data.readers.source import Source, lazily
 
 
 class _Place(msgspec.Struct, gc=False):
@@ -21,14 +21,15 @@ class _Place(msgspec.Struct, gc=False):
     width: float
     height: float
 
-    def corners(self) -> list[float]:
-        across, down = self.width / 2, self.height / 2
-        return [self.x - across, self.y - down, self.x + across, self.y + down]
-
 
 class _Object(msgspec.Struct, gc=False):
-    label: Annotated[str, msgspec.Meta(pattern=r"\S")]
+    label: str
     coordinates: _Place
+
+    def with_corners(self) -> Object:
+        at = self.coordinates
+        across, down = at.width / 2, at.height / 2
+        return self.label, at.x - across, at.y - down, at.x + across, at.y + down, 0, False
 
 
 class _Image(msgspec.Struct):
@@ -36,22 +37,15 @@ class _Image(msgspec.Struct):
     annotations: list[_Object]
 
 
-def _read_example(folder: Folder, path: Path, entry: _Image, classes: ClassIndex) -> Example:
-    picture = folder.require_image(entry.image, path)
-    return Example.of(
-        id=entry.image,
-        origin=f"{path}: image {entry.image}",
-        locate=lambda: picture,
-        size=image_size(picture),
-        boxes=[item.coordinates.corners() for item in entry.annotations],
-        labels=[classes[item.label] for item in entry.annotations],
-    )
+def _read_entry(folder: Folder, path: Path, entry: _Image) -> tuple[Picture, list[Object]]:
+    file = folder.require_image(entry.image, path)
+    picture = Picture(entry.image, f"{path}: image {entry.image}", lambda: file, image_size(file))
+    return picture, [item.with_corners() for item in entry.annotations]
 
 
 def _read(folder: Folder, files: list[Path]) -> Dataset:
-    classes = ClassIndex()
     entries = ((path, entry) for path in files for entry in read_json(path, list[_Image]))
-    return Dataset([_read_example(folder, *entry, classes) for entry in entries], classes.names)
+    return dataset_of([_read_entry(folder, *entry) for entry in entries], "xyxy")
 
 
 def is_export(path: Path) -> bool:
@@ -64,7 +58,7 @@ def recognise(folder: Folder) -> Source | None:
     if not (files := list(filter(is_export, folder.with_suffix(".json")))):
         return None
     # labelImg writes a file for each picture, whose name says nothing of a split.
-    unlabelled = unlabelled_pictures(folder.images, files)
+    unlabelled = unlabelled_pictures(folder.images, map(str, files))
     one_each = len(unlabelled) < len(folder.images)
     splits = lazily(partial(_read, folder), folder.by_split(files, names_count=not one_each))
     return Source("createml", splits, False, unlabelled if one_each else ())

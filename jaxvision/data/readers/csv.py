@@ -1,17 +1,22 @@
 """CSV: a row for each box, with the image's name, the box in pixels and the class."""
 
+import posixpath
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
-from functools import cache, partial
+from collections.abc import Collection
+from contextlib import suppress
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from jaxvision.data.dataset import Dataset, Example
-from jaxvision.data.files import Folder, portable, split_named_in
+import numpy as np
+
+from jaxvision.data.dataset import Dataset
+from jaxvision.data.files import Folder, split_named_in
 from jaxvision.data.images import image_size
-from jaxvision.data.readers.source import ClassIndex, Source, lazily, parse_numbers, stated_size
-from jaxvision.data.tables import Row, read_table, with_decimal_point
+from jaxvision.data.readers.columns import Picture, examples_of, number_classes, parse_column
+from jaxvision.data.readers.source import Source, lazily, stated_size
+from jaxvision.data.tables import Columns, Table, find_table, with_decimal_point
 from jaxvision.errors import UserError
 
 IMAGE_COLUMNS = (
@@ -39,110 +44,140 @@ _CORNER_AND_SIZE = (
 _SIZE = (("imageheight", "imagewidth"), ("height", "width"))
 
 
-class _Columns(NamedTuple):
+class _Layout(NamedTuple):
+    """Which columns hold what."""
+
     image: str
     label: str
     box: tuple[str, ...]
     size: tuple[str, ...] | None
 
 
-class _Entry(NamedTuple):
-    path: Path
-    columns: _Columns
-    row: Row
-
-    @property
-    def where(self) -> str:
-        return f"{self.path}: line {self.row.line}"
-
-    def text(self, column: str) -> str:
-        if not (text := self.row.cells.get(column)):
-            raise UserError(f"{self.where}: {column} is missing")
-        if "\n" in text:
-            raise UserError(f"{self.where}: {column} spans several lines; is a quote left open?")
-        return text
-
-    def numbers(self, columns: tuple[str, ...]) -> list[float]:
-        where, texts = self.where, [self.row.cells.get(column, "") for column in columns]
-        if self.row.decimal_commas or "," in "".join(texts):
-            texts = [with_decimal_point(text, where, self.row.decimal_commas) for text in texts]
-        return parse_numbers(texts, where, columns)
-
-    def has_object(self) -> bool:
-        """A row with just an image's name marks it as background."""
-        return any(map(self.row.cells.get, (self.columns.label, *self.columns.box)))
-
-    def box(self) -> list[float]:
-        a, b, c, d = self.numbers(self.columns.box)
-        return [a, b, c, d] if self.columns.box in _CORNERS else [a, b, a + c, b + d]
-
-    def declared_size(self) -> tuple[int, int] | None:
-        if not self.columns.size or not all(map(self.row.cells.get, self.columns.size)):
-            return None
-        height, width = self.numbers(self.columns.size)
-        return stated_size(height, width, self.where)
+_Part = tuple[_Layout, Table | Columns]
+_Pictures = dict[tuple[str, str], tuple[int, Picture]]
+"""With their indices, by the folder of their table and their name."""
 
 
-def _find_columns(header: Collection[str]) -> _Columns | None:
+def _find_layout(header: Collection[str]) -> _Layout | None:
     image = next((name for name in IMAGE_COLUMNS if name in header), None)
     label = next((name for name in _CLASS if name in header), None)
     box = next((names for names in _CORNERS + _CORNER_AND_SIZE if set(names) <= set(header)), None)
     if not (image and label and box):
         return None
     size = next((names for names in _SIZE if set(names) <= set(header) - set(box)), None)
-    return _Columns(image, label, box, size)
+    return _Layout(image, label, box, size)
 
 
-def _open_table(path: Path) -> tuple[Collection[str], Iterator[_Entry]]:
-    table = read_table(path, lambda header: _find_columns(header) is not None)
-    if table is None or (columns := _find_columns(table[0])) is None:
+def _find_boxes(path: Path) -> Table | None:
+    return find_table(path, lambda header: _find_layout(header) is not None)
+
+
+def _texts(table: Columns, column: str) -> list[str]:
+    texts = table.cells[column]
+    for text in dict.fromkeys(texts):
+        if not text or "\n" in text:
+            cause = "spans several lines; is a quote left open?" if text else "is missing"
+            raise UserError(f"{table.where(texts.index(text))}: {column} {cause}")
+    return texts
+
+
+def _numbers(table: Columns, column: str, blank: str = "") -> np.ndarray:
+    cells = [cell or blank for cell in table.cells[column]] if blank else table.cells[column]
+    if not table.decimal_commas:
+        with suppress(UserError):  # There may be commas between thousands.
+            return parse_column(cells, table.where, column)
+    places = map(table.where, range(len(cells)))
+    plain = partial(with_decimal_point, decimal_commas=table.decimal_commas)
+    return parse_column(list(map(plain, cells, places)), table.where, column)
+
+
+def _picture(
+    folder: Folder, path: Path, line: int, name: str, height: float, width: float
+) -> Picture:
+    place = f": line {line}"
+    locate, origin = partial(folder.require_image, name, path, place), f"{path}{place}"
+    return Picture(name, origin, locate, stated_size(height, width, origin) or image_size(locate()))
+
+
+def _add_pictures(
+    known: _Pictures, folder: Folder, layout: _Layout, table: Columns
+) -> dict[str, int]:
+    """Gives the index of the picture for each name as it is written."""
+    written, parent, indices = _texts(table, layout.image), str(table.path.parent), {}
+    last_first = dict(zip(reversed(written), reversed(range(len(written))), strict=True))
+    firsts = table.only(sorted(last_first.values()))
+    sides = [_numbers(firsts, side, "0").tolist() for side in layout.size or ()]
+    sides = sides or [[0] * len(firsts.lines)] * 2
+    for text, line, height, width in zip(
+        firsts.cells[layout.image], firsts.lines, *sides, strict=True
+    ):
+        name = posixpath.normpath(text.replace("\\", "/"))
+        if (parent, name) not in known:
+            known[parent, name] = (
+                len(known),
+                _picture(folder, table.path, line, name, height, width),
+            )
+        indices[text] = known[parent, name][0]
+    return indices
+
+
+def _objects(layout: _Layout, table: Columns, indices: dict[str, int]) -> tuple[list, ...]:
+    """The picture, class, corners and difficulty of each. A name alone marks a background."""
+    filled = map(any, zip(*(table.cells[c] for c in (layout.label, *layout.box)), strict=True))
+    table = table.only([row for row, has_object in enumerate(filled) if has_object])
+    boxes = np.column_stack([_numbers(table, column) for column in layout.box])
+    if layout.box not in _CORNERS:
+        boxes[:, 2:] += boxes[:, :2]
+    flags = table.cells.get("difficult")
+    difficult = [flag.lower() in ("1", "true") for flag in flags] if flags else [False] * len(boxes)
+    image = list(map(indices.__getitem__, table.cells[layout.image]))
+    return image, _texts(table, layout.label), [boxes], difficult
+
+
+def _read(folder: Folder, parts: list[_Part]) -> Dataset:
+    known: _Pictures = {}
+    found = []
+    for layout, part in parts:
+        table = part.columns() if isinstance(part, Table) else part
+        found.append(_objects(layout, table, _add_pictures(known, folder, layout, table)))
+    image, names, boxes, difficult = (list(chain(*lists)) for lists in zip(*found, strict=True))
+    (classes, labels), pictures = number_classes(names), [picture for _, picture in known.values()]
+    columns = {"boxes": np.vstack(boxes), "labels": labels, "difficult": np.array(difficult, bool)}
+    return Dataset(examples_of(pictures, np.array(image, int), **columns), classes)
+
+
+def _by_split_column(table: Columns) -> dict[str, Columns]:
+    written, rows = _texts(table, "split"), defaultdict(list)
+    splits = {text: split_named_in(text) or text for text in set(written)}
+    for row, text in enumerate(written):
+        rows[splits[text]].append(row)
+    return {split: table.only(own) for split, own in rows.items()}
+
+
+def _parts_of(path: Path, split: str) -> dict[str, _Part]:
+    """A row's own `split` comes before the one that its file's name gives."""
+    if (table := _find_boxes(path)) is None or (layout := _find_layout(table.header)) is None:
         raise UserError(
             f"{path}: no header names the image, the class and the box, as in "
             "`filename,class,xmin,ymin,xmax,ymax`"
         )
-    return table[0], (_Entry(path, columns, row) for row in table[1])
-
-
-def _read_example(folder: Folder, name: str, entries: list[_Entry], classes: ClassIndex) -> Example:
-    first, objects = entries[0], [entry for entry in entries if entry.has_object()]
-    locate = partial(folder.require_image, name, first.path, f": line {first.row.line}")
-    return Example.of(
-        id=name,
-        origin=first.where,
-        locate=locate,
-        size=first.declared_size() or image_size(locate()),
-        boxes=[entry.box() for entry in objects],
-        labels=[classes[entry.text(entry.columns.label)] for entry in objects],
-        difficult=[e.row.cells.get("difficult", "").lower() in ("1", "true") for e in objects],
-    )
-
-
-def _read(folder: Folder, parts: list[Iterable[_Entry]]) -> Dataset:
-    by_image, classes = defaultdict(list), ClassIndex()
-    picture_of = cache(lambda path, name: (path.parent, str(portable(name))))
-    for entry in chain.from_iterable(parts):
-        by_image[picture_of(entry.path, entry.text(entry.columns.image))].append(entry)
-    examples = [_read_example(folder, name, rows, classes) for (_, name), rows in by_image.items()]
-    return Dataset(examples, classes.names)
+    if "split" not in table.header:
+        return {split: (layout, table)}
+    return {own: (layout, rows) for own, rows in _by_split_column(table.columns()).items()}
 
 
 def _source(folder: Folder, files: dict[str, list[Path]]) -> Source:
-    """A row's own `split` comes before the one that its file's name gives."""
-    by_split: dict[str, list[Iterable[_Entry]]] = defaultdict(list)
-    for split, paths in files.items():
-        for header, entries in map(_open_table, paths):
-            if "split" not in header:
-                by_split[split].append(entries)
-                continue
-            for entry in entries:
-                by_split[split_named_in(entry.text("split")) or entry.text("split")].append([entry])
+    by_split = defaultdict(list)
+    for parts in (_parts_of(path, split) for split, paths in files.items() for path in paths):
+        for split, part in parts.items():
+            by_split[split].append(part)
     return Source("csv", lazily(partial(_read, folder), by_split), declares_classes=False)
 
 
 def recognise(folder: Folder) -> Source | None:
     files = folder.with_suffix(".csv", ".tsv")
     # Other tables may lie there too. If none has boxes, reading the first says what it lacks.
-    files = [p for p in files if read_table(p, lambda h: bool(_find_columns(h)))] or files[:1]
+    files = list(filter(_find_boxes, files)) or files[:1]
     return _source(folder, folder.by_split(files, names_count=True)) if files else None
 
 

@@ -1,7 +1,6 @@
 """CVAT's own export, "CVAT for images": one XML file with the shapes on every image."""
 
 import math
-import posixpath
 from collections import defaultdict
 from functools import partial
 from pathlib import Path
@@ -9,46 +8,28 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from jaxvision.data.dataset import Dataset, Example, Problem
+from jaxvision.data.dataset import Dataset, Problem
 from jaxvision.data.documents import read_xml
 from jaxvision.data.files import Folder, read_start, split_named_in
 from jaxvision.data.images import image_size
+from jaxvision.data.listing import File
 from jaxvision.data.problems import NO_BOX
-from jaxvision.data.readers.source import (
-    ClassIndex,
-    Source,
-    lazily,
-    parse_number,
-    parse_numbers,
-    stated_size,
-)
+from jaxvision.data.readers.columns import Object, Picture, dataset_of
+from jaxvision.data.readers.source import Source, lazily, parse_number, stated_size
 from jaxvision.errors import UserError
 
 _Image = tuple[Path, Element]
+_CORNERS = ("xtl", "ytl", "xbr", "ybr")
 
 
 def _numbers(shape: Element, where: str, names: str) -> list[float]:
-    return parse_numbers(list(map(shape.get, names.split())), where, names.split())
-
-
-def _turn(shape: Element, where: str) -> np.ndarray:
-    """How much of each side of a rotated shape falls along each axis."""
-    angle = math.radians(parse_number(shape.get("rotation", "0"), where, "rotation"))
-    return np.abs([[math.cos(angle), math.sin(angle)], [math.sin(angle), math.cos(angle)]])
-
-
-def _box(shape: Element, where: str) -> list[float]:
-    corners = _numbers(shape, where, "xtl ytl xbr ybr")
-    if "rotation" not in shape.attrib:
-        return corners
-    low, high = np.reshape(corners, (2, 2))
-    growth = (_turn(shape, where) @ (high - low) - (high - low)) / 2
-    return [*(low - growth), *(high + growth)]
+    return [parse_number(shape.get(name), where, name) for name in names.split()]
 
 
 def _ellipse(shape: Element, where: str) -> list[float]:
     centre, radii = np.reshape(_numbers(shape, where, "cx cy rx ry"), (2, 2))
-    reach = np.hypot(*(_turn(shape, where) * radii).T)
+    angle = math.radians(parse_number(shape.get("rotation", "0"), where, "rotation"))
+    reach = np.hypot(radii * math.cos(angle), radii[::-1] * math.sin(angle))
     return [*(centre - reach), *(centre + reach)]
 
 
@@ -63,40 +44,39 @@ def _mask(shape: Element, where: str) -> list[float]:
     return [left, top, left + width, top + height]
 
 
-_BOX_AROUND = {"box": _box, "ellipse": _ellipse, "polygon": _polygon, "mask": _mask}
+_BOX_AROUND = {"ellipse": _ellipse, "polygon": _polygon, "mask": _mask}
+_SHAPES = {"box", *_BOX_AROUND}
 
 
-def _text(element: Element, name: str, where: str) -> str:
-    if not (text := element.get(name, "").strip()):
-        raise UserError(f"{where}: <{element.tag}> has no {name}")
-    return text
+def _read_shape(shape: Element, where: str) -> Object:
+    get = shape.get
+    label = get("label", "")
+    if shape.tag == "box":
+        return label, get("xtl"), get("ytl"), get("xbr"), get("ybr"), get("rotation", 0), False
+    left, top, right, bottom = _BOX_AROUND[shape.tag](shape, where)
+    return label, left, top, right, bottom, 0, False
 
 
-def _read_example(folder: Folder, path: Path, image: Element, classes: ClassIndex) -> Example:
-    name = _text(image, "name", str(path))
-    where, shapes = f"{path}: image {name}", [s for s in image if s.tag in _BOX_AROUND]
+def _read_image(folder: Folder, path: Path, image: Element) -> tuple[Picture, list[Object]]:
+    if not (name := image.get("name", "").strip()):
+        raise UserError(f"{path}: <image> has no name")
     # A project's export keeps the pictures of each subset in a folder of that name.
-    locate = partial(folder.require_image, posixpath.join(image.get("subset", ""), name), path)
-    return Example.of(
-        id=name,
-        origin=where,
-        locate=locate,
-        size=stated_size(image.get("height"), image.get("width"), where) or image_size(locate()),
-        boxes=[_BOX_AROUND[shape.tag](shape, where) for shape in shapes],
-        labels=[classes[_text(shape, "label", where)] for shape in shapes],
-    )
+    where, subset = f"{path}: image {name}", image.get("subset")
+    locate = partial(folder.require_image, f"{subset}/{name}" if subset else name, path)
+    size = stated_size(image.get("height"), image.get("width"), where) or image_size(locate())
+    objects = [_read_shape(shape, where) for shape in image if shape.tag in _SHAPES]
+    return Picture(name, where, locate, size), objects
 
 
 def _read(folder: Folder, images: list[_Image]) -> Dataset:
-    classes = ClassIndex()
-    examples = [_read_example(folder, *image, classes) for image in images]
-    problems = [
+    dataset = dataset_of([_read_image(folder, *image) for image in images], _CORNERS)
+    return dataset.with_problems(
         Problem(NO_BOX, f"{example.origin}: <{shape.tag}>")
-        for example, (_, image) in zip(examples, images, strict=True)
+        for example, (_, image) in zip(dataset, images, strict=True)
+        if len(image) > len(example.labels)
         for shape in image
-        if shape.tag not in _BOX_AROUND
-    ]
-    return Dataset(examples, classes.names, problems=problems)
+        if shape.tag not in _SHAPES
+    )
 
 
 def _images_in(path: Path) -> list[Element]:
@@ -117,15 +97,15 @@ def _source(folder: Folder, files: dict[str, list[Path]]) -> Source:
     return Source("cvat", lazily(partial(_read, folder), by_split), declares_classes=False)
 
 
-def is_export(path: Path) -> bool:
+def is_export(path: File) -> bool:
     return b"<annotations>" in read_start(path)
 
 
 def recognise(folder: Folder) -> Source | None:
-    files = folder.with_suffix(".xml")
+    files = folder.ending_in(".xml")
     if not any(map(is_export, files[:20])):
         return None
-    return _source(folder, folder.by_split(filter(is_export, files), names_count=True))
+    return _source(folder, folder.by_split(map(Path, filter(is_export, files)), names_count=True))
 
 
 def open_file(path: Path, folder: Folder) -> Source:

@@ -4,7 +4,8 @@ import posixpath
 import re
 import unicodedata
 from collections import defaultdict
-from pathlib import Path, PurePosixPath
+from functools import partial
+from pathlib import Path
 
 from jaxvision.console import say
 from jaxvision.data.archives import Files, Member
@@ -12,8 +13,8 @@ from jaxvision.data.files import is_image, split_named_in
 from jaxvision.data.people import Face, People
 
 
-def face_of(person: str, file: Path | Member) -> Face:
-    locate = file.read_bytes if isinstance(file, Member) else lambda: file
+def face_of(person: str, file: str | Member) -> Face:
+    locate = file.read_bytes if isinstance(file, Member) else partial(Path, file)
     return Face(unicodedata.normalize("NFC", person), str(file), locate)
 
 
@@ -29,19 +30,34 @@ def _split_and_person(parts: tuple[str, ...]) -> tuple[str | None, str]:
     return None, "/".join(parts)
 
 
-def _name_in(place: PurePosixPath) -> str:
-    return re.sub(r"[\s_.(-]*\d+\)?$", "", place.stem) or place.parent.name
+def _name_in(folder: tuple[str, ...], name: str) -> str:
+    return re.sub(r"[\s_.(-]*\d+\)?$", "", name.rpartition(".")[0]) or "".join(folder[-1:])
 
 
-def _by_person(files: Files) -> dict[tuple[str, ...], list[Path | Member]]:
-    """The pictures by their person's folder, or in a flat layout the one that it would have."""
-    pictures = [(place, file) for place, file in files.items() if is_image(place.name)]
-    folders = {place.parts[:-1] for place, _ in pictures}
-    is_flat = len(folders) == 1 or all(folder and _split_of(folder[-1]) for folder in folders)
+def _by_folder(files: Files) -> dict[tuple[str, ...], dict[str, str | Member]]:
+    """The pictures by their folder's parts and their name."""
+    folders: dict[str, dict] = defaultdict(dict)
+    for place in filter(is_image, files):
+        folder, _, name = place.rpartition("/")
+        folders[folder][name] = files[place]
+    return {tuple(folder.split("/") if folder else ()): own for folder, own in folders.items()}
+
+
+def _by_file_name(folders: dict[tuple[str, ...], dict]) -> dict[tuple[str, ...], list]:
     groups = defaultdict(list)
-    for place, file in pictures:
-        groups[(*place.parts[:-1], _name_in(place)) if is_flat else place.parts[:-1]].append(file)
-    above = set() if is_flat else {f[:depth] for f in folders for depth in range(len(f))}
+    for folder, pictures in folders.items():
+        for name, file in pictures.items():
+            groups[(*folder, _name_in(folder, name))].append(file)
+    return groups
+
+
+def _by_person(files: Files) -> dict[tuple[str, ...], list[str | Member]]:
+    """The pictures by their person's folder, or in a flat layout the one that it would have."""
+    folders = _by_folder(files)
+    if len(folders) == 1 or all(folder and _split_of(folder[-1]) for folder in folders):
+        return _by_file_name(folders)
+    groups = {folder: list(pictures.values()) for folder, pictures in folders.items()}
+    above = {folder[:depth] for folder in folders for depth in range(len(folder))}
     if strays := [file for folder in sorted(above) for file in groups.pop(folder, [])]:
         say(f"Left out {len(strays)} picture(s) beside the people's folders, first {strays[0]}")
     return groups
@@ -49,7 +65,9 @@ def _by_person(files: Files) -> dict[tuple[str, ...], list[Path | Member]]:
 
 def _below_shared_folders(faces: list[Face]) -> list[Face]:
     """Drops the folders that hold a whole split, so that `train/faces/Ada` is `test/Ada`."""
-    shared = posixpath.commonpath([posixpath.dirname(face.person) for face in faces])
+    shared = posixpath.commonpath(list(map(posixpath.dirname, {face.person for face in faces})))
+    if not shared:
+        return faces
     return [face._replace(person=face.person.removeprefix(f"{shared}/")) for face in faces]
 
 
@@ -58,7 +76,7 @@ def read_folders(files: Files) -> dict[str, People]:
     faces: dict[str, list[Face]] = defaultdict(list)
     for folder, pictures in _by_person(files).items():
         split, person = _split_and_person(folder)
-        faces[split or "train"] += (face_of(person, file) for file in pictures)
+        faces[split or "train"] += [face_of(person, file) for file in pictures]
     return {
         split: People(_below_shared_folders(found) if len(faces) > 1 else found)
         for split, found in faces.items()

@@ -8,7 +8,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
-from pathlib import Path
+from pathlib import PurePosixPath
 
 import numpy as np
 
@@ -18,14 +18,14 @@ from jaxvision.data.people import People
 from jaxvision.errors import UserError
 
 
-def list_rows(file: Path | Member) -> Iterator[tuple[str, list[str]]]:
+def list_rows(file: str | Member) -> Iterator[tuple[str, list[str]]]:
     """Each row's place and cells. Spaces separate the cells only where no tab does."""
     for number, line in numbered_lines(text_of(file)):
         cells = [cell.strip() for cell in line.split("\t" if "\t" in line else None)]
         yield f"{file}: line {number}", [unicodedata.normalize("NFC", c) for c in cells if c]
 
 
-def _named_rows(file: Path | Member) -> list[tuple[str, list[str]]]:
+def _named_rows(file: str | Member) -> list[tuple[str, list[str]]]:
     rows = [
         (where, cells)
         for where, cells in list_rows(file)
@@ -63,7 +63,7 @@ class _Index:
         raise UserError(f"{where}: {name!r} has no picture numbered {number!r}")
 
 
-def _read_people(file: Path | Member, index: _Index) -> set[str]:
+def _read_people(file: str | Member, index: _Index) -> set[str]:
     names = set()
     for where, cells in _named_rows(file):
         if len(cells) > 2:
@@ -72,7 +72,7 @@ def _read_people(file: Path | Member, index: _Index) -> set[str]:
     return names
 
 
-def _read_pairs(file: Path | Member, index: _Index) -> list[tuple[int, int]]:
+def _read_pairs(file: str | Member, index: _Index) -> list[tuple[int, int]]:
     pairs = []
     for where, cells in _named_rows(file):
         if len(cells) not in (3, 4):
@@ -84,11 +84,11 @@ def _read_pairs(file: Path | Member, index: _Index) -> list[tuple[int, int]]:
     return pairs
 
 
-def _lists(files: Files, kind: str) -> dict[str, Path | Member]:
+def _lists(files: Files, kind: str) -> dict[str, str | Member]:
     """The lists of one kind, by the split in their name or else by the name itself."""
-    found: dict[str, Path | Member] = {}
-    is_list = re.compile(rf"{kind}.*\.txt", re.IGNORECASE).fullmatch
-    for place, file in (item for item in files.items() if is_list(item[0].name)):
+    found: dict[str, str | Member] = {}
+    texts = {PurePosixPath(p): file for p, file in files.items() if p[-4:].lower() == ".txt"}
+    for place, file in (item for item in texts.items() if item[0].name.lower().startswith(kind)):
         split = split_named_in(place.stem) or (kind if place.stem.lower() == kind else None)
         if split and found.setdefault(split, file) is not file:
             raise UserError(f"{file}: {found[split]} lists the same split; keep one of them")
@@ -104,6 +104,8 @@ def _listed(everyone: People, names: set[str], pairs: list[tuple[int, int]]) -> 
 def apply_lists(files: Files, splits: dict[str, People]) -> dict[str, People]:
     """The splits as the lists give them. `pairs.txt` is the test only if no list says "test"."""
     people, pairs = _lists(files, "people"), _lists(files, "pairs")
+    if not people and not pairs:
+        return splits
     if "pairs" in pairs and "test" not in {*people, *pairs, *splits}:
         pairs["test"] = pairs.pop("pairs")
     people.pop("people", None)  # It lists the folds of `pairs.txt`, which that file shows itself.

@@ -17,7 +17,7 @@ _LABELS = "class_labels.txt"
 def _find(files: Files, run: PurePosixPath, reference: str, where: str) -> PurePosixPath:
     """The paths start with the run's folder, which may since have been renamed."""
     place = run.joinpath(*portable(reference).parts[-2:])
-    if place not in files:
+    if str(place) not in files:
         raise UserError(f"{where}: its picture {reference} is missing")
     return place
 
@@ -25,20 +25,21 @@ def _find(files: Files, run: PurePosixPath, reference: str, where: str) -> PureP
 def _read_run(files: Files, run: PurePosixPath) -> tuple[list[Face], list[Face]]:
     """The answers and the queries. A class is named after its answer."""
     answers, queries = {}, []
-    for where, cells in list_rows(files[run / _LABELS]):
+    for where, cells in list_rows(files[str(run / _LABELS)]):
         if len(cells) != 2:
             raise UserError(f"{where}: expected a test picture and its training picture")
         query, answer = (_find(files, run, cell, where) for cell in cells)
-        answers[answer] = face_of(str(answer), files[answer])
-        queries.append(face_of(str(answer), files[query]))
+        answers[answer] = face_of(str(answer), files[str(answer)])
+        queries.append(face_of(str(answer), files[str(query)]))
     if not queries:
-        raise UserError(f"{files[run / _LABELS]}: the run has no trials")
+        raise UserError(f"{files[str(run / _LABELS)]}: the run has no trials")
     return [answers[place] for place in sorted(answers)], queries
 
 
 def take_runs(files: Files) -> tuple[People, Files]:
     """The runs as people with trials, and the files that belong to no run."""
-    runs = sorted(place.parent for place in files if place.name == _LABELS)
+    lists = (PurePosixPath(place) for place in files if place.endswith(_LABELS))
+    runs = sorted(place.parent for place in lists if place.name == _LABELS)
     faces: list[Face] = []
     trials = []
     for run in runs:
@@ -46,8 +47,6 @@ def take_runs(files: Files) -> tuple[People, Files]:
         indices = len(faces) + np.arange(len(answers) + len(queries))
         trials.append(Trial(indices[: len(answers)], indices[len(answers) :]))
         faces += answers + queries
-    if runs:
-        files = {
-            place: file for place, file in files.items() if set(runs).isdisjoint(place.parents)
-        }
+    if inside := tuple(f"{run}/" if run.parts else "" for run in runs):
+        files = {place: file for place, file in files.items() if not place.startswith(inside)}
     return People(faces, trials=trials), files

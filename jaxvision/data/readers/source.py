@@ -2,9 +2,8 @@
 
 import math
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cache, partial
-from itertools import repeat
 from typing import Any, NamedTuple
 
 from jaxvision.data.dataset import Dataset, Problem
@@ -33,46 +32,25 @@ def class_name(written: str) -> str:
     return " ".join("".join(" " if unicodedata.category(c) == "Cc" else c for c in text).split())
 
 
-class ClassIndex(dict[str, int]):
-    """Numbers the classes as they turn up, by their names as written."""
-
-    def __init__(self) -> None:
-        self._labels: dict[str, int] = {}
-
-    def __missing__(self, written: str) -> int:
-        self[written] = self._labels.setdefault(class_name(written), len(self._labels))
-        return self[written]
-
-    @property
-    def names(self) -> list[str]:
-        return list(self._labels)
-
-
 def parse_number(text: Any, where: str, what: str) -> float:
     try:
         if math.isfinite(value := float(text)):
             return value
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         pass
     if text is None or not (text := str(text).strip()):
         raise UserError(f"{where}: {what} is missing")
     raise UserError(f"{where}: {what} is {text[:40]!r}, which is not a number")
 
 
-def parse_numbers(texts: list[Any], where: str, names: Iterable[str]) -> list[float]:
-    """As `parse_number` for each, but several times as fast where all is well."""
-    try:
-        if math.isfinite(sum(values := list(map(float, texts)))):
-            return values
-    except (TypeError, ValueError):
-        pass
-    return list(map(parse_number, texts, repeat(where), names))
+def _side(value: Any, where: str, what: str) -> int:
+    is_blank = not value or (isinstance(value, str) and value.isspace())
+    return 0 if is_blank else round(parse_number(value, where, what))
 
 
 def stated_size(height: Any, width: Any, where: str) -> tuple[int, int] | None:
     """The picture's size as its labels give it, in numbers or text. None if it is 0 or left out."""
-    given = [0 if value is None or not str(value).strip() else value for value in (height, width)]
-    height, width = map(round, parse_numbers(given, where, ("the height", "the width")))
+    height, width = _side(height, where, "the height"), _side(width, where, "the width")
     if max(height, width) > 1e9:
         raise UserError(f"{where}: no picture measures {width:g} x {height:g}")
     return (height, width) if height > 0 and width > 0 else None

@@ -3,22 +3,21 @@
 from functools import partial
 from pathlib import Path
 
-from jaxvision.data.dataset import Dataset, Example
+from jaxvision.data.dataset import Dataset
 from jaxvision.data.files import Folder
 from jaxvision.data.images import image_size
+from jaxvision.data.readers.columns import Picture, dataset_of
 from jaxvision.data.readers.source import Source, lazily
 from jaxvision.errors import UserError
 
 
-def without_objects(image: Path, id: str) -> Example:
-    size = image_size(image)
-    return Example.of(
-        id=id, origin=str(image), locate=lambda: image, size=size, boxes=[], labels=[]
-    )
+def picture_at(image: str, id: str) -> Picture:
+    return Picture(id, image, partial(Path, image), image_size(image))
 
 
-def _read(folder: Folder, images: list[Path]) -> Dataset:
-    return Dataset([without_objects(p, p.relative_to(folder.root).as_posix()) for p in images], [])
+def _read(folder: Folder, images: list[str]) -> Dataset:
+    ids = (Path(image).relative_to(folder.root).as_posix() for image in images)
+    return dataset_of([(picture, []) for picture in map(picture_at, images, ids)], "xyxy")
 
 
 def open_folder(folder: Folder) -> Source:

@@ -9,15 +9,8 @@ from typing import Any
 
 from jaxvision.data.dataset import Dataset, Problem
 from jaxvision.data.documents import read_yaml
-from jaxvision.data.files import (
-    Folder,
-    is_image,
-    portable,
-    read_lines,
-    read_start,
-    split_named_in,
-    walk,
-)
+from jaxvision.data.files import Folder, is_image, portable, read_lines, read_start, split_named_in
+from jaxvision.data.listing import as_prefix, files_below, stem_of
 from jaxvision.data.problems import NO_FOLDER
 from jaxvision.data.readers.source import Source, class_name, lazily
 from jaxvision.data.readers.yolo_labels import Format, holds_rows, label_files, read_labels
@@ -39,23 +32,23 @@ def _find(reference: str, *bases: Path) -> Path | None:
     return next(filter(os.path.exists, (b.joinpath(*end) for end in ends for b in bases)), None)
 
 
-def _listed_images(listing: Path, *bases: Path) -> list[Path]:
+def _listed_images(listing: Path, *bases: Path) -> list[str]:
     images = []
     for number, line in read_lines(listing):
         image = _find(line, listing.parent, *bases)
         if image is None or not is_image(image):
             raise UserError(f"{listing}: line {number}: there is no picture {line}")
-        images.append(image)
+        images.append(str(image))
     return images
 
 
-def _images_in(places: list[Path], others: list[Path], bases: tuple[Path, ...]) -> list[Path]:
+def _images_in(places: list[Path], others: list[Path], bases: tuple[Path, ...]) -> list[str]:
     """The pictures in folders and lists, without those of another split's folder inside them."""
     images = []
     for place in places:
-        inner = [other for other in others if place in other.parents]
-        found = filter(is_image, walk(place)) if place.is_dir() else _listed_images(place, *bases)
-        images += [image for image in found if not any(map(image.is_relative_to, inner))]
+        inner = tuple(as_prefix(other) for other in others if place in other.parents)
+        found = files_below(place) if place.is_dir() else _listed_images(place, *bases)
+        images += [image for image in found if is_image(image) and not image.startswith(inner)]
     return list(dict.fromkeys(images))
 
 
@@ -131,9 +124,9 @@ def _read_settings(path: Path) -> dict:
     return settings
 
 
-def _is_split_list(path: Path) -> bool:
+def _is_split_list(path: str) -> bool:
     """`train.txt` or `2007_val.txt` is one, unless it is the labels of a picture of a train."""
-    if not split_named_in(path.stem):
+    if not split_named_in(stem_of(path)):
         return False
     first_line = b"".join(read_start(path).strip().splitlines()[:1])
     return is_image(portable(first_line.decode(errors="replace")))
@@ -141,7 +134,7 @@ def _is_split_list(path: Path) -> bool:
 
 def _lists_in(folder: Folder) -> _Places:
     lists = defaultdict(list)
-    for path in filter(_is_split_list, folder.with_suffix(".txt")):
+    for path in map(Path, filter(_is_split_list, folder.ending_in(".txt"))):
         lists[split_named_in(path.stem) or ""].append(path)
     return lists
 
@@ -180,14 +173,16 @@ def recognise_yaml(folder: Folder) -> Source | None:
 
 
 def _names_files(folder: Folder) -> list[Path]:
-    texts = [path for path in folder.with_suffix(".txt") if path.name.lower() in _NAMES_FILES]
+    texts = [
+        path for path in folder.with_suffix(*_NAMES_FILES) if path.name.lower() in _NAMES_FILES
+    ]
     return folder.with_suffix(".names", ".labels") + [p for p in texts if not holds_rows(p)]
 
 
 def _shared_label_folder(folder: Folder, names_files: list[Path]) -> Path | None:
     """labelImg saves `classes.txt` with the labels, and people keep a copy further up."""
     deepest = max((path.parent for path in names_files), key=lambda p: len(p.parts), default=None)
-    stems = {image.stem for image in folder.images}
+    stems = set(map(stem_of, folder.images))
     return deepest if len(stems) == len(folder.images) else None  # Else two would share labels.
 
 

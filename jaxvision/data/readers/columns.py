@@ -1,0 +1,85 @@
+"""From the objects of a whole split, as columns, to its examples.
+
+One NumPy call for each image would take longer than reading its labels does.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxvision.data.dataset import Dataset, Example, areas_of
+from jaxvision.data.images import ImageSource
+from jaxvision.data.readers.source import class_name, parse_number
+from jaxvision.errors import UserError
+
+
+class Picture(NamedTuple):
+    """The fields of an `Example` that are not about its objects."""
+
+    id: int | str
+    origin: str
+    locate: Callable[[], ImageSource]
+    size: tuple[int, int]
+
+
+Object = tuple[Any, Any, Any, Any, Any, Any, bool]
+"""As they are written: the class, `xyxy` and the rotation in degrees. Then if it is difficult."""
+
+
+def parse_column(texts: Sequence[Any], where: Callable[[int], str], what: str) -> np.ndarray:
+    """As `parse_number` for each. `where` gives the place of a row."""
+    with suppress(TypeError, ValueError, OverflowError):
+        if np.isfinite(values := np.fromiter(map(float, texts), np.float64, len(texts))).all():
+            return values
+    return np.array([parse_number(text, where(row), what) for row, text in enumerate(texts)])
+
+
+def number_classes(written: Sequence[str]) -> tuple[list[str], np.ndarray]:
+    """The classes in alphabetical order, and the label of each name."""
+    spelling = {name: class_name(name) for name in set(written)}
+    places = {name: label for label, name in enumerate(sorted(set(spelling.values())))}
+    labels = {name: places[spelled] for name, spelled in spelling.items()}
+    return list(places), np.fromiter(map(labels.__getitem__, written), np.int32, len(written))
+
+
+def around_rotated(boxes: np.ndarray, degrees: np.ndarray) -> np.ndarray:
+    """The upright boxes around boxes that are turned about their centres, as CVAT's may be."""
+    if not degrees.any():
+        return boxes
+    sides, angle = boxes[:, 2:] - boxes[:, :2], np.radians(degrees)[:, None]
+    growth = (sides * abs(np.cos(angle)) + sides[:, ::-1] * abs(np.sin(angle)) - sides) / 2
+    return boxes + np.hstack([-growth, growth])
+
+
+def examples_of(pictures: list[Picture], image: np.ndarray, **given: np.ndarray) -> list[Example]:
+    """`image` holds the index of each object's picture, and `given` the fields of `Example`."""
+    unset, order = np.zeros(len(image), bool), np.argsort(image, kind="stable")
+    columns = {"difficult": unset, "crowd": unset, "areas": areas_of(given["boxes"])} | given
+    ends = np.searchsorted(image[order], np.arange(len(pictures) + 1)).tolist()
+    parts = list(map(slice, ends, ends[1:]))
+    fields = ("boxes", "labels", "difficult", "crowd", "areas")
+    cut = (map(columns[field][order].__getitem__, parts) for field in fields)
+    return list(map(Example, *zip(*pictures, strict=True), *cut)) if pictures else []
+
+
+def _place(pictures: list[Picture], image: np.ndarray, row: int) -> str:
+    return f"{pictures[image[row]].origin}: object {row - np.searchsorted(image, image[row]) + 1}"
+
+
+def dataset_of(labelled: list[tuple[Picture, list[Object]]], corners: Sequence[str]) -> Dataset:
+    """`corners` is what the format calls the four, for messages."""
+    pictures, objects = [picture for picture, _ in labelled], [own for _, own in labelled]
+    image = np.repeat(np.arange(len(pictures)), list(map(len, objects)))
+    cells = list(chain.from_iterable(chain.from_iterable(objects)))
+    names, *numbers, difficult = (cells[column::7] for column in range(7))
+    where, (classes, labels) = partial(_place, pictures, image), number_classes(names)
+    if "" in classes:
+        raise UserError(f"{where(int(labels.argmin()))}: its class is missing")
+    *sides, degrees = map(parse_column, numbers, [where] * 5, [*corners, "the rotation"])
+    boxes, flags = around_rotated(np.column_stack(sides), degrees), np.array(difficult, bool)
+    examples = examples_of(pictures, image, boxes=boxes, labels=labels, difficult=flags)
+    return Dataset(examples, classes)
