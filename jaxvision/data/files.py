@@ -97,20 +97,6 @@ def folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def distinct_names(names: Iterable[str]) -> list[str]:
-    """The names with `-2`, `-3` and so on after repeats, even those that differ only in case."""
-    copies: dict[str, int] = {}
-    distinct = []
-    for wanted in names:
-        name = wanted
-        while folded(name) in copies:
-            copies[folded(wanted)] += 1
-            name = f"{wanted}-{copies[folded(wanted)]}"
-        copies[folded(name)] = 1
-        distinct.append(name)
-    return distinct
-
-
 def _shared_start(a: Iterable[str], b: Iterable[str]) -> int:
     return len(list(takewhile(bool, map(eq, map(folded, a), map(folded, b)))))
 
@@ -210,7 +196,7 @@ class Folder:
         if found := self.find_image(reference, labels):
             return found
         written = Path(labels).parent / portable(reference)
-        if is_image(written) and os.access(written, os.F_OK):
+        if is_image(written) and os.path.lexists(written):
             return written
         raise UserError(f"{labels}{place}: its picture {reference} is not under {self.root}")
 

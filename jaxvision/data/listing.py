@@ -1,6 +1,6 @@
 """The files below a folder, as strings: making a `Path` of each takes longer than listing it."""
 
-# ruff: noqa: PTH
+# ruff: noqa: PTH112, PTH118
 
 import os
 from collections.abc import Iterator

@@ -69,13 +69,11 @@ def _open_file(path: Path) -> Source:
 
 def _unread_files(folder: Folder, source: Source) -> list[Problem]:
     """A `val.csv` without its header, say, would otherwise leave the data without a val."""
-    files = folder.ending_in(*_ONE_FILE_A_SPLIT.get(source.format, ()))
-    if source.format == "createml":  # labelImg names a file after its picture.
-        files = [path for path in files if not createml.is_export(Path(path))]
-    splits = {path: folder.split_of(path, names_count=True) for path in files}
-    return [
-        Problem(NOT_READ, p) for p, split in splits.items() if split not in (None, *source.splits)
-    ]
+    files = folder.with_suffix(*_ONE_FILE_A_SPLIT.get(source.format, ()))
+    if source.format == "createml":  # labelImg's `test 1.json` is named after its picture.
+        files = [path for path in files if not createml.is_export(path)]
+    lost = (p for p in files if folder.split_of(p, names_count=True) not in (None, *source.splits))
+    return [Problem(NOT_READ, str(path)) for path in lost]
 
 
 @without_collection()

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,7 +12,7 @@ import numpy as np
 import yaml
 
 from jaxvision.data.dataset import Dataset, Example
-from jaxvision.data.files import distinct_names, is_image, walk
+from jaxvision.data.files import folded, is_image, walk
 from jaxvision.data.pictures import make_folder, write_image
 from jaxvision.errors import UserError
 
@@ -41,6 +42,20 @@ def _plain_stem(name: str) -> str:
     return short.strip().lstrip(".").strip() or "image"
 
 
+def _distinct_names(names: Iterable[str]) -> list[str]:
+    """The names with `-2`, `-3` and so on after repeats, even those that differ only in case."""
+    copies: dict[str, int] = {}
+    distinct = []
+    for wanted in names:
+        name = wanted
+        while folded(name) in copies:
+            copies[folded(wanted)] += 1
+            name = f"{wanted}-{copies[folded(wanted)]}"
+        copies[folded(name)] = 1
+        distinct.append(name)
+    return distinct
+
+
 def _place_picture(example: Example, file: Path | None, target: Path) -> None:
     if file is None:
         write_image(target, example.image)
@@ -54,7 +69,7 @@ def _place_picture(example: Example, file: Path | None, target: Path) -> None:
 def _place_pictures(dataset: Dataset, folder: Path) -> list[Path]:
     files = list(map(_picture_file, dataset))
     wanted = (file.stem if file else str(e.id) for e, file in zip(dataset, files, strict=True))
-    stems, targets = distinct_names(map(_plain_stem, wanted)), []
+    stems, targets = _distinct_names(map(_plain_stem, wanted)), []
     make_folder(folder)
     for example, file, stem in zip(dataset, files, stems, strict=True):
         targets.append(folder / f"{stem}{file.suffix if file else '.png'}")

@@ -69,6 +69,13 @@ def test_a_bad_file_is_named(tmp_path, damage):
         data.read_image(path)
 
 
+def test_a_float_tiff_runs_from_0_to_1_or_is_refused(tmp_path):
+    values = np.float32([[0, 0.25, 1]])
+    assert saved(tmp_path / "a.tif", Image.fromarray(values))[0, :, 0].tolist() == [0, 64, 255]
+    with pytest.raises(UserError, match=r"a\.tif: .* reach 255"):
+        saved(tmp_path / "a.tif", Image.fromarray(255 * values))
+
+
 def test_float_pixels_are_refused():
     with pytest.raises(UserError, match="uint8"):
         data.read_image(np.zeros((4, 4, 3)))

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from jaxvision import data
+from jaxvision import UserError, data
 from jaxvision.data import problems
 from tests.writers import picture, voc_xml, write
 
@@ -176,6 +176,47 @@ def test_cvats_other_shapes_give_the_box_around_them_or_are_counted(tmp_path):
     boxes = [[40, 30, 60, 70], [25, 25, 75, 75], [10, 20, 50, 60], [4, 6, 7, 8]]
     assert objects(dataset) == list(zip("abcd", boxes, strict=True))
     assert [problem.kind for problem in dataset.problems] == [problems.NO_BOX] * 2
+
+
+TURNED = "<attributes><attribute><name>rotation</name><value>150.0</value></attribute></attributes>"
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        {"a.json": coco().replace("40, 40]", '40, 20], "attributes": {"rotation": 150.0}')},
+        {"a.xml": voc_xml([("dog", (10, 20, 50, 40))]).replace("</object>", f"{TURNED}</object>")},
+        {"a.xml": cvat(BOX.replace('"60.00"', '"40" rotation="150"'))},
+    ],
+)
+def test_each_of_cvats_exports_gives_the_box_around_a_rotated_one(tmp_path, labels):
+    corners = np.array([20 + 10j, 20 - 10j, -20 + 10j, -20 - 10j]) * np.exp(1j * np.radians(150))
+    x, y = 30 + corners.real, 30 + corners.imag
+    dataset = data.load(lay_out(tmp_path, labels | {"a.jpg": PICTURE}))
+    np.testing.assert_allclose(dataset[0].boxes, [[x.min(), y.min(), x.max(), y.max()]])
+
+
+@pytest.mark.parametrize(
+    ("suffix", "text"),
+    [("json", coco()), ("json", createml("a.jpg")), ("xml", cvat(BOX)), ("csv", CSV[:50])],
+)
+def test_a_splits_file_that_is_cut_off_is_refused_or_counted(tmp_path, suffix, text):
+    whole = CSV if suffix == "csv" else text
+    lay_out(tmp_path, {"a.jpg": PICTURE, f"train.{suffix}": whole, "info.json": '{"info": {}}'})
+    for end in range(0, len(text) - 5, 9):
+        cut = write(tmp_path / f"val.{suffix}", text[:end])
+        with pytest.raises(UserError) as caught:
+            data.load(tmp_path, "val")
+        if str(cut) not in str(caught.value):
+            assert data.load(tmp_path).problems == [(problems.NOT_READ, str(cut))]
+
+
+def test_the_current_folder_is_read_like_any_other(tmp_path, monkeypatch):
+    for layout in ("CVAT VOC", "labelImg YOLO", "CVAT Ultralytics with tracks"):
+        monkeypatch.chdir(lay_out(tmp_path / layout, ONE_SPLIT[layout]))
+        dataset = data.load(".")
+        assert (objects(dataset), dataset.problems) == ([("dog", [10, 20, 50, 60])], [])
+        assert dataset[0].checked_source().exists()
 
 
 def test_voc_ids_with_folders_are_told_apart_and_unlisted_files_are_counted(tmp_path):

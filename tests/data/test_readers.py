@@ -196,6 +196,24 @@ def test_csv_as_people_save_it(tmp_path, text):
     assert (dataset.classes, dataset[0].boxes.tolist()) == (["cat"], [[1, 2, 8, 9]])
 
 
+def test_csv_rows_of_one_picture_come_together_from_anywhere(tmp_path):
+    for name in ("a.jpg", "b.jpg", "c.jpg"):
+        picture(tmp_path / name)
+    write(
+        tmp_path / "1.csv",
+        HEADER + "b.jpg,1,2,8,9,dog\nc.jpg\na.jpg,2,3,8,9,cat\n./b.jpg,3,4,8,9,cat",
+    )
+    write(tmp_path / "2.csv", "label,x,y,w,h,image,difficult\nant,4,5,4,4,b.jpg,1")
+    dataset = data.load(tmp_path)
+    assert dataset.classes == ["ant", "cat", "dog"]
+    assert [(e.id, e.labels.tolist(), e.difficult.tolist()) for e in dataset] == [
+        ("b.jpg", [2, 1, 0], [False, False, True]),
+        ("c.jpg", [], []),
+        ("a.jpg", [1], [False]),
+    ]
+    assert dataset[0].boxes.tolist() == [[1, 2, 8, 9], [3, 4, 8, 9], [4, 5, 8, 9]]
+
+
 def test_numbers_with_both_marks_or_a_typeset_minus():
     cells = ["1,148.25", "1.148,25", "\u22121,5", "1,2.5"]
     assert [with_decimal_point(cell, "") for cell in cells] == ["1148.25"] * 2 + ["-1.5", "1,2.5"]
@@ -220,7 +238,7 @@ def coco_file(**changes):
         ({"a.txt": "0 .5 .5 .1 .1"}, "need a YAML file"),
         (NAMES | {"a.txt": "0 .5 .5 .1 .1\n1 .5 .5 .1 .1"}, r"a\.txt: line 2: class 1 is not"),
         (NAMES | {"a.txt": "0 .5 .5 .1"}, r"a\.txt: line 1: 4 values"),
-        (NAMES | {"a.txt": "0 50 50 10 10"}, "line 1: 50 is not a fraction"),
+        (NAMES | {"a.txt": "0 50 50 10 10"}, "line 1: the values are not fractions"),
         ({"d.yaml": "names: [cat\ntrain: ."}, r"d\.yaml: not valid YAML"),
         ({"d.yaml": "names: [cat]\ntrain: gone"}, "no folder or list 'gone'"),
         ({"a.csv": "a,b\n1,2"}, r"a\.csv: no header"),
@@ -236,6 +254,12 @@ def coco_file(**changes):
         (NAMES | {"a.txt": "0 .5 .5 .1 .1 .93"}, "line 1: 6 values"),
         ({"d.yaml": "names: [cat]\nnc: 2"}, "nc is '2', but there are 1 names"),
         ({"a.xml": "<annotations><track/></annotations>"}, 'export it as "CVAT for images"'),
+        ({"a.csv": HEADER + "a\0.jpg,1,2,3,4,cat"}, "line 2: its picture"),
+        ({"a.xml": voc_xml([("cat", (1, 2, 3, 4)), (" ", (1, 2, 3, 4))])}, "object 2: its class"),
+        (NAMES | {"a.txt": "0 .5 .5 .1 .1", "b.txt": "\n0 .5 x .1 .1"}, r"b\.txt: line 2: .* 'x'"),
+        (coco_file() | {"b.json": json.dumps(COCO)[:-2]}, r"a\.json and .*b\.json both label"),
+        ({"train.json": json.dumps(COCO)[:30]}, r"train\.json: .*truncated"),
+        (coco_file(attributes={"rotation": "x"}), r"annotations\[1\]: the rotation is 'x'"),
         (coco_file(category_id=5), r"a\.json: annotations\[1\]: there is no category with id 5"),
         (coco_file(bbox=[1, 2]), r"a\.json: .*annotations\[1\]\.bbox"),
     ],

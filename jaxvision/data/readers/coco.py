@@ -13,11 +13,11 @@ import numpy as np
 
 from jaxvision.data.dataset import Dataset, areas_of
 from jaxvision.data.documents import read_json
-from jaxvision.data.files import Folder, opened, split_named_in
+from jaxvision.data.files import Folder, opened
 from jaxvision.data.images import image_size
 from jaxvision.data.limits import check_file_size
 from jaxvision.data.readers.columns import Picture, around_rotated, examples_of, parse_column
-from jaxvision.data.readers.source import Source, class_name, lazily, stated_size
+from jaxvision.data.readers.source import Source, as_one_split, class_name, lazily, stated_size
 from jaxvision.errors import UserError
 
 _OPENING = re.compile(rb'\W*\{\s*"(info|licenses|categories|images|annotations|type)"')
@@ -157,5 +157,5 @@ def recognise(folder: Folder) -> Source | None:
 
 
 def open_file(path: Path, folder: Folder) -> Source:
-    splits = {split_named_in(path.name) or "train": [path]}
+    splits = as_one_split(path)
     return Source("coco", lazily(partial(_read, folder), splits), declares_classes=True)

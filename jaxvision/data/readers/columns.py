@@ -9,6 +9,7 @@ from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
 from jaxvision.data.dataset import Dataset, Example, areas_of
@@ -32,13 +33,14 @@ Object = tuple[Any, Any, Any, Any, Any, Any, bool]
 
 def parse_column(texts: Sequence[Any], where: Callable[[int], str], what: str) -> np.ndarray:
     """As `parse_number` for each. `where` gives the place of a row."""
-    with suppress(TypeError, ValueError, OverflowError):
-        if np.isfinite(values := np.fromiter(map(float, texts), np.float64, len(texts))).all():
+    with suppress(msgspec.ValidationError):  # It takes only JSON's spelling, but is faster.
+        values = np.array(msgspec.convert(texts, list[float], strict=False), np.float64)
+        if np.isfinite(values).all():
             return values
     return np.array([parse_number(text, where(row), what) for row, text in enumerate(texts)])
 
 
-def number_classes(written: Sequence[str]) -> tuple[list[str], np.ndarray]:
+def _number_classes(written: Sequence[str]) -> tuple[list[str], np.ndarray]:
     """The classes in alphabetical order, and the label of each name."""
     spelling = {name: class_name(name) for name in set(written)}
     places = {name: label for label, name in enumerate(sorted(set(spelling.values())))}
@@ -76,7 +78,7 @@ def dataset_of(labelled: list[tuple[Picture, list[Object]]], corners: Sequence[s
     image = np.repeat(np.arange(len(pictures)), list(map(len, objects)))
     cells = list(chain.from_iterable(chain.from_iterable(objects)))
     names, *numbers, difficult = (cells[column::7] for column in range(7))
-    where, (classes, labels) = partial(_place, pictures, image), number_classes(names)
+    where, (classes, labels) = partial(_place, pictures, image), _number_classes(names)
     if "" in classes:
         raise UserError(f"{where(int(labels.argmin()))}: its class is missing")
     *sides, degrees = map(parse_column, numbers, [where] * 5, [*corners, "the rotation"])

@@ -8,11 +8,11 @@ import msgspec
 
 from jaxvision.data.dataset import Dataset
 from jaxvision.data.documents import read_json
-from jaxvision.data.files import Folder, read_start, split_named_in
+from jaxvision.data.files import Folder, read_start
 from jaxvision.data.images import image_size
 from jaxvision.data.problems import unlabelled_pictures
 from jaxvision.data.readers.columns import Object, Picture, dataset_of
-from jaxvision.data.readers.source import Source, lazily
+from jaxvision.data.readers.source import Source, as_one_split, lazily
 
 
 class _Place(msgspec.Struct, gc=False):
@@ -65,5 +65,5 @@ def recognise(folder: Folder) -> Source | None:
 
 
 def open_file(path: Path, folder: Folder) -> Source:
-    splits = {split_named_in(path.name) or "train": [path]}
+    splits = as_one_split(path)
     return Source("createml", lazily(partial(_read, folder), splits), declares_classes=False)

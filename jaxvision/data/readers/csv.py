@@ -2,10 +2,10 @@
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import chain
+from itertools import repeat
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,8 +14,8 @@ import numpy as np
 from jaxvision.data.dataset import Dataset
 from jaxvision.data.files import Folder, split_named_in
 from jaxvision.data.images import image_size
-from jaxvision.data.readers.columns import Picture, examples_of, number_classes, parse_column
-from jaxvision.data.readers.source import Source, lazily, stated_size
+from jaxvision.data.readers.columns import Object, Picture, dataset_of, parse_column
+from jaxvision.data.readers.source import Source, as_one_split, lazily, stated_size
 from jaxvision.data.tables import Columns, Table, find_table, with_decimal_point
 from jaxvision.errors import UserError
 
@@ -54,8 +54,6 @@ class _Layout(NamedTuple):
 
 
 _Part = tuple[_Layout, Table | Columns]
-_Pictures = dict[tuple[str, str], tuple[int, Picture]]
-"""With their indices, by the folder of their table and their name."""
 
 
 def _find_layout(header: Collection[str]) -> _Layout | None:
@@ -91,59 +89,48 @@ def _numbers(table: Columns, column: str, blank: str = "") -> np.ndarray:
     return parse_column(list(map(plain, cells, places)), table.where, column)
 
 
-def _picture(
-    folder: Folder, path: Path, line: int, name: str, height: float, width: float
-) -> Picture:
-    place = f": line {line}"
-    locate, origin = partial(folder.require_image, name, path, place), f"{path}{place}"
-    return Picture(name, origin, locate, stated_size(height, width, origin) or image_size(locate()))
+def _first_rows(table: Columns, column: str) -> Columns:
+    """The first row with each value."""
+    rows = {text: row for row, text in reversed(list(enumerate(_texts(table, column))))}
+    return table.only(sorted(rows.values()))
 
 
-def _add_pictures(
-    known: _Pictures, folder: Folder, layout: _Layout, table: Columns
-) -> dict[str, int]:
-    """Gives the index of the picture for each name as it is written."""
-    written, parent, indices = _texts(table, layout.image), str(table.path.parent), {}
-    last_first = dict(zip(reversed(written), reversed(range(len(written))), strict=True))
-    firsts = table.only(sorted(last_first.values()))
-    sides = [_numbers(firsts, side, "0").tolist() for side in layout.size or ()]
-    sides = sides or [[0] * len(firsts.lines)] * 2
-    for text, line, height, width in zip(
-        firsts.cells[layout.image], firsts.lines, *sides, strict=True
-    ):
-        name = posixpath.normpath(text.replace("\\", "/"))
-        if (parent, name) not in known:
-            known[parent, name] = (
-                len(known),
-                _picture(folder, table.path, line, name, height, width),
-            )
-        indices[text] = known[parent, name][0]
-    return indices
+def _pictures(folder: Folder, layout: _Layout, table: Columns) -> Iterator[tuple[str, Picture]]:
+    """Each with its name as it is written."""
+    firsts, file = _first_rows(table, layout.image), str(table.path)
+    sides = [_numbers(firsts, side, "0").tolist() for side in layout.size or ()] or [repeat(0)] * 2
+    rows = zip(firsts.cells[layout.image], firsts.lines, *sides, strict=False)
+    for written, line, height, width in rows:
+        name, place = posixpath.normpath(written.replace("\\", "/")), f": line {line}"
+        locate, origin = partial(folder.require_image, name, file, place), file + place
+        size = stated_size(height, width, origin) or image_size(locate())
+        yield written, Picture(name, origin, locate, size)
 
 
-def _objects(layout: _Layout, table: Columns, indices: dict[str, int]) -> tuple[list, ...]:
-    """The picture, class, corners and difficulty of each. A name alone marks a background."""
+def _objects(layout: _Layout, table: Columns) -> Iterator[tuple[str, Object]]:
+    """Each with its picture's name. A row with only that name marks a background."""
     filled = map(any, zip(*(table.cells[c] for c in (layout.label, *layout.box)), strict=True))
     table = table.only([row for row, has_object in enumerate(filled) if has_object])
-    boxes = np.column_stack([_numbers(table, column) for column in layout.box])
+    boxes = np.stack([_numbers(table, column) for column in layout.box])
     if layout.box not in _CORNERS:
-        boxes[:, 2:] += boxes[:, :2]
-    flags = table.cells.get("difficult")
-    difficult = [flag.lower() in ("1", "true") for flag in flags] if flags else [False] * len(boxes)
-    image = list(map(indices.__getitem__, table.cells[layout.image]))
-    return image, _texts(table, layout.label), [boxes], difficult
+        boxes[2:] += boxes[:2]
+    flags = [flag.lower() in ("1", "true") for flag in table.cells.get("difficult", ())]
+    columns = _texts(table, layout.label), *boxes.tolist(), repeat(0), flags or repeat(False)
+    return zip(table.cells[layout.image], zip(*columns, strict=False), strict=True)
 
 
 def _read(folder: Folder, parts: list[_Part]) -> Dataset:
-    known: _Pictures = {}
-    found = []
+    """Tables in one folder may label the same picture."""
+    labelled: dict[tuple, tuple[Picture, list[Object]]] = {}
     for layout, part in parts:
-        table = part.columns() if isinstance(part, Table) else part
-        found.append(_objects(layout, table, _add_pictures(known, folder, layout, table)))
-    image, names, boxes, difficult = (list(chain(*lists)) for lists in zip(*found, strict=True))
-    (classes, labels), pictures = number_classes(names), [picture for _, picture in known.values()]
-    columns = {"boxes": np.vstack(boxes), "labels": labels, "difficult": np.array(difficult, bool)}
-    return Dataset(examples_of(pictures, np.array(image, int), **columns), classes)
+        table, parent = part.columns() if isinstance(part, Table) else part, str(part.path.parent)
+        objects_in = {
+            name: labelled.setdefault((parent, picture.id), (picture, []))[1]
+            for name, picture in _pictures(folder, layout, table)
+        }
+        for name, item in _objects(layout, table):
+            objects_in[name].append(item)
+    return dataset_of(list(labelled.values()), "xyxy")
 
 
 def _by_split_column(table: Columns) -> dict[str, Columns]:
@@ -182,4 +169,4 @@ def recognise(folder: Folder) -> Source | None:
 
 
 def open_file(path: Path, folder: Folder) -> Source:
-    return _source(folder, {split_named_in(path.name) or "train": [path]})
+    return _source(folder, as_one_split(path))

@@ -15,7 +15,7 @@ from jaxvision.data.images import image_size
 from jaxvision.data.listing import File
 from jaxvision.data.problems import NO_BOX
 from jaxvision.data.readers.columns import Object, Picture, dataset_of
-from jaxvision.data.readers.source import Source, lazily, parse_number, stated_size
+from jaxvision.data.readers.source import Source, as_one_split, lazily, parse_number, stated_size
 from jaxvision.errors import UserError
 
 _Image = tuple[Path, Element]
@@ -109,4 +109,4 @@ def recognise(folder: Folder) -> Source | None:
 
 
 def open_file(path: Path, folder: Folder) -> Source:
-    return _source(folder, {split_named_in(path.name) or "train": [path]})
+    return _source(folder, as_one_split(path))

@@ -4,9 +4,11 @@ import math
 import unicodedata
 from collections.abc import Callable
 from functools import cache, partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from jaxvision.data.dataset import Dataset, Problem
+from jaxvision.data.files import split_named_in
 from jaxvision.errors import UserError
 
 
@@ -24,6 +26,11 @@ def lazily(
     read: Callable[[Any], Dataset], parts: dict[str, Any]
 ) -> dict[str, Callable[[], Dataset]]:
     return {split: cache(partial(read, part)) for split, part in parts.items()}
+
+
+def as_one_split(path: Path) -> dict[str, list[Path]]:
+    """An annotation file that is named by itself."""
+    return {split_named_in(path.name) or "train": [path]}
 
 
 def class_name(written: str) -> str:
@@ -44,8 +51,10 @@ def parse_number(text: Any, where: str, what: str) -> float:
 
 
 def _side(value: Any, where: str, what: str) -> int:
-    is_blank = not value or (isinstance(value, str) and value.isspace())
-    return 0 if is_blank else round(parse_number(value, where, what))
+    try:
+        return round(float(value or 0))
+    except (ValueError, OverflowError):
+        return round(parse_number(value, where, what)) if str(value).strip() else 0
 
 
 def stated_size(height: Any, width: Any, where: str) -> tuple[int, int] | None:

@@ -3,7 +3,7 @@
 from functools import partial
 from pathlib import Path
 
-from jaxvision.data.dataset import Dataset
+from jaxvision.data.dataset import Dataset, Example
 from jaxvision.data.files import Folder
 from jaxvision.data.images import image_size
 from jaxvision.data.readers.columns import Picture, dataset_of
@@ -13,6 +13,10 @@ from jaxvision.errors import UserError
 
 def picture_at(image: str, id: str) -> Picture:
     return Picture(id, image, partial(Path, image), image_size(image))
+
+
+def without_objects(image: Path, id: str) -> Example:
+    return Example.of(**picture_at(str(image), id)._asdict(), boxes=[], labels=[])
 
 
 def _read(folder: Folder, images: list[str]) -> Dataset:

@@ -43,15 +43,18 @@ def _as_box(line: str, where: str, form: Format) -> list:
 
 
 def _check_rows(rows: np.ndarray, where: Callable[[int], str], classes: int) -> None:
-    for row in np.flatnonzero(~np.isin(rows[:, 0], np.arange(classes))).tolist():
+    unknown, large = ~np.isin(rows[:, 0], np.arange(classes)), (abs(rows[:, 1:]) > 1.5).any(axis=1)
+    if unknown.any():
+        row = int(unknown.argmax())
         raise UserError(f"{where(row)}: class {rows[row, 0]:g} is not one of 0 to {classes - 1}")
-    for row in np.flatnonzero((abs(rows[:, 1:]) > 1.5).any(axis=1)).tolist():
+    if large.any():
+        row = int(large.argmax())
         raise UserError(f"{where(row)}: the values are not fractions of the picture, from 0 to 1")
 
 
 def _read_rows(labels: list[str | None], form: Format) -> tuple[np.ndarray, np.ndarray]:
     """The index of each row's file, and the rows."""
-    files, lines, values = [], [], []
+    files, lines, values = [], [], list[str | float]()
     for index, path in enumerate(labels):
         for number, line in read_lines(path) if path else ():
             is_plain = len(words := line.split()) == 5 and "," not in line
