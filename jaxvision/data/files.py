@@ -114,7 +114,7 @@ class Folder:
 
     @cached_property
     def _in_lower_case(self) -> dict[str, str]:
-        return {name: name.lower() for name in map(os.fspath, self.files)}
+        return {name: name.lower() for name in map(str, self.files)}
 
     def ending_in(self, *ends: str) -> list[str]:
         """As `with_suffix`, for the kinds of file of which there is one for each picture."""

@@ -1,102 +1,19 @@
-"""From what a user names to data sets: recognising the format, and choosing the splits."""
+"""From what a user names to data sets: choosing the splits, and keeping them apart."""
 
-import gc
 import os
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from jaxvision.data.dataset import Dataset, Example, Problem
-from jaxvision.data.files import UNSPLIT, Folder, Surroundings, split_named_in
-from jaxvision.data.problems import ALSO_IN_VAL, NO_SPLIT, NOT_READ, apply_label_rules
-from jaxvision.data.readers import coco, createml, csv, cvat, synthetic, tfds, unlabelled, voc, yolo
-from jaxvision.data.readers.source import Source
+from jaxvision.data.files import UNSPLIT, split_named_in
+from jaxvision.data.formats import open_source
+from jaxvision.data.problems import ALSO_IN_VAL, NO_SPLIT, apply_label_rules
+from jaxvision.data.readers.source import without_collection
 from jaxvision.errors import UserError
 
 HELD_OUT_SHARE = 0.1
-
-_FOLDER_READERS = (
-    yolo.recognise_yaml,
-    cvat.recognise,
-    voc.recognise,
-    coco.recognise,
-    createml.recognise,
-    yolo.recognise_darknet,
-    csv.recognise,
-)
-_FILE_READERS = {
-    ".json": coco,
-    ".xml": voc,
-    **dict.fromkeys([".yaml", ".yml", ".data"], yolo),
-    **dict.fromkeys([".csv", ".tsv"], csv),
-}
-_TOLD_BY_CONTENT = {".json": createml, ".xml": cvat}
-_ONE_FILE_A_SPLIT = {
-    "coco": [".json"],
-    "createml": [".json"],
-    "cvat": [".xml"],
-    "csv": [".csv", ".tsv"],
-}
-
-
-class NoLabelsError(UserError):
-    """There is nothing of the kind that was looked for, as opposed to something faulty."""
-
-
-@contextmanager
-def without_collection() -> Iterator[None]:
-    """Labels are many objects and no garbage, which the collector would search again and again."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
-
-
-@without_collection()
-def _open_file(path: Path) -> Source:
-    if (suffix := path.suffix.lower()) == ".zip":
-        raise NoLabelsError(f"{path}: box labels are not read from an archive; unpack it first")
-    if suffix not in _FILE_READERS:
-        raise UserError(f"{path}: an annotation file ends in {', '.join(_FILE_READERS)}")
-    other = _TOLD_BY_CONTENT.get(suffix)
-    reader = other if other and other.is_export(path) else _FILE_READERS[suffix]
-    return reader.open_file(path, Surroundings(path))
-
-
-def _unread_files(folder: Folder, source: Source) -> list[Problem]:
-    """A `val.csv` without its header, say, would otherwise leave the data without a val."""
-    files = folder.with_suffix(*_ONE_FILE_A_SPLIT.get(source.format, ()))
-    if source.format == "createml":  # labelImg's `test 1.json` is named after its picture.
-        files = [path for path in files if not createml.is_export(path)]
-    lost = (p for p in files if folder.split_of(p, names_count=True) not in (None, *source.splits))
-    return [Problem(NOT_READ, str(path)) for path in lost]
-
-
-@without_collection()
-def _open_folder(folder: Folder) -> Source:
-    for recognise in _FOLDER_READERS:
-        if source := recognise(folder):
-            return source._replace(problems=(*source.problems, *_unread_files(folder, source)))
-    raise NoLabelsError(
-        f"{folder.root}: found no labels in VOC, COCO, YOLO, CVAT, Create ML or CSV format"
-    )
-
-
-def _recognise(name: str, need_labels: bool) -> Source:
-    if name == "synthetic":
-        return synthetic.open_scenes()
-    if name.startswith("tfds:"):
-        return tfds.open_name(name.removeprefix("tfds:"))
-    path = Path(name).expanduser()
-    if not path.exists():
-        raise UserError(f"{path}: no such file or folder")
-    if path.is_file():
-        return _open_file(path)
-    return (_open_folder if need_labels else unlabelled.open_folder)(Folder(path))
 
 
 class Splits:
@@ -107,7 +24,7 @@ class Splits:
 
     def __init__(self, source: str | os.PathLike, *, need_labels: bool = True) -> None:
         self.name = os.fspath(source)
-        self._source = _recognise(self.name, need_labels)
+        self._source = open_source(self.name, need_labels)
         self.format = self._source.format
         order = {"train": 0, "val": 1, "test": 2}
         self.names = sorted(self._source.splits, key=lambda name: (order.get(name, 3), name))

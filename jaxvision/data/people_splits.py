@@ -5,9 +5,11 @@ from pathlib import Path
 
 from jaxvision.data.archives import list_files
 from jaxvision.data.files import split_named_in
-from jaxvision.data.loading import HELD_OUT_SHARE, NoLabelsError, without_collection
+from jaxvision.data.formats import NoLabelsError
+from jaxvision.data.loading import HELD_OUT_SHARE
 from jaxvision.data.people import People, in_fixed_order
 from jaxvision.data.readers import cartoons, identities, labelled_tfds, lfw, omniglot
+from jaxvision.data.readers.source import without_collection
 from jaxvision.errors import UserError
 
 _MIN_HELD_OUT = 2

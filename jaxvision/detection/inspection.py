@@ -11,9 +11,10 @@ from PIL import Image
 
 from jaxvision.console import printable
 from jaxvision.data.dataset import Dataset, Example, Problem
+from jaxvision.data.formats import NoLabelsError
 from jaxvision.data.images import image_size
 from jaxvision.data.letterbox import Letterbox
-from jaxvision.data.loading import NoLabelsError, Splits
+from jaxvision.data.loading import Splits
 from jaxvision.data.people import Face, People
 from jaxvision.data.people_splits import PeopleSplits
 from jaxvision.data.pictures import check_outputs, write_image

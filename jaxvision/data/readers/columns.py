@@ -76,7 +76,7 @@ def dataset_of(labelled: list[tuple[Picture, list[Object]]], corners: Sequence[s
     """`corners` is what the format calls the four, for messages."""
     pictures, objects = [picture for picture, _ in labelled], [own for _, own in labelled]
     image = np.repeat(np.arange(len(pictures)), list(map(len, objects)))
-    cells = list(chain.from_iterable(chain.from_iterable(objects)))
+    cells: list[Any] = list(chain.from_iterable(chain.from_iterable(objects)))
     names, *numbers, difficult = (cells[column::7] for column in range(7))
     where, (classes, labels) = partial(_place, pictures, image), _number_classes(names)
     if "" in classes:

@@ -1,8 +1,10 @@
 """What the readers share."""
 
+import gc
 import math
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,6 +22,18 @@ class Source(NamedTuple):
     """False where the classes are just the names that turn up in the labels."""
     problems: tuple[Problem, ...] = ()
     """Those of the whole source, and not of one split."""
+
+
+@contextmanager
+def without_collection() -> Iterator[None]:
+    """Labels are many objects and no garbage, which the collector would search again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def lazily(
