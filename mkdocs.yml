@@ -25,16 +25,21 @@ plugins:
             show_root_toc_entry: false
 
 nav:
+  - index.md
   - detection.md
+  - rcnn.md
   - sliding-windows.md
   - localizer.md
-  - landmarks.md
   - faces.md
+  - landmarks.md
   - style.md
   - data.md
   - training.md
-  - reliability.md
   - exchange.md
+  - ideas.md
+  - pytorch.md
   - performance.md
+  - reliability.md
   - architecture.md
+  - extending.md
   - api.md

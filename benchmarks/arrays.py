@@ -84,6 +84,28 @@ def embedding_cases(count: int, width: int, classes: int) -> Iterator[Case]:
     yield _case(losses.arcface_loss, size, *arrays, peer="pytorch-metric-learning")
 
 
+def region_cases(count: int, classes: int) -> Iterator[Case]:
+    size, labels, boxes = (
+        f"{count:,}, {classes:,} classes",
+        _labels(count, classes),
+        scattered(count),
+    )
+    rows, logits, shares = (
+        _normal(2, count, 5 + classes),
+        _normal(count, classes),
+        rng.random(count),
+    )
+    deltas, points = _normal(2, count, 4), _normal(2, count, 11)
+    yield _case(losses.localization_loss, size, *rows)
+    yield _case(losses.landmark_loss, f"{count:,} x 5 points", *points)
+    yield _case(losses.rcnn_loss, size, logits, deltas[0], labels, deltas[1])
+    yield _case(losses.window_loss, size, logits, labels, shares)
+    yield _case(ops.similarity_transform, f"{count:,} x 5 points", *_normal(2, count, 5, 2))
+    yield _case(ops.vote_boxes, f"{count:,}, keep 100", boxes, shares, labels, _labels(100, count))
+    crops = _normal(320, 320, 3), boxes[: count // 10] / 2
+    yield _case(ops.crop_and_resize, f"{count // 10} to 32 x 32", *crops, size=(32, 32))
+
+
 def picture_cases(*shape: int) -> Iterator[Case]:
     (a, b), size = _normal(2, *shape), " x ".join(map(str, shape))
     yield _case(losses.gram_matrix, size, a, peer="PyTorch")
@@ -92,13 +114,20 @@ def picture_cases(*shape: int) -> Iterator[Case]:
 
 
 def rows(quick: bool) -> Iterator[Row]:
-    small = box_cases(101, 1), grid_cases(1, 1), embedding_cases(33, 64, 10), picture_cases(9, 9, 8)
+    small = (
+        box_cases(101, 1),
+        grid_cases(1, 1),
+        region_cases(13, 1),
+        embedding_cases(33, 64, 10),
+        picture_cases(9, 9, 8),
+    )
     large = (
         box_cases(50_021, 500),
         grid_cases(500, 1000),
+        region_cases(4099, 1000),
         embedding_cases(4099, 512, 1000),
         picture_cases(187, 251, 128),
     )
     for cases in small if quick else (*small, *large):
-        for case in list(cases)[:: 5 if quick else 1]:
+        for case in list(cases)[: 1 if quick else None]:
             yield measure(case, with_peer=not quick)
