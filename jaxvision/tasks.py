@@ -89,4 +89,7 @@ def load(run: str | os.PathLike, *, task: str | None = None) -> Any:
     opened = Run.open(run)
     if task not in (None, opened.task):
         raise UserError(f"{run}: this is a {opened.task} run, and not one of `train {task}`")
-    return module_of(opened).load(opened, **_handed_to(opened))
+    from jaxvision.models.layers import blank  # Imports JAX.
+
+    with blank(True):
+        return module_of(opened).load(opened, **_handed_to(opened))

@@ -16,6 +16,8 @@ _DEVIATION = 255 * np.array([0.229, 0.224, 0.225], np.float32)
 
 portable = jax.make_user_context(False)
 """Networks that are built and traced `with portable(True)` do nothing for one kind of device."""
+blank = jax.make_user_context(False)
+"""Networks that are built `with blank(True)` draw no weights, as stored ones will replace them."""
 
 
 class Frozen(nnx.Variable):
@@ -37,6 +39,8 @@ def random_kernel(rngs: nnx.Rngs, shape: tuple[int, ...], gain: float = 1.0) -> 
 
     NumPy draws them, because JAX would compile its generator anew for every shape.
     """
+    if blank.value:
+        return nnx.Param(np.zeros(shape, np.float32))
     rng = np.random.default_rng(np.asarray(jax.random.key_data(rngs.params())))
     deviation = np.float32(gain / math.sqrt(math.prod(shape[:-1])))
     return nnx.Param(jax.device_put(rng.standard_normal(shape, np.float32) * deviation))
