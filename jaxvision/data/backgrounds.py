@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from jaxvision.data.batches import CACHE_BYTES, ImageCache, stack
+from jaxvision.data.cutting import cut
 from jaxvision.data.dataset import Example, areas_of
 from jaxvision.data.images import read_image
 from jaxvision.data.letterbox import Letterbox
@@ -22,6 +23,7 @@ BACKGROUND_SHARE = 1 / 8
 _MOST_OF_OBJECT, _MOST_OF_WINDOW = 0.1, 0.25
 _SMALLEST_WINDOW, _WINDOWS_TRIED = 0.2, 32
 _FEWEST, _MOST = 200, 2000
+_MOST_TO_SCORE = 1000
 
 
 def windows_that_miss(rng: np.random.Generator, example: Example, shape: np.ndarray) -> np.ndarray:
@@ -42,23 +44,14 @@ def windows_that_miss(rng: np.random.Generator, example: Example, shape: np.ndar
     return windows[(sides.clip(0).prod(axis=-1) <= allowed).all(axis=0)]
 
 
-def _cut(example: Example, windows: np.ndarray, size: tuple[int, int]) -> list[np.ndarray]:
-    """The windows at `size`, from a picture that is decoded no finer than they need."""
-    zoom = min(1, 2 * size[1] / (windows[:, 2] - windows[:, 0]).min())
-    height, width = np.ceil(zoom * np.array(example.size)).astype(int).tolist()
-    picture = Image.fromarray(read_image(example.checked_source(), size=(height, width)))
-    regions = np.clip(zoom * windows, 0, [width, height] * 2).tolist()
-    return [np.array(picture.resize(size[::-1], Image.Resampling.BILINEAR, r)) for r in regions]
-
-
 def background_crops(
     examples: Sequence[Example], shapes: np.ndarray, canvas: tuple[int, int]
 ) -> Iterator[np.ndarray]:
     """For evaluation: a fixed crop that misses the objects, from each picture with room for one."""
-    for index, example in enumerate(examples):
+    for index, example in enumerate(examples[:_MOST_TO_SCORE]):
         shape = shapes[index % len(shapes)]
         if len(windows := windows_that_miss(np.random.default_rng(index), example, shape)):
-            yield _cut(example, windows[:1], Letterbox(tuple(shape), canvas).scaled)[0]
+            yield cut(example, windows[:1], Letterbox(tuple(shape), canvas).scaled)[0]
 
 
 def _patchwork(
@@ -66,7 +59,7 @@ def _patchwork(
 ) -> np.ndarray:
     across = int(rng.integers(2, 5))
     tile = (-(-size[0] // across), -(-size[1] // across))
-    tiles = np.stack(_cut(example, rng.choice(windows, across**2), tile))
+    tiles = np.stack(cut(example, rng.choice(windows, across**2), tile))
     rows = tiles.reshape(across, across, *tile, 3).swapaxes(1, 2)
     return rows.reshape(across * tile[0], across * tile[1], 3)[: size[0], : size[1]]
 
@@ -82,9 +75,8 @@ def _clutter(rng: np.random.Generator, size: tuple[int, int]) -> np.ndarray:
     """Overlapping shapes of all sizes, which have edges much as a photograph's are."""
     picture = Image.fromarray(_blotches(rng, (2 * size[0], 2 * size[1])))
     pen, count = ImageDraw.Draw(picture), int(rng.integers(30, 150))
-    reach = (
-        max(picture.size) * 0.8 / np.arange(1, count + 1)[:, None, None] ** rng.uniform(0.4, 0.7)
-    )
+    shrinking = np.arange(1, count + 1) ** rng.uniform(0.4, 0.7)
+    reach = 0.8 * max(picture.size) / shrinking[:, None, None]
     shapes = rng.uniform(0, picture.size, (count, 1, 2)) + reach * rng.uniform(-1, 1, (count, 4, 2))
     tint = rng.normal(0, 15, 3) + rng.normal(0, rng.uniform(0, 40), (count, 3))
     colours = (rng.normal(rng.uniform(70, 170), 60, (count, 1)) + tint).clip(0, 255).astype(int)
@@ -111,7 +103,7 @@ class Backgrounds(Sequence[np.ndarray]):
         given = list_pictures([str(folder)]) if folder else []
         self._sources = [examples, [without_objects(Path(p), p) for p in given] or examples]
         self._shapes, self._canvas = shapes, canvas
-        self._count = int(np.clip(len(examples) // 4 + len(given), _FEWEST, _MOST))
+        self._count = int(np.clip(len(examples) // 4 + 2 * len(given), _FEWEST, _MOST))
         self._images = ImageCache(self._paint, self._count, CACHE_BYTES // 4)
         self._images.preload()
 
@@ -125,14 +117,15 @@ class Backgrounds(Sequence[np.ndarray]):
         rng = np.random.default_rng(index)
         shape, examples = rng.choice(self._shapes), self._sources[index % 2]
         size = Letterbox(tuple(shape), self._canvas).scaled
-        example, kind = examples[int(rng.integers(len(examples)))], rng.random()
+        example, kind = examples[index * len(examples) // self._count], rng.random()
         windows = windows_that_miss(rng, example, shape)
         if not len(windows) or (kind < 0.5 and examples is self._sources[0]):
             picture = _clutter(rng, size) if rng.random() < 0.8 else _blotches(rng, size)
         elif kind > 0.8:
             picture = _patchwork(rng, example, windows, size)
         else:
-            picture = _cut(example, windows[rng.integers(len(windows), size=1) // 2], size)[0]
+            larger_half = windows[: (len(windows) + 1) // 2]
+            picture = cut(example, rng.choice(larger_half, 1), size)[0]
         return Letterbox(size, self._canvas).paint(picture)
 
     def mixed_into(

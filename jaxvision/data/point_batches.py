@@ -46,9 +46,9 @@ class PointCanvases(Sequence[PointBatch]):
         return PointLetterbox(self.subjects[index].size, self.canvas)
 
     def _paint(self, index: int) -> np.ndarray:
-        subject = self.subjects[index]
+        subject, letterbox = self.subjects[index], self.letterbox(index)
         with naming(subject.example.origin):
-            return self.letterbox(index).paint(subject.source())
+            return letterbox.paint(subject.source(letterbox.scaled))
 
     def __len__(self) -> int:
         return len(self.subjects)

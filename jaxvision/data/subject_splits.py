@@ -13,7 +13,7 @@ from jaxvision.data.loading import HELD_OUT_SHARE
 from jaxvision.data.people import in_fixed_order
 from jaxvision.data.readers import cartoons, coco_keypoints, point_tables
 from jaxvision.data.readers.point_tables import Locate
-from jaxvision.data.subjects import Subject, Subjects
+from jaxvision.data.subjects import Subjects
 from jaxvision.errors import UserError
 
 Readers = dict[str, Callable[[], Subjects]]
@@ -24,7 +24,7 @@ class _Store(Folder):
     """A folder or zip archive of pictures, in which members are found as files are."""
 
     @cached_property
-    def stored(self) -> dict[Path, Path | Member]:
+    def stored(self) -> dict[Path, object]:
         return {self.root / place: file for place, file in list_files(self.root).items()}
 
     @cached_property
@@ -32,15 +32,27 @@ class _Store(Folder):
         return list(self.stored)
 
 
-def _find_picture(folders: Sequence[Folder], name: str, labels: Path, place: str) -> Callable:
-    folder = next((f for f in folders[:-1] if f.find_image(name, labels)), folders[-1])
-    try:
-        path = folder.require_image(name, labels, place)
-    except UserError as error:
-        hint = "" if isinstance(folder, _Store) else "; --images names another folder or a zip"
-        raise UserError(f"{error}{hint}") from None
-    file = folder.stored.get(path) if isinstance(folder, _Store) else None
-    return file.read_bytes if isinstance(file, Member) else lambda: path
+class _Pictures:
+    """Finds pictures, all those of a label file in the first of `folders` that has its first."""
+
+    def __init__(self, folders: Sequence[Folder]) -> None:
+        self._folders, self._chosen = folders, dict[Path, Folder]()
+        self._readers: dict[Path, Callable] = {}
+
+    def locate(self, name: str, labels: Path, place: str) -> Callable:
+        """What reads the picture. It is one and the same function wherever that is named."""
+        having = (folder for folder in self._folders if folder.find_image(name, labels))
+        if labels not in self._chosen:
+            self._chosen[labels] = next(having, self._folders[0])
+        folder = self._chosen[labels]
+        try:
+            path = folder.require_image(name, labels, place)
+        except UserError as error:
+            hint = "" if isinstance(folder, _Store) else "; --images names another folder or a zip"
+            raise UserError(f"{error}{hint}") from None
+        file = folder.stored.get(path) if isinstance(folder, _Store) else None
+        read = file.read_bytes if isinstance(file, Member) else lambda: path
+        return self._readers.setdefault(path, read)
 
 
 def _label_files(folder: Folder) -> list[Path]:
@@ -69,10 +81,11 @@ def _open(path: Path, images: Path | None, spare: Path | None) -> Readers:
     folders = [_Store(images)] if images else [beside, *([_Store(spare)] if spare else [])]
     files = beside.by_split(_label_files(beside) if path.is_dir() else [path], names_count=True)
     readers: Readers = {}
+    pictures = _Pictures(folders)
     for split, (file, *others) in files.items():
         if others:
             raise UserError(f"{file} and {others[0]} both label one split; name the file to use")
-        readers |= _open_file(file, split, partial(_find_picture, folders))
+        readers |= _open_file(file, split, pictures.locate)
     return readers
 
 
@@ -86,10 +99,6 @@ def _refuse_nonsense(subjects: Subjects) -> None:
             f"{subjects[0].example.origin}: every point lies in the picture's corner; "
             "points are given in pixels, not in fractions of the picture"
         )
-
-
-def _identity(subject: Subject) -> tuple:
-    return subject.example.id, np.nan_to_num(subject.points).tobytes()
 
 
 class SubjectSplits:
@@ -123,8 +132,8 @@ class SubjectSplits:
         whole = self.read("val" if self.names == ["val"] else "train")
         if {"train", "val"} <= set(self.names):
             val = self.read("val").with_names(whole.names, self.name)
-            in_val = set(map(_identity, val))
-            if rest := [subject for subject in whole if _identity(subject) not in in_val]:
+            in_val = {subject.example.locate for subject in val}
+            if rest := [subject for subject in whole if subject.example.locate not in in_val]:
                 return whole.subset(rest), val
         pictures = in_fixed_order({str(subject.example.id) for subject in whole})
         if len(pictures) < 2:

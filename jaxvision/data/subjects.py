@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxvision.data.cutting import cut
 from jaxvision.data.dataset import Example
 from jaxvision.data.images import ImageSource, image_size
 from jaxvision.errors import UserError
@@ -43,8 +44,9 @@ class Subject(NamedTuple):
         """The subject of a whole picture. Its box is that of its points."""
         with naming(origin):
             box, size = box_around(points), image_size(locate())
-        # One point, or a row of them, has no area for a crop to miss.
-        avoided = box + max(0.1 * min(size) - min(box[2:] - box[:2]), 0) * np.repeat([-0.5, 0.5], 2)
+        # One point, or a row of them, has no area for a crop to miss, so the box is made thicker.
+        lacking = max(0.1 * min(size) - min(box[2:] - box[:2]), 0)
+        avoided = box + lacking / 2 * np.array([-1, -1, 1, 1])
         example = Example.of(
             id=id, origin=origin, locate=locate, size=size, boxes=[avoided], labels=[0]
         )
@@ -55,11 +57,11 @@ class Subject(NamedTuple):
         left, top, right, bottom = self.window or (0, 0, *self.example.size[::-1])
         return bottom - top, right - left
 
-    def source(self) -> ImageSource:
+    def source(self, size: tuple[int, int] | None = None) -> ImageSource:
+        """Its picture. Asking for a window at the `size` that is needed saves decoding."""
         if self.window is None:
             return self.example.checked_source()
-        left, top, right, bottom = self.window
-        return self.example.image[top:bottom, left:right]
+        return cut(self.example, np.array([self.window]), size or self.size)[0]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -9,7 +9,10 @@ import numpy as np
 
 from jaxvision.config.faces import FacesConfig
 from jaxvision.config.run import Run
-from jaxvision.data.images import ImageSource
+from jaxvision.console import say
+from jaxvision.data.images import ImageSource, read_image
+from jaxvision.data.people import People
+from jaxvision.errors import UserError
 from jaxvision.training.guards import locked
 
 Align = Callable[[ImageSource, int], np.ndarray]
@@ -26,6 +29,20 @@ def find_landmarks_run(config: FacesConfig, run: Run) -> Path | None:
         return run.folder / COPY
     inherits = config.init and (Path(config.init) / COPY).is_dir()
     return config.align or (Path(config.init or "") / COPY if inherits else None)
+
+
+def check_alignment(align: Align, people: People, side: int, source: str) -> None:
+    """A picture in which no face is seen is only scaled, which must not be the rule."""
+
+    def is_moved(image: ImageSource) -> np.ndarray:
+        return np.asarray((align(image, side) != read_image(image, size=(side, side))).any())
+
+    share = np.mean([face.read(is_moved) for face in people.sample(each=1, total=100).faces])
+    found = f"the landmarks run sees a face in {share:.0%} of a sample of the pictures"
+    if share < 0.5:
+        raise UserError(f"{source}: {found}; crop them as its own were, or leave out --align")
+    if share < 1:
+        say(f"{source}: {found}; the others are only scaled")
 
 
 def keep_copy(landmarks: Path, run: Run) -> None:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import jax
 
 from jaxvision.config.faces import FacesConfig
+from jaxvision.config.run import Run
 from jaxvision.config.training import require
 from jaxvision.data import Augmentation, read_image
 from jaxvision.data.drawings import are_drawings
@@ -56,6 +57,12 @@ _TRIPLET_MARGIN = 0.3
 
 
 def _shows_drawings(config: FacesConfig, train: People) -> bool:
+    if config.init:
+        drawings = Run.open(config.init).read_plan(FacesPlan).drawings
+        kept = "drawings" if drawings else "photographs"
+        require(config.subject in (None, kept), "subject", f"{kept}, as in --init", config.subject)
+        require(not (drawings and config.align), "align", "for faces", "drawings")
+        return drawings
     if config.subject or config.align:
         return config.subject == "drawings"
     sample = train.sample(each=1, total=32).faces

@@ -10,12 +10,13 @@ from jaxvision import metrics, ops
 from jaxvision.config.run import Run
 from jaxvision.console import say
 from jaxvision.data import People, PeopleSplits, Portraits, read_image
+from jaxvision.data.files import split_named_in
 from jaxvision.data.people import Trial
 from jaxvision.data.pictures import write_image
 from jaxvision.faces.calibration import Calibration
 from jaxvision.faces.embedder import Embedder
 from jaxvision.faces.protocols import draw_pairs, draw_trials, open_set_trial
-from jaxvision.faces.seen import is_unchanged_own_data, without_trained
+from jaxvision.faces.seen import is_unchanged_own_data, without_inherited, without_trained
 
 _WORST_OF_EACH_KIND = 8
 
@@ -103,6 +104,8 @@ def evaluate(embedder: Embedder, run: Run, source: str | None, split: str | None
     split, people = splits.for_evaluation(split, trained_on=trained_on)
     if not trained_on:
         people = without_trained(run, embedder.plan, people, splits.name)
+    elif split_named_in(split) != "train":
+        people = without_inherited(run, embedder.plan, people, splits.name)
     people.require(2, splits.name, "evaluation")
     portraits = Portraits(people, partial(embedder.plan.prepare, align=embedder.align))
     embedded = Embedded(people, embedder.embed_prepared(portraits))

@@ -11,11 +11,11 @@ from jaxvision.data.people import People
 from jaxvision.data.people_splits import PeopleSplits
 from jaxvision.data.portraits import Portraits, people_batches
 from jaxvision.errors import UserError
-from jaxvision.faces.alignment import OpenAligner, find_landmarks_run, keep_copy
+from jaxvision.faces.alignment import OpenAligner, check_alignment, find_landmarks_run, keep_copy
 from jaxvision.faces.defaults import derive_plan
 from jaxvision.faces.objective import make_loss
 from jaxvision.faces.plan import FacesPlan
-from jaxvision.faces.seen import remember_people
+from jaxvision.faces.seen import inherit_people, remember_people, without_inherited
 from jaxvision.faces.validation import make_validation, read_sample
 
 _VALIDATION_PICTURES = 1000
@@ -50,6 +50,12 @@ def train(config: FacesConfig, run: Run, clock: Clock, open_aligner: OpenAligner
         config, FacesPlan, lambda config: derive_plan(config, train_set, aligned=bool(align))
     )
     rate, prepare = config.false_accept_rate, partial(plan.prepare, align=align)
+    if config.init:
+        inherit_people(run, config.init)
+        val_set = without_inherited(run, plan, val_set, splits.name)
+        val_set.require(2, splits.name, "validation")
+    if align:
+        check_alignment(align, train_set, plan.image_size, splits.name)
     portraits = Portraits(train_set.with_several_pictures(), prepare)
     portraits.preload()
     remember_people(run, plan, portraits)

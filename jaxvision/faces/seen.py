@@ -1,6 +1,7 @@
 """Knowing again the people whom a run trained on, wherever their pictures have been moved."""
 
 import hashlib
+from pathlib import Path
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from jaxvision.data import People, PeopleSplits, Portraits
 from jaxvision.errors import UserError
 from jaxvision.faces.plan import FacesPlan
 
-_KEY = "trained_pictures"
+_KEY, _INHERITED = "trained_pictures", "inherited_pictures"
 
 
 def _mark(image: np.ndarray) -> str:
@@ -28,8 +29,29 @@ def is_unchanged_own_data(run: Run, splits: PeopleSplits) -> bool:
     return run.is_own_data(splits.name) and run.data_fingerprint == splits.fingerprint()
 
 
+def inherit_people(run: Run, earlier: Path) -> None:
+    """A run that fine-tunes another has also learnt all that one's people."""
+    if _INHERITED not in run.plan:
+        run.plan[_INHERITED] = " ".join(sorted(_marks(Run.open(earlier), _KEY, _INHERITED)))
+
+
+def _marks(run: Run, *keys: str) -> set[str]:
+    return {mark for key in keys for mark in run.plan.get(key, "").split()}
+
+
 def without_trained(run: Run, plan: FacesPlan, people: People, source: str) -> People:
-    marks, portraits = set(run.plan.get(_KEY, "").split()), Portraits(people, plan.prepare)
+    return _without(_marks(run, _KEY, _INHERITED), plan, people, source)
+
+
+def without_inherited(run: Run, plan: FacesPlan, people: People, source: str) -> People:
+    """For the run's own held-out people, whom only a run before it can have trained on."""
+    return _without(_marks(run, _INHERITED), plan, people, source)
+
+
+def _without(marks: set[str], plan: FacesPlan, people: People, source: str) -> People:
+    if not marks:
+        return people
+    portraits = Portraits(people, plan.prepare)
     seen = {face.person for i, face in enumerate(people.faces) if _mark(portraits[i]) in marks}
     if not seen:
         return people

@@ -13,7 +13,7 @@ from jaxvision.faces.calibration import Calibration, calibrate, save_calibration
 from jaxvision.faces.embedder import Embedder
 from jaxvision.faces.plan import FacesPlan
 from jaxvision.faces.protocols import every_pair
-from jaxvision.faces.seen import is_unchanged_own_data, without_trained
+from jaxvision.faces.seen import is_unchanged_own_data, without_inherited, without_trained
 
 _CALIBRATION_PICTURES = 4000
 _ENOUGH_TO_CHOOSE = 50
@@ -64,7 +64,7 @@ def recalibrate(
     require_rate(rate)
     splits = PeopleSplits(source or run.settings["data"])
     if is_unchanged_own_data(run, splits):
-        people = splits.for_training()[1]
+        people = without_inherited(run, embedder.plan, splits.for_training()[1], splits.name)
     else:
         people = without_trained(run, embedder.plan, splits.all_but_test(), splits.name)
     people.require(2, splits.name, "calibration")

@@ -16,7 +16,6 @@ from jaxvision.landmarks.predictor import SCORE_THRESHOLD, Landmarker
 from jaxvision.plots.boxes import contact_sheet
 from jaxvision.plots.points import draw_points
 
-_MOST_CROPS = 1000
 _WORST = 16
 
 
@@ -26,8 +25,7 @@ class HeldOut:
     def __init__(self, subjects: Subjects, canvas: tuple[int, int]) -> None:
         self.subjects, self._canvases = subjects, PointCanvases(subjects, canvas)
         self._canvases.preload()
-        pictures = subjects.examples()[:_MOST_CROPS]
-        self.crops = list(background_crops(pictures, subjects.sizes(), canvas))
+        self.crops = list(background_crops(subjects.examples(), subjects.sizes(), canvas))
 
     def measure(self, landmarker: Landmarker) -> tuple[dict[str, float], np.ndarray, np.ndarray]:
         """The figures, and the points and errors that they come from."""
@@ -86,7 +84,7 @@ def evaluate(
         "split": split,
         "images": len(subjects),
         "backgrounds": len(held_out.crops),
-        "measured_by": "eye distance" if landmarker.anatomy.eyes else "box diagonal",
+        "measured_by": landmarker.anatomy.describe_lengths(subjects),
         **figures,
         "per_point": _per_point(landmarker.names, errors),
     }

@@ -1,6 +1,7 @@
 """`jaxvision train landmarks`."""
 
 import math
+import textwrap
 
 import jax.numpy as jnp
 import numpy as np
@@ -50,9 +51,13 @@ def _validation(plan: LandmarksPlan, val: data.Subjects) -> training.Validation:
 
 def _summary(plan: LandmarksPlan, splits: data.SubjectSplits) -> str:
     train, val = splits.for_training()
+    names = textwrap.shorten(", ".join(train.names), 200, placeholder=" ...")
     lines = [
-        f"{len(train)} training subjects, {len(val)} for validation, {len(train.names)} points"
+        f"{len(train)} training subjects, {len(val)} for validation",
+        f"  {len(train.names)} points: {names}",
     ]
+    if missing := np.isnan(train.points()[..., 0]).mean():
+        lines.append(f"  {missing:.1%} of the points are not labelled")
     if others := sorted(set(splits.names) - {"train", "val", "test"}):
         lines.append(f"  splits that are not trained on: {', '.join(others)}")
     if train.skipped:

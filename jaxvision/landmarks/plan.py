@@ -10,6 +10,7 @@ from flax import nnx
 
 from jaxvision import models
 from jaxvision.config.landmarks import LandmarksConfig
+from jaxvision.config.run import Run
 from jaxvision.data import Augmentation, Subjects
 from jaxvision.data.canvas_sizes import canvas_of, usual_shape
 from jaxvision.landmarks.anatomy import Anatomy, measure_anatomy
@@ -90,6 +91,8 @@ def derive_plan(config: LandmarksConfig, train: Subjects) -> LandmarksPlan:
     backbone, frozen = _backbone_and_frozen(config, len(train))
     canvas = _canvas(config, train, backbone, frozen)
     stages, flip = 3 if max(canvas) <= 128 else 4, config.flip and anatomy.mirror is not None
+    if config.init:
+        stages = Run.open(config.init).read_plan(LandmarksPlan).stages
     per_device = 64 if not on_cpu() else 32 if backbone == "tiny" else 8
     fine_tunes = backbone != "tiny" and frozen < stages
     return LandmarksPlan(

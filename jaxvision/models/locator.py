@@ -17,8 +17,14 @@ from jaxvision.models.neck import Neck
 
 HEAD_COST = 1700
 """Multiply-adds after the backbone, for a pixel of the input."""
+_AGREEMENT = 0.3
+"""The IoU from which two votes are for one object."""
 _REACH = 0.25
 """The share of the picture by which an output of 1 moves a vote."""
+
+
+def _corners(rows: Array) -> Array:
+    return ops.convert_boxes(rows[..., np.array([1, 2, 4, 3])], "cxcywh", "xyxy")
 
 
 class _Cells(nnx.Module):
@@ -60,14 +66,19 @@ class Localizer(nnx.Module):
         return (jax.nn.softmax(2 * votes[..., :1], axis=1) * votes).sum(axis=1)
 
     def __call__(self, images: Array) -> Array:
-        return self.tally(self.votes(images)[0])
+        """Only cells that agree with the surest count, or a box could fall between two objects."""
+        votes, _ = self.votes(images)
+        boxes = _corners(votes)
+        surest = boxes[jnp.arange(len(votes)), votes[..., 0].argmax(axis=1)]
+        agree = ops.aligned_iou(boxes, surest[:, None]) >= _AGREEMENT
+        return self.tally(votes.at[..., 0].add(jnp.where(agree, 0, -1e4)))
 
     def candidates(self, images: Array) -> tuple[Array, Array, Array]:
         """The one box in pixels, its score and its label, as a `Detector` takes them."""
         rows, (_, height, width, _) = self(images)[:, None], images.shape
-        boxes = rows[..., np.array([1, 2, 4, 3])] * np.array([width, height] * 2, np.float32)
+        boxes = _corners(rows) * np.array([width, height] * 2, np.float32)
         scores = jax.nn.sigmoid(rows[..., 0]) * jax.nn.softmax(rows[..., 5:]).max(axis=-1)
-        return ops.convert_boxes(boxes, "cxcywh", "xyxy"), scores, rows[..., 5:].argmax(axis=-1)
+        return boxes, scores, rows[..., 5:].argmax(axis=-1)
 
 
 class LandmarkNet(nnx.Module):

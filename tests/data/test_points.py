@@ -34,6 +34,10 @@ def read(tmp_path):
 @pytest.mark.parametrize(
     ("text", "names"),
     [
+        (
+            "image,x,y,w,h,a_x_1,a_y_1,b_x,b_y\na,1,1,9,9,-2.5,40,160,42\nb,1,1,9,9,-1,-1,60,42\n",
+            ("a1", "b"),
+        ),
         (HEADER + "a.png,-2.5,40,160,42\nb.png,,,60,42\nc.png,,,,\n", ("left_eye", "right_eye")),
         ("Faces\nfile;x1;x2;y1;y2;split\n\na;-2,5;160;40;42\nb;NA;60;NA;42\n", ("1", "2")),
         (
@@ -87,6 +91,12 @@ def test_pictures_come_from_a_zip_and_a_split_column_counts(tmp_path):
     assert sorted(part[0].size[1] for part in splits.for_training()) == [30, 40]
     name, test = splits.for_evaluation(None, trained_on=True)
     assert (name, data.read_image(test[0].source()).shape) == ("test", (20, 50, 3))
+
+
+def test_a_picture_of_val_is_not_trained_on(read, tmp_path):
+    read("image,split,x,y\na.png,train,5,5\nb.png,train,5,5\nold/b.png,val,5.01,5\n")
+    train, val = data.SubjectSplits(tmp_path / "points.csv").for_training()
+    assert ([s.example.id for s in train], len(val)) == (["a.png"], 1)
 
 
 def coco(*people):
@@ -157,7 +167,11 @@ def test_batches_hold_backgrounds_from_the_folder_too(tmp_path):
     assert np.mean([(backgrounds[i] == (1, 2, 250)).all() for i in range(200)]) == 0.5
     subject = data.PointBatch(np.zeros((32, 32, 3), np.uint8), np.ones((1, 2)), np.array([True]))
     blank = subject._replace(labelled=np.array([False]))
-    assert backgrounds.mixed_into([subject], blank, 32, seed=0)[3].labelled.sum() == 28
+    batch = backgrounds.mixed_into([subject], blank, 32, seed=0)[3]
+    assert batch.labelled.sum() == 28
+    anew = data.Backgrounds([red_object()], np.array([[30, 30]]), (32, 32), tmp_path)
+    resumed = anew.mixed_into([subject], blank, 32, seed=0)[3:][0]
+    np.testing.assert_array_equal(resumed.images, batch.images)
 
 
 def test_real_keypoints(real_data):

@@ -2,6 +2,7 @@
 
 import json
 
+import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
@@ -12,6 +13,7 @@ from experiments import localization
 from jaxvision import data, metrics
 from jaxvision.detection.localizer.evaluation import object_figures
 from jaxvision.detection.localizer.objective import encode_largest
+from jaxvision.models.locator import Localizer
 from jaxvision.training import runs
 
 COLOURS = {"red": (230, 30, 30), "blue": (30, 30, 230)}
@@ -76,3 +78,14 @@ def test_class_and_box_are_judged_apart():
     found = metrics.Found(np.arange(4), boxes, np.array([1, 0, 0, 1]), np.ones(4))
     expected = {"class_accuracy": 0.25, "box_accuracy": 0.5, "mean_iou": 0.375}
     assert object_figures(dataset, found) == expected
+
+
+def test_a_box_does_not_fall_between_two_objects():
+    class Torn(Localizer):
+        def __init__(self):
+            pass
+
+        def votes(self, images):
+            return jnp.array([[[5, x, 0.5, 0.2, 0.2, 0] for x in (0.24, 0.26, 0.75)]]), None
+
+    np.testing.assert_allclose(Torn()(None), [[5, 0.25, 0.5, 0.2, 0.2, 0]], rtol=1e-5)

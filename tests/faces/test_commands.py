@@ -10,9 +10,11 @@ import pytest
 import jaxvision
 from jaxvision import UserError, faces, training
 from jaxvision.config.faces import FacesConfig
-from jaxvision.data import PeopleSplits, read_image
+from jaxvision.config.run import Run
+from jaxvision.data import People, PeopleSplits, read_image
 from jaxvision.data.pictures import write_image
 from jaxvision.data.readers.cartoons import draw_face
+from jaxvision.faces import seen
 from jaxvision.models.siamese import Siamese
 from jaxvision.training.logs import read_log
 
@@ -194,3 +196,14 @@ def test_settings_that_cannot_work_are_refused_before_anything_is_written(
         "train", "faces", "--data", "synthetic", "--out", tmp_path, *options
     )
     assert status == 2 and f"{options[0]} must be" in errors and not list(tmp_path.iterdir())
+
+
+def test_fine_tuning_remembers_the_earlier_runs_people(run, embedder, tmp_path):
+    later, splits = Run(folder=tmp_path, task="faces", settings={}), PeopleSplits("synthetic")
+    seen.inherit_people(later, run)
+    new = splits.read("test").faces[:12]
+    mixed = People([*splits.read("train").faces[:12], *new])
+    for without in (seen.without_trained, seen.without_inherited):
+        assert without(later, embedder.plan, mixed, "").faces == new
+    with pytest.raises(UserError, match="--subject must be photographs, as in --init"):
+        jaxvision.train(FacesConfig(data="synthetic", out=tmp_path, init=run, subject="drawings"))

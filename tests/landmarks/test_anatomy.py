@@ -3,7 +3,8 @@ import pytest
 from PIL import Image
 
 from jaxvision import UserError, data
-from jaxvision.landmarks.anatomy import measure_anatomy, mirror_order
+from jaxvision.landmarks.anatomy import measure_anatomy
+from jaxvision.landmarks.mirroring import mirror_order
 
 FACE = np.array([[30.0, 40], [70, 40], [50, 60], [35, 80], [65, 80]])
 FACES = FACE + np.random.default_rng(0).normal(0, 2, (30, 5, 2))
@@ -16,6 +17,9 @@ NAMES = ("left_eye", "right_eye", "nose", "mouth_left", "mouth_right")
     [
         (NAMES, SCATTERED, (1, 0, 2, 4, 3)),
         (("LEye", "REye", "lip", "mouth_l", "mouth_r"), SCATTERED, (1, 0, 2, 4, 3)),
+        (("LShoulder", "RShoulder", "cleft", "LF_paw", "RF_paw"), SCATTERED, (1, 0, 2, 4, 3)),
+        (("eyeL", "eyeR", "nose", "lhip", "rhip"), SCATTERED, (1, 0, 2, 4, 3)),
+        ((*NAMES[:3], "paw1", "paw2"), SCATTERED, None),
         ("12345", FACES, (1, 0, 2, 4, 3)),
         (("eye1", "eye2", "nose", "left lip", "right lip"), FACES, (1, 0, 2, 4, 3)),
         ("12345", SCATTERED, None),
@@ -37,7 +41,8 @@ def test_errors_are_measured_by_the_eyes_or_else_by_the_box():
     one_eye, body = FACE.copy(), FACE * [[1], [1], [1], [1], [9]]
     one_eye[0] = np.nan
     faces = subjects(FACE, one_eye)
-    assert measure_anatomy(faces, "").lengths(faces) == pytest.approx([40, np.hypot(35, 40)])
+    assert measure_anatomy(faces, "").lengths(faces) == pytest.approx([40, np.hypot(40, 40)])
+    assert measure_anatomy(faces, "").describe_lengths(faces) == "eye distance, else box diagonal"
     assert measure_anatomy(subjects(body), "").eyes is None
     assert measure_anatomy(subjects(FACE, names=tuple("12345")), "").eyes is None
     with pytest.raises(UserError, match="no training picture has the point left_eye"):

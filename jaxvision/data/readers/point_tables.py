@@ -21,6 +21,9 @@ Locate = Callable[[str, Path, str], Callable]
 """From a picture's name, the label file and the place in it, to what reads that picture."""
 
 _NOT_LABELLED = ("", "na", "n/a", "#n/a", "nan", "null", "none")
+_STAND_INS = ((0, 0), (-1, -1))
+"""What tools write for a point that is not labelled."""
+_HIDDEN = re.compile(r"-.*|0([.,]0*)?|false|no")
 _OF_A_BOX = ("min", "max", "box", "bbox")
 _FLAGS = ("v", "vis", "visible", "visibility")
 
@@ -33,8 +36,10 @@ class _Point(NamedTuple):
 
 
 def _point_of(column: str, header: dict[str, str]) -> _Point | None:
-    """The point whose x this column is, as `nose_x` or `x1` are."""
-    for letter in ("x$", "^x"):
+    """The point whose x this column is, as `nose_x`, `x1` and `lip_x_1` are."""
+    if column == "x" and ({"w", "h"} <= header.keys() or {"width", "height"} <= header.keys()):
+        return None  # The corner of a box.
+    for letter in ("x$", "^x", r"x(?=[\W_]*\d+$)"):
         y, *flags = (re.sub(letter, other, column) for other in ("y", *_FLAGS))
         if y != column and y in header and re.sub(letter, "", column) not in _OF_A_BOX:
             name = re.sub(rf"(?i)[\W_]*{letter}[\W_]*", "", header[column].rstrip(")] "), count=1)
@@ -65,17 +70,18 @@ def _refuse_half_points(path: Path, header: dict[str, str], points: list[_Point]
 
 def _read_point(row: Row, point: _Point, where: str) -> list[float]:
     cells = {"x": row.cells[point.x], "y": row.cells[point.y]}
-    hidden = row.cells.get(point.flag or "", "").lower() in ("0", "0.0", "false")
-    if hidden or all(cell.lower() in _NOT_LABELLED for cell in cells.values()):
+    flag = row.cells.get(point.flag or "", "").lower()
+    if _HIDDEN.fullmatch(flag) or all(cell.lower() in _NOT_LABELLED for cell in cells.values()):
         return [np.nan, np.nan]
-    return [
+    x, y = (
         parse_number(
             with_decimal_point(cell, where, row.decimal_commas),
             where,
             f"the {axis} of {point.name}",
         )
         for axis, cell in cells.items()
-    ]
+    )
+    return [np.nan, np.nan] if not flag and (x, y) in _STAND_INS else [x, y]
 
 
 def _read_points(row: Row, points: list[_Point], where: str) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The localizer's own figures: presence, class and box, each judged apart from the others."""
+"""The localizer's own figures: presence, class and box."""
 
 from typing import Any
 
@@ -6,13 +6,12 @@ import numpy as np
 
 from jaxvision import metrics, ops
 from jaxvision.config.run import Run
-from jaxvision.data import Dataset
+from jaxvision.data import Canvases, Dataset
 from jaxvision.data.backgrounds import background_crops
 from jaxvision.data.dataset import areas_of
 from jaxvision.detection import evaluation
 from jaxvision.detection.predictor import Detector
-
-_MOST_CROPS = 1000
+from jaxvision.inference import Prepared
 
 
 def _largest_objects(dataset: Dataset) -> np.ndarray:
@@ -32,14 +31,17 @@ def _one_a_picture(found: metrics.Found, count: int) -> metrics.Found:
     return rows
 
 
+def crops_of(dataset: Dataset, canvas: tuple[int, int]) -> list[np.ndarray]:
+    return list(background_crops(dataset, dataset.image_sizes(), canvas))
+
+
 def presence_scores(
-    detector: Detector, dataset: Dataset, found: metrics.Found
+    detector: Detector, dataset: Dataset, found: metrics.Found, crops: list[np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
     """The scores of the pictures with an object, and those of empty pictures and of crops."""
     scores = _one_a_picture(found, len(dataset)).scores
     empty = [not len(example.labels) for example in dataset]
-    crops = background_crops(dataset[:_MOST_CROPS], dataset.image_sizes(), detector.canvas)
-    of_crops = [one.scores.sum() for one in detector(list(crops), score_threshold=0)]
+    of_crops = [one.scores.sum() for one in detector(crops, score_threshold=0)]
     with_object = dataset.image_of_each_object()[_largest_objects(dataset)]
     return scores[with_object], np.concatenate([scores[empty], of_crops])
 
@@ -56,16 +58,22 @@ def object_figures(dataset: Dataset, found: metrics.Found) -> dict[str, float | 
     return {name: float(values.mean()) if len(largest) else None for name, values in each.items()}
 
 
-def validation_figures(detector: Detector, dataset: Dataset) -> dict[str, Any]:
-    found = evaluation.detect_dataset(detector, dataset)
-    scores = presence_scores(detector, dataset, found)
+def validation_figures(
+    detector: Detector, canvases: Canvases, crops: list[np.ndarray]
+) -> dict[str, Any]:
+    dataset = canvases.dataset
+    prepared = (Prepared(canvases[i].images, canvases.letterbox(i)) for i in range(len(dataset)))
+    detections = list(detector.stream_prepared(prepared, **evaluation.EVALUATION_THRESHOLDS))
+    found = evaluation.as_columns(detections, detector.classes, dataset)
+    scores = presence_scores(detector, dataset, found, crops)
     threshold = metrics.presence_threshold(*scores)
     presence = {"presence_accuracy": metrics.presence_accuracy(*scores, threshold)}
     return presence | object_figures(dataset, found) | {"score_threshold": threshold}
 
 
 def _own_figures(detector: Detector, dataset: Dataset, found: metrics.Found) -> dict[str, Any]:
-    objects, backgrounds = presence_scores(detector, dataset, found)
+    crops = crops_of(dataset, detector.canvas)
+    objects, backgrounds = presence_scores(detector, dataset, found, crops)
     accuracy = metrics.presence_accuracy(objects, backgrounds, detector.score_threshold)
     presence = {"backgrounds": len(backgrounds), "presence_accuracy": accuracy}
     return presence | object_figures(dataset, found)

@@ -9,7 +9,8 @@ from jaxvision.config.clock import Clock
 from jaxvision.config.localizer import LocalizerConfig
 from jaxvision.config.run import Run
 from jaxvision.data.backgrounds import BACKGROUND_SHARE
-from jaxvision.detection.localizer.evaluation import validation_figures
+from jaxvision.data.batches import CACHE_BYTES
+from jaxvision.detection.localizer.evaluation import crops_of, validation_figures
 from jaxvision.detection.localizer.objective import make_loss
 from jaxvision.detection.localizer.plan import LocalizerPlan, derive_plan
 from jaxvision.detection.predictor import Detector
@@ -19,11 +20,14 @@ from jaxvision.training.budget import SAVING_STEPS
 
 
 def _validation(plan: LocalizerPlan, val: data.Dataset) -> training.Validation:
+    canvases = data.Canvases(val, plan.image_size, cache_bytes=CACHE_BYTES // 4)
+    canvases.preload()
+    crops = crops_of(val, plan.image_size)
+
     def measure(model: Localizer) -> dict[str, Any]:
         detector = Detector(model, plan.classes, plan.image_size, max_detections=1)
-        return validation_figures(detector, val)
+        return validation_figures(detector, canvases, crops)
 
-    data.Canvases(val, plan.image_size).preload()  # Finds a bad picture before training does.
     cost = 2 * len(val) / plan.batch_size + SAVING_STEPS
     return training.Validation(measure, "mean_iou", cost=cost, images=len(val))
 

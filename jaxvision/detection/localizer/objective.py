@@ -52,10 +52,8 @@ def make_loss(plan: LocalizerPlan) -> LossFn:
 
     def loss_fn(model: Localizer, batch: data.Batch, keys: Array) -> tuple[Array, Metrics]:
         batch = data.augment(keys, batch, settings=plan.augmentation)
-        (votes, centres), targets = (
-            model.votes(batch.images),
-            encode_largest(batch, model.num_classes),
-        )
+        votes, centres = model.votes(batch.images)
+        targets = encode_largest(batch, model.num_classes)
         only_a_crowd = (targets[:, 0] == 0) & (batch.crowd & (batch.labels >= 0)).any(axis=1)
         terms = {
             "picture": loss(model.tally(votes), targets),
