@@ -38,13 +38,14 @@ def train(config: RegionsConfig, run: Run, clock: Clock) -> None:
     canvases = data.Canvases(train_set, plan.image_size, plan.pad_size)
     held_out = data.Canvases(val_set, plan.image_size, plan.pad_size, cache_bytes=CACHE_BYTES // 4)
     weights = training.backbone_weights(config, plan.backbone, clock)
+    model = plan.build_model(weights=weights, seed=config.seed)
     examples, val_examples = (_examples(plan, x, config.time_allowed) for x in (canvases, held_out))
     training.fit_run(
         run,
         config,
         clock,
         summary=f"{describe_data(train_set, val_set)}\n{plan.describe()}",
-        model=plan.build_model(weights=weights, seed=config.seed),
+        model=model,
         loss_fn=make_loss(plan),
         learning_rate=plan.learning_rate,
         batches=data.shuffled_batches(examples, plan.batch_size, seed=config.seed),
