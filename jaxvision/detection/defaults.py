@@ -6,13 +6,14 @@ backbone freezes and the augmentation softens until enough of them fit in the ti
 
 import math
 from collections.abc import Callable
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import jax
 import numpy as np
 
 from jaxvision import ops
 from jaxvision.config.backbone import BackboneConfig
+from jaxvision.config.run import Run
 from jaxvision.data import Augmentation, Dataset
 from jaxvision.data.augmentation import MOSAIC_GROUP
 from jaxvision.data.canvas_sizes import canvas_of, usual_shape
@@ -39,7 +40,6 @@ class Basics(TypedDict):
     stages: int
     frozen_stages: int
     strides: tuple[int, ...]
-    anchors: tuple
     batch_size: int
     learning_rate: float
     augmentation: Augmentation
@@ -69,7 +69,19 @@ def _strides(objects: Objects, long_side: int) -> tuple[int, ...]:
     return tuple(stride for stride in STRIDES if finest <= stride <= max(coarsest, finest))
 
 
-def _anchors(objects: Objects, long_side: int, scales: int, per_cell: int) -> tuple:
+def earlier_plan(config: BackboneConfig) -> dict[str, Any]:
+    """That of the run that `--init` names, whose network the new one keeps."""
+    return Run.open(config.init).plan if config.init else {}
+
+
+def derive_anchors(
+    config: BackboneConfig, train: Dataset, basics: Basics, per_cell: int | None = None
+) -> tuple:
+    """`[strides, per_cell, 2]`, fitted to the objects as they are on the canvas."""
+    earlier = earlier_plan(config)
+    per_cell = per_cell or (len(earlier["anchors"][0]) if earlier else 3)
+    objects = measure_objects(train, usual_shape(train.image_sizes()), config.data)
+    long_side, scales = max(basics["image_size"]), len(basics["strides"])
     sample = np.random.default_rng(0).permutation(len(objects.sizes))[:20000]
     sizes, weights = objects.sizes[sample] * long_side, objects.weights[sample]
     fitted = ops.fit_anchors(jax.random.key(0), sizes, weights, count=scales * per_cell)
@@ -113,34 +125,35 @@ def derive_basics(
     val: Dataset,
     *,
     strides: tuple[int, ...] | None = None,
-    anchors: int | None = None,
+    stages: int | None = None,
     mosaic: float | None = None,
 ) -> Basics:
     shape = usual_shape(train.image_sizes())
     objects = measure_objects(train, shape, config.data)
     canvas = _canvas(config, train, objects, shape)
-    strides = tuple(sorted(set(strides or _strides(objects, max(canvas)))))
+    earlier = earlier_plan(config)
+    strides = tuple(sorted(set(earlier.get("strides", strides) or _strides(objects, max(canvas)))))
     # The last stage adds context, which only large objects need enough to pay for on a CPU.
-    stages = 4 if not on_cpu() or 32 in strides or objects.side(0.9) * max(canvas) > 112 else 3
+    deep = not on_cpu() or 32 in strides or objects.side(0.9) * max(canvas) > 112
+    depth: int = earlier.get("stages", stages) or (4 if deep else 3)
 
     def images_seen(frozen: int) -> float:
         if config.epochs:
             return config.epochs * len(train)
-        cost = training_cost(config.backbone, stages, frozen, _NECK_COST) * math.prod(canvas)
+        cost = training_cost(config.backbone, depth, frozen, _NECK_COST) * math.prod(canvas)
         return work_allowed(config.time_allowed) / cost
 
-    frozen = _frozen_stages(config, stages, images_seen)
+    frozen = _frozen_stages(config, depth, images_seen)
     # A backbone that is pretrained and also trained would forget at the higher rate.
-    fine_tunes = BACKBONES[config.backbone].repository is not None and frozen < stages
+    fine_tunes = BACKBONES[config.backbone].repository is not None and frozen < depth
     return Basics(
         classes=tuple(train.classes),
         image_size=canvas,
         pad_size=max(len(example.labels) for example in (*train, *val)),
         backbone=config.backbone,
-        stages=stages,
+        stages=depth,
         frozen_stages=frozen,
         strides=strides,
-        anchors=_anchors(objects, max(canvas), len(strides), anchors or 3),
         batch_size=config.batch_size or _batch_size(images_seen(frozen), math.prod(canvas)),
         learning_rate=config.learning_rate or (3e-3 if fine_tunes else 1e-2),
         augmentation=_augmentation(config, images_seen(frozen) / len(train), mosaic),

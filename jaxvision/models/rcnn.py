@@ -21,6 +21,8 @@ from jaxvision.models.region_heads import (
 Candidates = tuple[Array, Array, Array]
 """Boxes, scores and labels before non-maximum suppression."""
 _MIN_SIDE = 1e-2
+_SAMPLES = 2
+"""Across and down each bin, as in torchvision."""
 _CONTEXT = 0.125
 """R-CNN's crops reach this share of a proposal's size beyond each of its sides."""
 
@@ -57,8 +59,9 @@ class FastRcnn(nnx.Module):
         return self.pyramid(self.backbone(images))
 
     def pool(self, features: list[Array], regions: Array) -> Array:
+        # Stride 64 is no stage's, and serves only to propose.
         strides = tuple(stride for stride in self.pyramid.strides if stride in STRIDES)
-        options = {"strides": strides, "output_size": self.pooled_size, "sampling_ratio": 2}
+        options = {"strides": strides, "output_size": self.pooled_size, "sampling_ratio": _SAMPLES}
         return ops.pyramid_roi_align(features[: len(strides)], regions, **options)
 
     def judge(self, features: list[Array], regions: Array, sizes: Array) -> Candidates:
@@ -87,7 +90,9 @@ class Rcnn(FastRcnn):
         windows = regions + jnp.concatenate([-margin, margin], axis=-1)
         side = self.pooled_size * self.pyramid.strides[0]
         (images,) = features
-        crops = ops.roi_align(images, windows, output_size=side, sampling_ratio=2, aligned=True)
+        crops = ops.roi_align(
+            images, windows, output_size=side, sampling_ratio=_SAMPLES, aligned=True
+        )
         (pooled,) = super().features(crops.reshape(-1, side, side, 3))
         return pooled.reshape(*regions.shape[:2], *pooled.shape[1:])
 

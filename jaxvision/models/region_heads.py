@@ -13,7 +13,6 @@ from jaxvision import ops
 from jaxvision.models.layers import random_kernel
 from jaxvision.models.pyramid import Conv
 
-_WIDEST_FOR_MUON = 512
 _PROPOSAL_IOU = 0.7
 _MIN_PROPOSAL_SIDE = 1e-3
 
@@ -41,16 +40,24 @@ class BoxHead(nnx.Module):
     """Pooled regions `[..., size, size, channels]` through two dense layers to their verdicts.
 
     `unnamed` logits after the classes' share in the softmax and are never reported. They stand
-    for the gaps in COCO's numbering, which torchvision's weights keep.
+    for the gaps in COCO's numbering, which torchvision's weights keep. `for_muon` stores the two
+    kernels as 1 x 1 convolutions, which the default optimiser orthogonalises. For torchvision's
+    wide head that would cost more than the rest of a step.
     """
 
     CODER_WEIGHTS = (10.0, 5.0)
 
     def __init__(
-        self, inputs: int, width: int, num_classes: int, *, unnamed: int = 0, rngs: nnx.Rngs
+        self,
+        inputs: int,
+        width: int,
+        num_classes: int,
+        *,
+        unnamed: int = 0,
+        for_muon: bool = True,
+        rngs: nnx.Rngs,
     ) -> None:
-        # Four axes get a kernel Muon's updates, whose cost grows with the square of the width.
-        axes = (1, 1) if width <= _WIDEST_FOR_MUON else ()
+        axes = (1, 1) if for_muon else ()
         self.first = Dense((*axes, inputs, width), math.sqrt(2), rngs)
         self.second = Dense((*axes, width, width), math.sqrt(2), rngs)
         self.classifier = Dense((width, 1 + num_classes + unnamed), 0.1, rngs)

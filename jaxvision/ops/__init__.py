@@ -10,7 +10,9 @@ from jaxvision.ops.iou import aligned_iou, box_iou, shape_iou
 from jaxvision.ops.matching import match_regions, sample_matches
 from jaxvision.ops.points import similarity_transform
 from jaxvision.ops.pooling import pyramid_roi_align, roi_align
+from jaxvision.ops.resampling import crop_and_resize
 from jaxvision.ops.suppression import nms, soft_nms
+from jaxvision.ops.voting import vote_boxes
 
 __all__ = [
     "AnchorGrid",
@@ -24,6 +26,7 @@ __all__ = [
     "clip_boxes",
     "convert_boxes",
     "count_unplaced",
+    "crop_and_resize",
     "decode_deltas",
     "decode_grid",
     "decode_slots",
@@ -42,4 +45,5 @@ __all__ = [
     "similarity_transform",
     "soft_nms",
     "squared_distances",
+    "vote_boxes",
 ]

@@ -1,6 +1,7 @@
 """Which anchors or proposals show which object, and which of them a step trains on."""
 
 from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +11,16 @@ from jaxvision.ops.boxes import box_area
 from jaxvision.ops.iou import box_iou
 
 BACKGROUND, IGNORED = -1, -2
+_OBJECTS_A_TURN = 32
+
+
+class _Fit(NamedTuple):
+    """For each region: its highest IoU, and with which object; whether it is any object's best."""
+
+    iou: Array
+    owner: Array
+    is_best: Array
+    in_crowd: Array
 
 
 def _mostly_inside(regions: Array, boxes: Array) -> Array:
@@ -17,6 +28,31 @@ def _mostly_inside(regions: Array, boxes: Array) -> Array:
     iou, own = box_iou(boxes, regions), box_area(regions)[..., None, :]
     shared = iou * (own + box_area(boxes)[..., None]) / (1 + iou)
     return shared > own / 2
+
+
+def _fit(regions: Array, boxes: Array, is_object: Array, crowd: Array) -> _Fit:
+    """Takes a few objects at a time: a crowded picture's whole table would fill the memory."""
+    count, axis = is_object.shape[-1], is_object.ndim - 1
+    size = min(count, _OBJECTS_A_TURN)
+
+    def turn(index: Array, fit: _Fit) -> _Fit:
+        first = jnp.minimum(index * size, count - size)  # Objects that come twice do no harm.
+        some, are_objects, are_crowds = (
+            jax.lax.dynamic_slice_in_dim(x, first, size, axis) for x in (boxes, is_object, crowd)
+        )
+        iou = jnp.where(are_objects[..., None], box_iou(some, regions), 0)
+        # Anchors that all enclose a small object fit it equally well, but for rounding.
+        is_best = (iou > (1 - 1e-4) * iou.max(axis=-1, keepdims=True)).any(axis=-2)
+        in_crowd = (are_crowds[..., None] & _mostly_inside(regions, some)).any(axis=-2)
+        best = iou.max(axis=-2)
+        owner = jnp.where(best > fit.iou, first + iou.argmax(axis=-2), fit.owner)
+        return _Fit(
+            jnp.maximum(best, fit.iou), owner, is_best | fit.is_best, in_crowd | fit.in_crowd
+        )
+
+    shape = *is_object.shape[:-1], regions.shape[-2]
+    start = _Fit(*(jnp.zeros(shape, dtype) for dtype in (jnp.float32, int, bool, bool)))
+    return jax.lax.fori_loop(0, -(-count // size), turn, start) if count else start
 
 
 @partial(jax.jit, static_argnames="keep_best")
@@ -42,16 +78,10 @@ def match_regions(
     [0, -2, -1]
     """
     crowd = (labels >= 0) & (False if crowd is None else crowd)
-    iou = jnp.where(((labels >= 0) & ~crowd)[..., None], box_iou(boxes, regions), 0)
-    best = iou.max(axis=-2, initial=0)
-    matched = (best >= object_iou) & (best > 0)
-    if keep_best:
-        # Anchors that all enclose a small object fit it equally well, but for rounding.
-        matched |= (iou > (1 - 1e-4) * iou.max(axis=-1, keepdims=True)).any(axis=-2)
-    in_crowd = (crowd[..., None] & _mostly_inside(regions, boxes)).any(axis=-2)
-    background = (best < background_iou) & (box_area(regions) > 0) & ~in_crowd
-    owner = iou.argmax(axis=-2) if labels.shape[-1] else 0
-    return jnp.where(matched, owner, jnp.where(background, BACKGROUND, IGNORED)).astype(jnp.int32)
+    fit = _fit(regions, boxes, (labels >= 0) & ~crowd, crowd)
+    matched = ((fit.iou >= object_iou) & (fit.iou > 0)) | (keep_best & fit.is_best)
+    background = (fit.iou < background_iou) & (box_area(regions) > 0) & ~fit.in_crowd
+    return jnp.where(matched, fit.owner, jnp.where(background, BACKGROUND, IGNORED))
 
 
 @partial(jax.jit, static_argnames=("count", "max_objects"))

@@ -66,18 +66,25 @@ def test_fine_tuning_keeps_all_but_the_last_layers(run, tmp_path):
         config, RcnnPlan, lambda config: derive_plan("faster-rcnn", config, scenes[:8], scenes[:8])
     )
     assert (plan.keeps_shape, plan.unnamed_classes, plan.learning_rate) == (False, 0, 3e-4)
+    assert plan.anchors == Run.open(run).read_plan(RcnnPlan).anchors
     taken, arrays = training.checkpoints.take_weights_that_fit(run, plan.build_model())
     assert arrays - taken == 4
 
 
-def test_a_model_of_ones_own_needs_its_names(tensors):
+def test_a_model_of_ones_own_needs_its_names_and_has_the_usual_epsilon(tensors):
     rows = {"cls_score": 3, "predictor.bbox_pred": 12}
     own = {n: x[: next((rows[k] for k in rows if k in n), None)] for n, x in tensors.items()}
     for names in (None, ["cat"], ["cat", "cat"]):
         with pytest.raises(UserError, match="--classes must give 2 different names"):
             importing.convert(own, names)
+    own["backbone.body.bn1.num_batches_tracked"] = np.zeros((), int)
     plan, model, _ = importing.convert(own, ["cat", "dog"])
     assert plan.classes == ("cat", "dog")
+    scale, shift, mean, variance = (
+        own[f"backbone.body.bn1.{key}"] for key in ("weight", "bias", "running_mean", "running_var")
+    )
+    folded = model.backbone.stages[0].layers[0].conv.bias[...]
+    np.testing.assert_allclose(folded, shift - mean * scale / np.sqrt(variance + 1e-5), atol=1e-6)
     deltas = own["roi_heads.box_predictor.bbox_pred.bias"]
     np.testing.assert_array_equal(model.head.regressor.bias[...], deltas[4:])
     np.testing.assert_array_equal(model.rpn.hidden.bias[...], own["rpn.head.conv.0.0.bias"])

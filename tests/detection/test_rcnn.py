@@ -13,9 +13,11 @@ from flax import nnx
 import jaxvision
 from jaxvision import data, training
 from jaxvision.config.rcnn import FasterRcnnConfig, RcnnConfig
+from jaxvision.config.run import Run
 from jaxvision.data.batches import stack
 from jaxvision.detection.rcnn import fitting
 from jaxvision.detection.rcnn.defaults import derive_plan
+from jaxvision.detection.rcnn.examples import Searched, augment_searched, within_time
 from jaxvision.detection.rcnn.objective import make_loss
 from jaxvision.models.rcnn import Proposed
 from tests import writers
@@ -46,15 +48,23 @@ def small_plan(*arguments):
     return dataclasses.replace(plan, **SMALL, anchors=plan.anchors[:1], augmentation=GENTLE)
 
 
-@pytest.mark.parametrize("task", ["fast-rcnn", "faster-rcnn"])
+@pytest.mark.parametrize("task", ["rcnn", "faster-rcnn"])
 def test_it_learns_and_takes_any_picture(task, streets, tmp_path, command, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setattr(fitting, "derive_plan", small_plan)
-    run, sizes = tmp_path / "run", ("--image-size", 96, "--batch-size", 4, "--proposals", 32)
-    options = ("--backbone", "tiny", "--epochs", 6, "--sampled-regions", 16, *sizes)
+    run, sizes = tmp_path / "run", ("--image-size", 96, "--batch-size", 4, "--proposals", 24)
+    options = (
+        "--backbone",
+        "tiny",
+        "--epochs",
+        6,
+        "--sampled-regions",
+        8 if task == "rcnn" else 16,
+        *sizes,
+    )
     assert command("train", task, "--data", streets, "--out", run, *options)[0] == 0
     scores = json.loads(command("evaluate", run, "--json")[1])
-    assert scores["ap50"] > 0.2
+    assert scores["ap50"] > (0.08 if task == "rcnn" else 0.2)
     assert scores["ap"] == pytest.approx(training.best_figures(run)["ap"], abs=0.01)
 
     detector = jaxvision.load(run)
@@ -63,6 +73,7 @@ def test_it_learns_and_takes_any_picture(task, streets, tmp_path, command, monke
         assert (found.boxes >= 0).all()
         assert (found.boxes[:, 2:] <= picture.shape[1::-1]).all()
         assert np.isfinite(found.scores).all()
+    assert len(found.boxes) > 0
     if task != "faster-rcnn":
         prepared = detector.prepare(SCENES[0].image)
         nothing = Proposed(prepared.inputs.images, 0 * prepared.inputs.proposals)
@@ -90,6 +101,9 @@ def test_rcnn_judges_each_proposal_by_its_own_crop():
 def take_step():
     config = FasterRcnnConfig(data="", out="", backbone="tiny", image_size=64, sampled_regions=8)
     plan, optimizer = small_plan("faster-rcnn", config, SCENES, SCENES), optax.sgd(0.1)
+    # The plain pyramid that an imported model has, with its level that only proposes.
+    plain = {"normalized": False, "stages": 4, "strides": (32, 64), "anchors": plan.anchors * 2}
+    plan = dataclasses.replace(plan, **plain, image_size=(96, 96))
     state = training.init_state(plan.build_model(), optimizer)
     steps = {
         count: training.make_step(make_loss(plan), optimizer, devices=jax.devices()[:count])
@@ -124,3 +138,44 @@ def test_a_batch_without_objects_trains_only_toward_background(take_step):
     assert metrics["box"] == metrics["proposal_box"] == 0
     assert min(metrics["objectness"], metrics["classes"], metrics["gradient_norm"]) > 0
     chex.assert_tree_all_finite((params, metrics))
+
+
+def test_a_crowd_is_no_object(take_step):
+    def crowd_everywhere(batch):
+        batch.labels[:] = -1
+        batch.boxes[:, 0], batch.labels[:, 0], batch.crowd[:, 0] = [0, 0, 96, 96], 0, True
+
+    metrics = take_step(1, crowd_everywhere)[-1]
+    assert metrics["box"] == metrics["proposal_box"] == 0
+
+
+def test_proposals_move_with_the_objects():
+    batch = stack(list(data.Canvases(SCENES, (32, 64))))
+    keys, settings = jax.random.split(jax.random.key(0), len(SCENES)), data.Augmentation(shift=0.9)
+    moved, proposals = jax.jit(augment_searched, static_argnums=2)(
+        keys, Searched(batch, batch.boxes), settings
+    )
+    assert 0 < (moved.labels >= 0).sum() < (batch.labels >= 0).sum()
+    np.testing.assert_array_equal(proposals, moved.boxes * (moved.labels[..., None] >= 0))
+
+
+def test_a_timed_run_takes_only_the_images_that_it_can_search():
+    many = data.load("synthetic")
+    plan = derive_plan("rcnn", RcnnConfig(data="", out="", image_size=320), SCENES, SCENES)
+    plan = dataclasses.replace(plan, image_size=(250, 400))
+    assert [len(x) for x in within_time(plan, many, many, 150)] == [120, 30]
+    assert [len(x) for x in within_time(plan, SCENES, many, 150)] == [8, 31]
+    assert within_time(plan, many, many, None) == (many, many)
+
+
+def test_init_refits_as_many_anchors_at_the_kept_strides(tmp_path):
+    config = FasterRcnnConfig(data="", out=tmp_path, frozen_stages=3, image_size=128)
+    fresh = derive_plan("faster-rcnn", config, SCENES, SCENES)
+    kept = {"stages": 4, "strides": (32,), "anchors": (((900.0, 900.0),) * 2,)}
+    run = Run.new(tmp_path, "faster-rcnn")
+    run.set_plan(dataclasses.replace(fresh, **kept))
+    run.save()
+    plan = derive_plan("faster-rcnn", dataclasses.replace(config, init=tmp_path), SCENES, SCENES)
+    assert (plan.stages, plan.strides, np.shape(plan.anchors)) == (4, (32,), (1, 2, 2))
+    assert np.max(plan.anchors) < 128
+    assert (fresh.learning_rate, plan.learning_rate) == (1e-2, 3e-3)

@@ -49,3 +49,12 @@ def test_sampling_is_even_capped_and_without_repeats():
 def test_sampling_pads_when_there_are_too_few_regions():
     drawn = ops.sample_matches(jax.random.key(0), np.array([-1, -2]), count=4, max_objects=3)
     assert drawn.tolist() == [0, -1, -1, -1]
+
+
+def test_matching_many_objects_equals_the_whole_table():
+    corners = np.random.default_rng(0).uniform(0, 60, (2, 2, 75, 2))
+    regions, boxes = np.concatenate([corners, corners + 12], axis=-1)
+    iou = np.array(ops.box_iou(regions, boxes))
+    kept = (iou.max(axis=2) >= 0.5) | (iou == iou.max(axis=1, keepdims=True)).any(axis=2)
+    matches = ops.match_regions(regions, boxes, np.zeros((2, 75), int), keep_best=True)
+    np.testing.assert_array_equal(matches, np.where(kept, iou.argmax(axis=2), -1))

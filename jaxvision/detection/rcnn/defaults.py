@@ -5,92 +5,111 @@ the same rules. What is left is to size the pyramid, the box head and the number
 """
 
 import dataclasses
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from jaxvision.config.rcnn import RegionsConfig
-from jaxvision.config.run import Run
 from jaxvision.data import Dataset
-from jaxvision.detection.defaults import Basics, derive_basics
+from jaxvision.detection.defaults import Basics, derive_anchors, derive_basics, earlier_plan
 from jaxvision.detection.rcnn.plan import RcnnPlan
-from jaxvision.models.backbones import BACKBONES
 from jaxvision.training.devices import on_cpu
 
-_CHOSEN = ("proposals", "sampled_regions", "width", "head_width")
+_MANY_CLASSES = 20
+_PROPOSALS_AN_OBJECT, _SAMPLES_AN_OBJECT = 6, 3
 
 
-def _in_eights(count: float, least: int, most: int) -> int:
-    return int(np.clip(8 * np.ceil(count / 8), least, most))
+class _Sizes(NamedTuple):
+    """Faster R-CNN's two counts are floors, which grow with the objects in an image."""
+
+    width: int
+    pooled_size: int
+    proposals: int
+    sampled_regions: int
 
 
-def _faster(basics: Basics) -> RcnnPlan:
-    """On a CPU the pyramid is thin where it has many cells, and the box head reads about 3,200."""
-    thin, objects = basics["strides"][0] <= 8, basics["pad_size"]
-    width, pooled_size = ((64, 7) if thin else (128, 5)) if on_cpu() else (192, 7)
-    proposals = _in_eights(5 * objects, 48 if on_cpu() else 304, max(1000, 2 * objects))
-    return RcnnPlan(
-        **basics,
-        kind="faster-rcnn",
-        normalized=True,
-        width=width,
-        pooled_size=pooled_size,
-        head_width=(128 if len(basics["classes"]) < 20 else 256) if on_cpu() else 512,
-        proposals=proposals,
-        proposals_per_level=4 * proposals,
-        max_detections=max(100, 2 * objects),
-        sampled_regions=_in_eights(2 * objects, 32 if on_cpu() else 128, 512),
-    )
+# R-CNN pays a pass of the backbone for each region, on a crop of 16 times the pooled size.
+_ON_CPU = {
+    "rcnn": _Sizes(128, 4, 192, 16),
+    "fast-rcnn": _Sizes(128, 5, 512, 64),
+    "faster-rcnn": _Sizes(128, 5, 48, 32),
+}
+_ON_ACCELERATOR = {
+    "rcnn": _Sizes(128, 8, 1000, 32),
+    "fast-rcnn": _Sizes(192, 7, 2000, 128),
+    "faster-rcnn": _Sizes(192, 7, 304, 128),
+}
 
 
-def _fast(plan: RcnnPlan) -> RcnnPlan:
-    """Selective search has seen the whole picture, so there is no mosaic."""
-    return dataclasses.replace(
-        plan,
-        kind="fast-rcnn",
-        strides=plan.strides[:1],
-        anchors=(),
-        proposals=512 if on_cpu() else 2000,
-        sampled_regions=max(plan.sampled_regions, 64),
-        augmentation=dataclasses.replace(plan.augmentation, mosaic=0.0),
-    )
+def _for_objects(train: Dataset, quantile: float, each: int, least: int, most: int) -> int:
+    """`each` for every object of a full image. One crowded picture does not set the cost."""
+    objects = np.quantile([len(example.labels) for example in train], quantile)
+    return int(np.clip(8 * np.ceil(each * objects / 8), least, most))
 
 
-def _cropping(plan: RcnnPlan, config: RegionsConfig) -> RcnnPlan:
-    """Each region costs a pass of the backbone, so they are few, and 64 or 128 pixels a side."""
-    pretrained = BACKBONES[plan.backbone].repository is not None
-    frozen = 4 * pretrained if config.frozen_stages is None else config.frozen_stages
-    return dataclasses.replace(
-        _fast(plan),
-        kind="rcnn",
-        stages=4,
-        frozen_stages=frozen,
-        strides=(16,),
-        width=128,
-        pooled_size=4 if on_cpu() else 8,
-        proposals=192 if on_cpu() else 1000,
-        sampled_regions=16 if on_cpu() else 32,
-        batch_size=config.batch_size or 4 * jax.device_count(),
-        learning_rate=config.learning_rate or (3e-3 if pretrained and frozen < 4 else 1e-2),
-    )
+def _sizes(kind: str, config: RegionsConfig, train: Dataset, finest: int) -> _Sizes:
+    sizes = (_ON_CPU if on_cpu() else _ON_ACCELERATOR)[kind]
+    if on_cpu() and finest <= 8:  # Four times the cells to pay for.
+        sizes = sizes._replace(width=64, pooled_size=7)
+    if kind == "faster-rcnn":
+        sizes = sizes._replace(
+            proposals=_for_objects(train, 0.99, _PROPOSALS_AN_OBJECT, sizes.proposals, 2000),
+            sampled_regions=_for_objects(
+                train, 0.9, _SAMPLES_AN_OBJECT, sizes.sampled_regions, 512
+            ),
+        )
+    return _Sizes(*(getattr(config, name, None) or x for name, x in sizes._asdict().items()))
 
 
-def _for_imported(config: RegionsConfig) -> RegionsConfig:
+def _for_crops(config: RegionsConfig, train: Dataset, val: Dataset) -> Basics:
+    """A CPU's small crops would leave the last stage only 2 x 2 cells."""
+    frozen = 4 if config.frozen_stages is None else config.frozen_stages
+    batch = config.batch_size or 4 * jax.device_count()
+    config = dataclasses.replace(config, frozen_stages=frozen, batch_size=batch)
+    return derive_basics(config, train, val, strides=(16,), stages=3 if on_cpu() else 4, mosaic=0)
+
+
+def _for_imported(config: RegionsConfig, train: Dataset, val: Dataset) -> Basics:
     """A detector that is trained already needs few images, a larger canvas and a gentle rate."""
-    if not config.init or Run.open(config.init).read_plan(RcnnPlan).normalized:
-        return config
     side, batch = (320, 2) if on_cpu() else (800, 8)
-    return dataclasses.replace(
+    derived_side = max(derive_basics(config, train, val)["image_size"])
+    config = dataclasses.replace(
         config,
-        image_size=config.image_size or side,
+        image_size=config.image_size or max(side, derived_side),
         batch_size=config.batch_size or batch * jax.device_count(),
         learning_rate=config.learning_rate or 3e-4,
     )
+    return derive_basics(config, train, val, mosaic=0)
 
 
-def derive_plan(kind: str, config: RegionsConfig, train: Dataset, val: Dataset) -> RcnnPlan:
-    plan = _faster(derive_basics(_for_imported(config), train, val))
-    if kind != "faster-rcnn":
-        plan = _cropping(plan, config) if kind == "rcnn" else _fast(plan)
-    chosen = {name: getattr(config, name) or getattr(plan, name) for name in _CHOSEN}
-    return dataclasses.replace(plan, **chosen, proposals_per_level=4 * chosen["proposals"])
+def _basics_and_anchors(
+    kind: str, config: RegionsConfig, train: Dataset, val: Dataset
+) -> tuple[Basics, tuple]:
+    """A picture's selective search proposals would not fit a mosaic."""
+    if kind == "rcnn":
+        return _for_crops(config, train, val), ()
+    if kind == "fast-rcnn":
+        basics = derive_basics(config, train, val, mosaic=0)
+        basics["strides"] = basics["strides"][:1]
+        return basics, ()
+    if (earlier := earlier_plan(config)) and not earlier["normalized"]:
+        return _for_imported(config, train, val), earlier["anchors"]
+    basics = derive_basics(config, train, val)
+    return basics, derive_anchors(config, train, basics)
+
+
+def derive_plan(kind: Any, config: RegionsConfig, train: Dataset, val: Dataset) -> RcnnPlan:
+    basics, anchors = _basics_and_anchors(kind, config, train, val)
+    sizes = _sizes(kind, config, train, basics["strides"][0])
+    head_width = (128 if len(train.classes) < _MANY_CLASSES else 256) if on_cpu() else 512
+    return RcnnPlan(
+        **basics,
+        **sizes._asdict(),
+        kind=kind,
+        anchors=anchors,
+        normalized=True,
+        head_width=config.head_width or head_width,
+        proposals_per_level=4 * sizes.proposals,
+        max_detections=max(100, 2 * basics["pad_size"]),
+    )

@@ -1,5 +1,6 @@
 """Training images with their selective search proposals."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -8,10 +9,35 @@ import numpy as np
 from jaxtyping import Array
 
 from jaxvision import data
+from jaxvision.console import track
 from jaxvision.data.batches import ImageCache
 from jaxvision.data.proposals import cached_selective_search, propose_on_canvas
+from jaxvision.detection.rcnn.plan import RcnnPlan
+from jaxvision.inference.threads import map_ahead
 
 _CACHE_BYTES = 1 << 27
+_PIXELS_SEARCHED_A_SECOND = 3e5
+_CROPS_A_SECOND = 400
+"""Both on two cores. They do not follow the machine, so that a resume picks the same images."""
+_FEWEST_IMAGES = 16
+
+
+def _evenly(dataset: data.Dataset, count: float) -> data.Dataset:
+    count = min(len(dataset), max(int(count), _FEWEST_IMAGES))
+    return dataset.subset(dataset[index * len(dataset) // count] for index in range(count))
+
+
+def within_time(
+    plan: RcnnPlan, train: data.Dataset, val: data.Dataset, seconds: float | None
+) -> tuple[data.Dataset, data.Dataset]:
+    """As many images as can be searched in a third of the time, and validated in a tenth."""
+    if seconds is None or not plan.searches:
+        return train, val
+    searchable = seconds / 3 * _PIXELS_SEARCHED_A_SECOND / math.prod(plan.image_size)
+    val = _evenly(val, max(searchable / 5, searchable - len(train)))
+    if plan.kind == "rcnn":
+        val = _evenly(val, seconds / 10 * _CROPS_A_SECOND / plan.proposals)
+    return _evenly(train, searchable - len(val)), val
 
 
 class Searched(NamedTuple):
@@ -30,9 +56,14 @@ def augment_searched(keys: Array, searched: Searched, settings: data.Augmentatio
 
 
 class SearchedCanvases(Sequence[Searched]):
+    """Searches at once as many images as its memory holds the proposals of."""
+
     def __init__(self, canvases: data.Canvases, count: int) -> None:
         self._canvases, self._count = canvases, count
         self.proposals = ImageCache(self._search, len(canvases), _CACHE_BYTES)
+        held = self.proposals.capacity
+        for _ in track(map_ahead(self.__getitem__, range(held), 16), "Selective search", held):
+            pass
 
     def _search(self, index: int) -> np.ndarray:
         canvas, letterbox = self._canvases[index].images, self._canvases.letterbox(index)

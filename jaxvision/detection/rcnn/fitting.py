@@ -1,6 +1,5 @@
 """`jaxvision train rcnn`, `fast-rcnn` and `faster-rcnn`."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,41 +9,39 @@ from jaxvision.config.rcnn import RegionsConfig
 from jaxvision.config.run import Run
 from jaxvision.data.batches import CACHE_BYTES
 from jaxvision.detection.rcnn.defaults import derive_plan
-from jaxvision.detection.rcnn.examples import SearchedCanvases
+from jaxvision.detection.rcnn.examples import SearchedCanvases, within_time
 from jaxvision.detection.rcnn.objective import make_loss
 from jaxvision.detection.rcnn.plan import RcnnPlan
 from jaxvision.detection.rcnn.validation import make_validation
 from jaxvision.detection.training_data import describe_data, open_training_data
 
-_PIXELS_SEARCHED_A_SECOND = 5e5
-"""By selective search, on two cores."""
 
-
-def _examples(plan: RcnnPlan, canvases: data.Canvases, seconds: float | None) -> Sequence[Any]:
-    """Searches all images at once, unless that would take much of the run's time."""
+def _examples(plan: RcnnPlan, canvases: data.Canvases) -> Sequence[Any]:
     canvases.preload()
-    if not plan.searches:
-        return canvases
-    searched = SearchedCanvases(canvases, plan.proposals)
-    needed = len(canvases) * math.prod(plan.image_size) / _PIXELS_SEARCHED_A_SECOND
-    if seconds is None or needed < seconds / 3:
-        searched.proposals.preload()
-    return searched
+    return SearchedCanvases(canvases, plan.proposals) if plan.searches else canvases
+
+
+def _summary(plan: RcnnPlan, sets: tuple, train_set: data.Dataset, val_set: data.Dataset) -> str:
+    lines = [describe_data(*sets), plan.describe()]
+    if len(train_set) + len(val_set) < sum(map(len, sets)):
+        lines.insert(1, f"  there is time for only {len(train_set)} and {len(val_set)} of them")
+    return "\n".join(lines)
 
 
 def train(config: RegionsConfig, run: Run, clock: Clock) -> None:
-    sets = train_set, val_set = open_training_data(config, run, clock)
+    sets = open_training_data(config, run, clock)
     plan = run.settle_plan(config, RcnnPlan, lambda config: derive_plan(run.task, config, *sets))
+    train_set, val_set = within_time(plan, *sets, config.time_allowed)
     canvases = data.Canvases(train_set, plan.image_size, plan.pad_size)
     held_out = data.Canvases(val_set, plan.image_size, plan.pad_size, cache_bytes=CACHE_BYTES // 4)
     weights = training.backbone_weights(config, plan.backbone, clock)
     model = plan.build_model(weights=weights, seed=config.seed)
-    examples, val_examples = (_examples(plan, x, config.time_allowed) for x in (canvases, held_out))
+    examples, val_examples = _examples(plan, canvases), _examples(plan, held_out)
     training.fit_run(
         run,
         config,
         clock,
-        summary=f"{describe_data(train_set, val_set)}\n{plan.describe()}",
+        summary=_summary(plan, sets, train_set, val_set),
         model=model,
         loss_fn=make_loss(plan),
         learning_rate=plan.learning_rate,

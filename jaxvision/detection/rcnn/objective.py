@@ -43,8 +43,10 @@ def _sample(keys: Array, regions: Array, batch: data.Batch, count: int, **rule: 
     owners = _take(matches, indices)
     labels = jnp.where(owners >= 0, 1 + _take(batch.labels, owners), 0)
     labels = jnp.where(indices >= 0, labels, -1)
-    regions = jnp.where(indices[..., None] >= 0, _take(regions, indices), 0)
-    return Sample(indices, regions, labels, _take(batch.boxes, owners))
+    # Spare places repeat the others, so that no blank crop enters R-CNN's batch statistics.
+    filled = jnp.maximum((indices >= 0).sum(axis=-1, keepdims=True), 1)
+    indices = _take(indices, jnp.arange(count) % filled)
+    return Sample(indices, _take(regions, indices), labels, _take(batch.boxes, owners))
 
 
 def _terms(verdicts: Verdicts, sample: Sample, coder_weights: tuple) -> tuple[Array, Array]:

@@ -15,7 +15,7 @@ Kind = Literal["rcnn", "fast-rcnn", "faster-rcnn"]
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RcnnPlan:
     NETWORK = (
-        *("backbone", "stages", "frozen_stages", "strides", "anchors"),
+        *("backbone", "stages", "frozen_stages", "strides"),
         *("normalized", "width", "pooled_size", "head_width"),
     )
 
@@ -60,7 +60,9 @@ class RcnnPlan:
             backbone.channels, self.strides, width=self.width, normalized=self.normalized, rngs=rngs
         )
         sizes = self.pooled_size**2 * self.width, self.head_width, len(self.classes)
-        head = models.BoxHead(*sizes, unnamed=self.unnamed_classes, rngs=rngs)
+        head = models.BoxHead(
+            *sizes, unnamed=self.unnamed_classes, for_muon=self.normalized, rngs=rngs
+        )
         parts = backbone, pyramid, head, self.pooled_size
         if self.searches:
             return (models.Rcnn if self.kind == "rcnn" else models.FastRcnn)(*parts)

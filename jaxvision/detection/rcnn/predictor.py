@@ -2,7 +2,7 @@
 
 from jaxvision import models
 from jaxvision.data.images import ImageSource, read_image
-from jaxvision.data.proposals import propose_on_canvas
+from jaxvision.data.proposals import Search, propose_on_canvas, selective_search
 from jaxvision.detection.predictor import DEFAULT_SCORE_THRESHOLD, Detector
 from jaxvision.detection.rcnn.plan import RcnnPlan
 from jaxvision.detection.rcnn.resizing import Rescaling
@@ -20,9 +20,11 @@ class _PlannedDetector(Detector):
 
 
 class SearchingDetector(_PlannedDetector):
+    search: Search = staticmethod(selective_search)
+
     def prepare(self, image: ImageSource) -> Prepared:
         canvas, letterbox = super().prepare(image)
-        proposals = propose_on_canvas(canvas, letterbox, self.plan.proposals)
+        proposals = propose_on_canvas(canvas, letterbox, self.plan.proposals, self.search)
         return Prepared(Proposed(canvas, proposals), letterbox)
 
 

@@ -2,16 +2,15 @@
 
 from jaxvision.config.yolo import YoloConfig
 from jaxvision.data import Dataset
-from jaxvision.detection.defaults import derive_basics
+from jaxvision.detection.defaults import derive_anchors, derive_basics
 from jaxvision.detection.yolo.plan import YoloPlan
 
 
 def derive_plan(config: YoloConfig, train: Dataset, val: Dataset) -> YoloPlan:
-    basics = derive_basics(
-        config, train, val, strides=config.strides, anchors=config.anchors, mosaic=config.mosaic
-    )
+    basics = derive_basics(config, train, val, strides=config.strides, mosaic=config.mosaic)
     return YoloPlan(
         **basics,
+        anchors=derive_anchors(config, train, basics, config.anchors),
         neck_width=64 if config.backbone == "tiny" else 128,
         neck_depth=3 if len(basics["strides"]) == 1 else 2,
         assignment=config.assignment,
