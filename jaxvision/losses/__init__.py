@@ -15,6 +15,7 @@ from jaxvision.losses.style import (
     weighted_style_loss,
 )
 from jaxvision.losses.triplet import mined_triplet_loss, triplet_loss
+from jaxvision.losses.windows import window_loss
 from jaxvision.losses.yolo import YoloTerms, yolo_loss
 
 __all__ = [
@@ -37,5 +38,6 @@ __all__ = [
     "total_variation",
     "triplet_loss",
     "weighted_style_loss",
+    "window_loss",
     "yolo_loss",
 ]
