@@ -1,6 +1,10 @@
 """All five detectors on one data set, at equal training time: AP against milliseconds an image.
 
 python -m experiments.detectors [--source DATA] [--seconds S] [--quick]
+
+Each trains for 150 s, so on any machine this takes a quarter of an hour. Runs that have finished
+are reused, and `python -m benchmarks.scores --out` gives its runs the same names. The times
+include selective search. Sliding windows train `tiny`, and the others `--backbone`.
 """
 
 import math
@@ -69,9 +73,10 @@ def main(
     held_out, results = spread_sample(held_out, images), {}
     for task in DETECTORS:
         network = {"backbone": "tiny" if task == "sliding-window" else backbone}
-        settings = {"data": source, "out": out / task, "image_size": image_size}
+        run = out / f"{task}-{Path(source).name}"
+        settings = {"data": source, "out": run, "image_size": image_size}
         jaxvision.train(TASKS[task].config(**settings, **length, **network))
-        results[task] = measure(jaxvision.load(out / task), held_out)
+        results[task] = measure(jaxvision.load(run), held_out)
     print(f"On {len(held_out)} held-out images:\n")
     print("| detector | AP | AP50 | ms an image |\n|---|---|---|---|")
     print("\n".join(f"| {task} | {result} |" for task, result in results.items()))

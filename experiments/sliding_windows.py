@@ -3,6 +3,8 @@
     python -m experiments.sliding_windows [--source DATA] [--epochs N] [--quick]
 
 One classifier is trained, and slid over validation images at each stride in both forms.
+
+On two CPU cores it takes about two minutes. docs/sliding-windows.md has the table to expect.
 """
 
 from pathlib import Path
