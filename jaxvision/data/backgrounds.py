@@ -1,5 +1,6 @@
 """Pictures of no object, from which a network learns to say that nothing is there."""
 
+import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from PIL import Image, ImageDraw
 
+from jaxvision.config.run import Run
 from jaxvision.data.batches import CACHE_BYTES, ImageCache, stack
 from jaxvision.data.cutting import cut
 from jaxvision.data.dataset import Example, areas_of
@@ -14,6 +16,7 @@ from jaxvision.data.images import read_image
 from jaxvision.data.letterbox import Letterbox
 from jaxvision.data.pictures import list_pictures
 from jaxvision.data.readers.unlabelled import without_objects
+from jaxvision.errors import UserError
 
 if TYPE_CHECKING:
     import grain
@@ -83,6 +86,15 @@ def _clutter(rng: np.random.Generator, size: tuple[int, int]) -> np.ndarray:
     for corners, colour in zip(shapes, colours.tolist(), strict=True):
         pen.polygon(corners.ravel().tolist(), fill=tuple(colour))
     return np.array(picture.reduce(2))
+
+
+def refuse_changed_backgrounds(run: Run, folder: Path | None) -> None:
+    """Notes the pictures in `folder`, and refuses to resume the run with others."""
+    if folder is None:
+        return
+    mark = zlib.crc32(repr([Path(p).stat().st_size for p in list_pictures([str(folder)])]).encode())
+    if run.plan.setdefault("backgrounds", mark) != mark:
+        raise UserError(f"{folder}: the pictures have changed since {run.folder} began")
 
 
 class Backgrounds(Sequence[np.ndarray]):

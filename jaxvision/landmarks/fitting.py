@@ -11,7 +11,7 @@ from jaxvision import data, losses, training
 from jaxvision.config.clock import Clock
 from jaxvision.config.landmarks import LandmarksConfig
 from jaxvision.config.run import Run
-from jaxvision.data.backgrounds import BACKGROUND_SHARE
+from jaxvision.data.backgrounds import BACKGROUND_SHARE, refuse_changed_backgrounds
 from jaxvision.landmarks.evaluation import HeldOut
 from jaxvision.landmarks.plan import LandmarksPlan, derive_plan
 from jaxvision.landmarks.predictor import Landmarker
@@ -70,6 +70,7 @@ def train(config: LandmarksConfig, run: Run, clock: Clock) -> None:
     train_set, val_set = splits.for_training()
     run.use_data(splits.fingerprint())
     plan = run.settle_plan(config, LandmarksPlan, lambda config: derive_plan(config, train_set))
+    refuse_changed_backgrounds(run, config.backgrounds)
     examples = data.PointCanvases(train_set, plan.image_size)
     examples.preload()
     pictures, shapes = train_set.examples(), train_set.sizes()

@@ -8,7 +8,7 @@ from jaxvision import data, training
 from jaxvision.config.clock import Clock
 from jaxvision.config.localizer import LocalizerConfig
 from jaxvision.config.run import Run
-from jaxvision.data.backgrounds import BACKGROUND_SHARE
+from jaxvision.data.backgrounds import BACKGROUND_SHARE, refuse_changed_backgrounds
 from jaxvision.data.batches import CACHE_BYTES
 from jaxvision.detection.localizer.evaluation import crops_of, validation_figures
 from jaxvision.detection.localizer.objective import make_loss
@@ -42,6 +42,7 @@ def _summary(plan: LocalizerPlan, train: data.Dataset, val: data.Dataset) -> str
 def train(config: LocalizerConfig, run: Run, clock: Clock) -> None:
     train_set, val_set = open_training_data(config, run, clock)
     plan = run.settle_plan(config, LocalizerPlan, lambda config: derive_plan(config, train_set))
+    refuse_changed_backgrounds(run, config.backgrounds)
     examples = data.Canvases(train_set, plan.image_size)
     examples.preload()
     blank = examples[0]._replace(labels=np.full_like(examples[0].labels, -1))
