@@ -8,6 +8,9 @@ from hypothesis import settings
 # Four devices for the tests of pmap. Commands started by a test get the machine's one.
 jax.config.update("jax_num_cpu_devices", 4)
 jax.config.update("jax_platforms", "cpu")
+# Most tests compile for longer than they run. Commands started by a test are fully optimised.
+jax.config.update("jax_disable_most_optimizations", True)
+jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import optax
@@ -25,7 +27,9 @@ ANN, BOB, STRANGER = 500, 501, 502
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("faces") / "run"
-    jaxvision.train(FacesConfig(data="synthetic", out=folder, epochs=5, **SMALL))
+    options = ["--epochs", "5", "--image-size", "32", "--batch-size", "32"]
+    arguments = ["train", "faces", "--data", "synthetic", "--out", folder, *options]
+    subprocess.run([sys.executable, "-m", "jaxvision", *arguments], check=True)
     return folder
 
 
