@@ -22,7 +22,7 @@ def _labels(count: int, classes: int) -> np.ndarray:
     return rng.integers(classes, size=count, dtype=np.int32)
 
 
-def _case(function: Callable, size: str, *arrays: Any, peer: str = "", **options: Any) -> Case:
+def _case(function: Callable, size: str, /, *arrays: Any, peer: str = "", **options: Any) -> Case:
     """With a `peer`, the function of the same name in `torch_forms` is the other side."""
 
     def theirs(*tensors: Any) -> Any:

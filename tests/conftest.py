@@ -78,3 +78,15 @@ def build_tfds(tmp_path, monkeypatch):
         return f"tfds:{name}"
 
     return build
+
+
+@pytest.fixture(scope="module")
+def adam_for_muon():
+    """For tests in which compiling Muon, and running it on each of four devices, would be most."""
+    import optax
+
+    from jaxvision.training import runs
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(runs, "default_optimizer", optax.adam)
+        yield

@@ -13,7 +13,7 @@ def test_yolo(tmp_path, capsys):
     assert (tmp_path / "checkpoints/best/4").is_dir()
 
 
-def test_anchors(tmp_path, capsys):
+def test_anchors(tmp_path, capsys, adam_for_muon):
     writers.as_voc(tmp_path / "data", "train", data.load("synthetic")[:40])
     anchors.main(str(tmp_path / "data"), tmp_path / "runs", quick=True)
     assert "| textbook-assignment-and-loss | 4 x 4 | 2 |" in capsys.readouterr().out

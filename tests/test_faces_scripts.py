@@ -11,6 +11,6 @@ def test_one_shot(capsys):
     assert float(accuracy) > 2 / 20
 
 
-def test_triplet_mining(tmp_path, capsys):
+def test_triplet_mining(tmp_path, capsys, adam_for_muon):
     triplet_mining.main(out=tmp_path, quick=True)
     assert re.search(r"\| \w+ \| \d+ \| 0\.\d+ \|", capsys.readouterr().out)

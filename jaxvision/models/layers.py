@@ -46,9 +46,24 @@ def random_kernel(rngs: nnx.Rngs, shape: tuple[int, ...], gain: float = 1.0) -> 
     return nnx.Param(jax.device_put(rng.standard_normal(shape, np.float32) * deviation))
 
 
+def convolve_patches(x: Array, kernel: Array, stride: int = 1) -> Array:
+    """`convolve` as one product with the patches. On a CPU it suits few channels or few pixels."""
+    (_, height, width, _), size = x.shape, len(kernel)
+    x = jnp.pad(x, ((0, 0), (size // 2,) * 2, (size // 2,) * 2, (0, 0)))
+    shifts = np.ndindex(size, size)
+    patches = [x[:, i : i + height : stride, j : j + width : stride] for i, j in shifts]
+    return jnp.concatenate(patches, axis=-1) @ kernel.reshape(-1, kernel.shape[-1])
+
+
+def _tuned_for_cpu() -> bool:
+    return jax.default_backend() == "cpu" and not portable.value
+
+
 def convolve(x: Array, kernel: Array, stride: int = 1) -> Array:
     """Pads an odd kernel equally on both sides, as PyTorch does and "SAME" does not."""
     kernel, pad = kernel.astype(x.dtype), (len(kernel) - 1) // 2
+    if len(kernel) == 3 and max(x.shape[1:3]) <= 2 * stride and _tuned_for_cpu():
+        return convolve_patches(x, kernel, stride)  # XLA's own is many times slower on such a map.
     return jax.lax.conv_general_dilated(
         x, kernel, (stride, stride), [(pad, pad)] * 2, dimension_numbers=("NHWC", "HWIO", "NHWC")
     )
@@ -61,7 +76,7 @@ def _convolve_fixed(x: Array, kernel: Array, stride: int) -> Array:
     """
     pixels, channels = math.prod(x.shape[:-1]), x.shape[-1]
     pays = len(kernel) == 3 and stride == 1 and channels >= 64 and pixels >= 4 * channels
-    if pays and x.dtype == jnp.float32 and jax.default_backend() == "cpu" and not portable.value:
+    if pays and x.dtype == jnp.float32 and _tuned_for_cpu():
         return winograd.convolve(x, winograd.transform_kernel(kernel))
     return convolve(x, kernel, stride)
 

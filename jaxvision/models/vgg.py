@@ -11,7 +11,13 @@ from jaxtyping import Array
 
 from jaxvision.errors import UserError
 from jaxvision.models import winograd
-from jaxvision.models.layers import Frozen, compute_dtype, convolve, normalize_images
+from jaxvision.models.layers import (
+    Frozen,
+    compute_dtype,
+    convolve,
+    convolve_patches,
+    normalize_images,
+)
 
 
 class Layout(NamedTuple):
@@ -82,17 +88,9 @@ def _max_pool(x: Array) -> Array:
     return _largest(x.reshape(batch, height // 2, 2, width // 2, 2, channels))
 
 
-def _convolve_patches(x: Array, kernel: Array) -> Array:
-    """One product with the 3 x 3 patches, which suits an input of very few channels."""
-    _, height, width, _ = x.shape
-    x = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
-    patches = [x[:, i : i + height, j : j + width] for i in range(3) for j in range(3)]
-    return jnp.concatenate(patches, axis=-1) @ kernel.reshape(-1, kernel.shape[-1])
-
-
 class _Conv(nnx.Module):
     def __init__(self, kernel: np.ndarray, bias: np.ndarray, dtype: Any, plain: bool) -> None:
-        self.convolve: Any = convolve if plain else _convolve_patches
+        self.convolve: Any = convolve if plain else convolve_patches
         if not plain and kernel.shape[2] > 3:
             self.convolve, kernel = winograd.convolve, winograd.transform_kernel(kernel)
         self.kernel = Frozen(jax.device_put(kernel.astype(dtype, copy=False)))

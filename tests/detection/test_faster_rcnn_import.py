@@ -44,11 +44,13 @@ def test_it_detects_what_torchvision_does(run):
     named = np.array(RECORD["names"]) != "N/A"
     count = named.sum()
     assert 50 < count < 100 == len(found.boxes)
-    assert [detector.classes[n] for n in found.labels[:count]] == [
-        *np.array(RECORD["names"])[named]
-    ]
-    np.testing.assert_allclose(found.boxes[:count], np.array(RECORD["boxes"])[named], atol=0.1)
-    np.testing.assert_allclose(found.scores[:count], np.array(RECORD["scores"])[named], atol=1e-4)
+    names, boxes, scores = (np.array(RECORD[key])[named] for key in ("names", "boxes", "scores"))
+    np.testing.assert_allclose(found.scores[:count], scores, atol=1e-4)
+    # Rounding decides the order of nearly equal scores.
+    same = np.abs(boxes[:, None] - found.boxes).max(axis=-1) < 0.1
+    same &= np.abs(scores[:, None] - found.scores) < 1e-4
+    same &= names[:, None] == np.array(detector.classes)[found.labels]
+    assert same.any(axis=1).all()
     assert len(detector.classes) == 80
 
 

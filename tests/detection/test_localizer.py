@@ -4,7 +4,6 @@ import json
 
 import jax.numpy as jnp
 import numpy as np
-import optax
 import pytest
 from PIL import Image
 
@@ -14,7 +13,6 @@ from jaxvision import data, metrics
 from jaxvision.detection.localizer.evaluation import object_figures
 from jaxvision.detection.localizer.objective import encode_largest
 from jaxvision.models.locator import Localizer
-from jaxvision.training import runs
 
 COLOURS = {"red": (230, 30, 30), "blue": (30, 30, 230)}
 
@@ -26,7 +24,7 @@ def picture(colour, box, size=(64, 48)):
 
 
 @pytest.fixture(scope="module")
-def run(tmp_path_factory):
+def run(tmp_path_factory, adam_for_muon):
     folder, rng = tmp_path_factory.mktemp("localizer"), np.random.default_rng(0)
     rows = ["file,class,xmin,ymin,xmax,ymax"]
     for index in range(300):
@@ -36,10 +34,7 @@ def run(tmp_path_factory):
         picture(colour, box).save(folder / f"{index}.png")
         rows.append(",".join(map(str, [f"{index}.png", colour, *box])))
     (folder / "boxes.csv").write_text("\n".join(rows))
-    with pytest.MonkeyPatch.context() as patch:
-        # Muon, once for each of the four devices, would take most of the time.
-        patch.setattr(runs, "default_optimizer", optax.adam)
-        localization.main(str(folder / "boxes.csv"), folder / "runs", quick=True)
+    localization.main(str(folder / "boxes.csv"), folder / "runs", quick=True)
     return folder / "runs/log"
 
 

@@ -27,14 +27,6 @@ SMALL = {"stages": 2, "strides": (8,), "width": 16, "pooled_size": 3, "head_widt
 GENTLE = data.Augmentation(scale=0.1, colour=0)
 
 
-@pytest.fixture(scope="module", autouse=True)
-def quick_compilation():
-    """These programs take much longer to optimise than to run."""
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
-    jax.config.update("jax_disable_most_optimizations", False)
-
-
 @pytest.fixture(scope="module")
 def streets(tmp_path_factory):
     root = tmp_path_factory.mktemp("streets")

@@ -10,7 +10,7 @@ import optax
 import pytest
 
 import jaxvision
-from jaxvision import UserError, faces, training
+from jaxvision import UserError, faces
 from jaxvision.config.faces import FacesConfig
 from jaxvision.config.run import Run
 from jaxvision.data import People, PeopleSplits, read_image
@@ -18,6 +18,7 @@ from jaxvision.data.pictures import write_image
 from jaxvision.data.readers.cartoons import draw_face
 from jaxvision.faces import seen
 from jaxvision.models.siamese import Siamese
+from jaxvision.training import runs
 from jaxvision.training.logs import read_log
 
 SMALL = {"image_size": 32, "batch_size": 32}
@@ -184,7 +185,7 @@ def test_copies_of_the_training_people_are_not_scored(run, command, tmp_path, ph
 
 def test_a_collapse_stops_training(command, tmp_path, monkeypatch):
     monkeypatch.setattr(Siamese, "__call__", lambda _, images: np.eye(128)[[0] * len(images)])
-    monkeypatch.setattr(training, "default_optimizer", optax.sgd)
+    monkeypatch.setattr(runs, "default_optimizer", optax.sgd)
     options = ("--data", "synthetic", "--out", tmp_path, "--epochs", 5, "--loss", "hard")
     status, _, errors = command("train", "faces", *options)
     assert status == 2 and "step 10: the embeddings have collapsed" in errors

@@ -4,7 +4,6 @@ import json
 import shutil
 
 import numpy as np
-import optax
 import pytest
 from PIL import Image
 
@@ -33,18 +32,13 @@ def subjects():
 
 
 @pytest.fixture(scope="module")
-def run(tmp_path_factory, subjects):
+def run(tmp_path_factory, subjects, adam_for_muon):
     folder, images = tmp_path_factory.mktemp("landmarks"), tmp_path_factory.mktemp("pictures")
     for index, subject in enumerate(subjects):
         subject.source().save(images / f"{index}.png")
     table = write_table(folder / "labels/points.csv", subjects)
     small = {"backbone": "tiny", "image_size": 32, "batch_size": 16, "epochs": 12}
-    with pytest.MonkeyPatch.context() as patch:
-        # Muon, once for each of the four devices, would take most of the time.
-        patch.setattr(runs, "default_optimizer", optax.adam)
-        jaxvision.train(
-            LandmarksConfig(data=str(table), images=images, out=folder / "run", **small)
-        )
+    jaxvision.train(LandmarksConfig(data=str(table), images=images, out=folder / "run", **small))
     return folder / "run"
 
 

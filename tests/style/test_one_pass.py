@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import jaxvision
+from benchmarks import style_one_pass
 from jaxvision import data
 from jaxvision.style.one_pass.photographs import Squares
 from jaxvision.style.one_pass.predictor import OnePassStylizer
@@ -70,3 +71,9 @@ def test_a_mistake_leaves_no_run_behind(folder, command, options, message):
 def test_squares_are_cut_from_the_middle():
     dataset = data.load("synthetic", "val")[:1]
     np.testing.assert_array_equal(Squares(dataset, 192)[0], dataset[0].image[:, 32:224])
+
+
+def test_the_benchmark(run, folder, capsys):
+    style_one_pass.main(run, "photo.png", quick=True)
+    plain, one_pass = capsys.readouterr().out.splitlines()[-1].split("|")[2:4]
+    assert float(one_pass) < float(plain)

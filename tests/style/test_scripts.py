@@ -1,6 +1,6 @@
 """The quick mode of each style experiment and benchmark."""
 
-from benchmarks import style_one_pass, style_transfer
+from benchmarks import style_transfer
 from experiments import style_transfer as experiment
 from jaxvision import data
 
@@ -20,9 +20,3 @@ def test_the_command_benchmark(folder, capsys):
     *names, score, _, _ = last_row(capsys)
     assert names == ["photo", "painting", "jaxvision"]
     assert float(score) > 0
-
-
-def test_the_one_pass_benchmark(run, folder, capsys):
-    style_one_pass.main(run, "photo.png", quick=True)
-    _, plain, one_pass, *_ = last_row(capsys)
-    assert float(one_pass) < float(plain)

@@ -109,7 +109,10 @@ def test_a_resume_needs_no_pretrained_file(run):
     assert training.backbone_weights(config, "resnet18", Clock()) is None
 
 
-def test_a_second_ctrl_c_quits_at_once():
+def test_a_second_ctrl_c_quits_at_once(request):
+    # A shell starts background jobs with Ctrl-C ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     with stop_requests() as stop:
         signal.raise_signal(signal.SIGINT)
         assert stop.is_set()
