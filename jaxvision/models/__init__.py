@@ -9,6 +9,7 @@ from jaxvision.models.pyramid import FeaturePyramid
 from jaxvision.models.rcnn import FasterRcnn, FastRcnn, Rcnn
 from jaxvision.models.region_heads import BoxHead, ProposalNetwork
 from jaxvision.models.siamese import ClassCentres, PairHead, Siamese
+from jaxvision.models.sliding import SlidingClassifier, dense_to_convolutions
 from jaxvision.models.vgg import Vgg
 from jaxvision.models.vgg_weights import load_vgg
 from jaxvision.models.yolo import Yolo
@@ -29,8 +30,10 @@ __all__ = [
     "ProposalNetwork",
     "Rcnn",
     "Siamese",
+    "SlidingClassifier",
     "Vgg",
     "Yolo",
+    "dense_to_convolutions",
     "freeze",
     "load_vgg",
     "pretrained_weights",
