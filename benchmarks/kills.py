@@ -32,7 +32,7 @@ Main = Callable[[Sequence[str]], None]
 # Each life is forked from a process that has done the imports, which are much of its cost.
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
-    ["benchmarks.kills", "grain", "jaxvision.plots.charts", "orbax.checkpoint", "tensorboardX"]
+    ["jaxvision.training", "grain", "jaxvision.plots.charts", "orbax.checkpoint", "tensorboardX"]
 )
 
 

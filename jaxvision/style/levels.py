@@ -11,7 +11,7 @@ from jaxvision.style.pictures import Shape, shape_at
 from jaxvision.training.devices import on_cpu
 
 _COARSEST_SIDE = 256
-_STEPS, _REFINING_STEPS_ON_CPU = 140, 60
+_STEPS, _REFINING_STEPS_ON_CPU = 150, 60
 _STEPS_IN_A_CALL = 5
 _SLOW_PIXELS = 300_000
 """From here on a CPU's step takes so long that Ctrl-C should not have to wait for several."""
