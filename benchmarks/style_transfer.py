@@ -66,7 +66,7 @@ def main(
 ) -> None:
     small = StylizeConfig(size=32, steps=2, backbone="tiny")
     config = small if quick else StylizeConfig(size=size, steps=steps)
-    options = ["--steps", config.steps, "--backbone", config.backbone]
+    options = ["--backbone", config.backbone, *(["--steps", config.steps] if config.steps else [])]
     print_header("photograph", "painting", "by", "score", "seconds", "peak memory, GB")
     for pair in itertools.product(list_pictures([photographs]), list_pictures([paintings])):
         names = [Path(path).stem for path in pair]
