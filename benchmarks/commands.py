@@ -13,7 +13,7 @@ def _row(work: str, *arguments: object) -> Row:
 
 
 def prediction_rows() -> Iterator[Row]:
-    run, large = trained("yolo", "--seconds", 30).folder, SCRATCH / "large.jpg"
+    run, large = trained("yolo", "--seconds", 60).folder, SCRATCH / "large.jpg"
     Image.fromarray(photograph(0, 4000, 6000)).save(large)
     yield _row("`predict`, one photograph", "predict", run, photographs(1))
     yield _row("`predict`, one of 24 megapixels", "predict", run, large)
@@ -26,7 +26,7 @@ def prediction_rows() -> Iterator[Row]:
 
 
 def face_rows() -> Iterator[Row]:
-    gallery = trained("faces", "--seconds", 30).folder, SCRATCH / "gallery.db"
+    gallery = trained("faces", "--seconds", 60).folder, SCRATCH / "gallery.db"
     picture = photographs(1) / "0.jpg"
     yield _row("`faces enroll`", "faces", "enroll", *gallery, "first", picture)
     yield _row("`faces verify`", "faces", "verify", *gallery, "first", picture)

@@ -58,6 +58,7 @@ def trained(task: str, *options: object) -> Trained:
 
 def training_step(run: Path) -> tuple[float, float]:
     """Images a second, and the share of the time spent waiting for input, once compiled."""
-    rows = [row for row in read_log(run) if row["split"] == "train"]
-    speeds, waits = ([row[name] for row in rows[1:] or rows] for name in _TIMINGS)
+    _, *rows = (row for row in read_log(run) if row["split"] == "train")
+    assert rows, f"{run} ended before a step was logged without its compilation"
+    speeds, waits = ([row[name] for row in rows] for name in _TIMINGS)
     return float(np.median(speeds)), float(np.mean(waits))

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import tyro
 
+from benchmarks.generated import training_step
 from benchmarks.timing import JAXVISION, Process, print_header, print_row, time_process
 
 
@@ -25,7 +26,8 @@ def measure(task: str, source: str, run: Path, options: list) -> None:
     train = ("train", task, "--data", source, "--out", run, *options)
     process = time_process([*JAXVISION, *train], cold=True)
     scores = json.loads(time_process([*JAXVISION, "evaluate", run, "--json"]).output)
-    report(source, task, scores, process)
+    speed, waiting = training_step(run)
+    report(source, task, scores | {"images_per_second": speed, "input_wait": waiting}, process)
 
 
 def main(

@@ -8,7 +8,7 @@ from benchmarks.generated import photograph, trained, training_step
 from benchmarks.timing import JAXVISION, Row, Timing, time_calls, time_process
 from jaxvision.tasks import TASKS
 
-_SETTINGS = ("--seconds", 30)
+_SETTINGS = ("--seconds", 60)
 
 
 def task_rows(task: str, *options: object) -> Iterator[Row]:
@@ -26,7 +26,7 @@ def task_rows(task: str, *options: object) -> Iterator[Row]:
 
 def rows(quick: bool) -> Iterator[Row]:
     if quick:
-        yield from task_rows("yolo", "--backbone", "tiny", "--image-size", 32, "--epochs", 1)
+        yield from task_rows("yolo", "--backbone", "tiny", "--image-size", 32, "--epochs", 2)
         return
     for task in TASKS:
         yield from task_rows(task, *_SETTINGS)

@@ -20,6 +20,15 @@ import numpy as np
 
 JAXVISION = (sys.executable, "-m", "jaxvision")
 _STATUS = Path("/proc/self/status")
+# A child's peak memory starts at its parent's, so a small parent stands between.
+_WATCHER = """
+import pathlib, resource, subprocess, sys, time
+began = time.perf_counter()
+status = subprocess.call(sys.argv[2:])
+peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+pathlib.Path(sys.argv[1]).write_text(f"{time.perf_counter() - began} {peak}")
+sys.exit(status)
+"""
 
 
 class Timing(NamedTuple):
@@ -81,19 +90,13 @@ def time_torch(function: Callable[..., Any], *arrays: np.ndarray, **options: Any
 
 def time_process(command: Sequence[Any], *, cold: bool = False) -> Process:
     """Runs a command to its end. `cold` gives it an empty compilation cache."""
-    _take_peak()  # A child inherits its parent's peak.
-    with tempfile.TemporaryDirectory() as cache:
-        environment = os.environ | ({"JAX_COMPILATION_CACHE_DIR": cache} if cold else {})
-        began = time.perf_counter()
-        with subprocess.Popen(
-            list(map(str, command)), stdout=subprocess.PIPE, text=True, env=environment
-        ) as process:
-            output = process.stdout.read()
-            _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - began
-    if status:
-        raise subprocess.CalledProcessError(os.waitstatus_to_exitcode(status), process.args)
-    return Process(seconds, usage.ru_maxrss * 1024, output)
+    with tempfile.TemporaryDirectory() as folder:
+        environment = os.environ | ({"JAX_COMPILATION_CACHE_DIR": folder} if cold else {})
+        report = Path(folder, "report")
+        watched = [sys.executable, "-c", _WATCHER, report, *map(str, command)]
+        output = subprocess.check_output(watched, text=True, env=environment)
+        seconds, kilobytes = map(float, report.read_text().split())
+    return Process(seconds, int(1024 * kilobytes), output)
 
 
 def time_command(command: Sequence[Any]) -> Timing:
