@@ -13,7 +13,7 @@ from jaxvision.training.devices import on_cpu
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 # Measured in float32. bfloat16 needs half as much for each pixel.
 _FIXED_BYTES = 1e9
-VGG_BYTES_PER_PIXEL = 3700
+VGG_BYTES_PER_PIXEL = 2600
 """For VGG-16's value and gradient, with L-BFGS's history."""
 
 
