@@ -5,7 +5,6 @@
 PHOTOGRAPHS, a picture or a folder, should be new to the run. --quick optimises for two steps.
 """
 
-import dataclasses
 import time
 from functools import partial
 from pathlib import Path
@@ -30,7 +29,7 @@ def compare(run: Path, config: StylizeConfig, painting: str, path: str) -> None:
     stylizer = Stylizer([painting], config)
     photograph = resize(read_image(path), stylizer.shape_for(path))
     one_pass = time_calls(partial(jaxvision.load(run), photograph))
-    Stylizer([painting], dataclasses.replace(config, steps=1))(photograph)  # Compiles.
+    next(stylizer.progress([photograph]))  # Compiles.
     began = time.perf_counter()
     optimised = stylizer(photograph)
     seconds = time.perf_counter() - began
