@@ -1,90 +1,96 @@
-"""YOLO beside Ultralytics' YOLO11n, and Faster R-CNN beside torchvision's, at 320 pixels.
+"""YOLO beside Ultralytics' YOLO11n, and Faster R-CNN beside torchvision's.
 
-The networks differ, so their answers do too; `benchmarks.scores` compares their AP. The peers
-have random weights. YOLO11n then finds nothing and has nothing to suppress, and it trains on a
-batch that is ready, while our step also augments.
+Only the imported network is the same on both sides, so only its answers are compared, and
+`benchmarks.scores` compares the AP of the others. The peers' heads have random weights. YOLO11n
+then finds nothing, and has nothing to suppress.
 """
 
-import os
-from collections.abc import Iterator
+import dataclasses
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 import jaxvision
-from benchmarks.generated import SCRATCH, photograph, trained, training_step
-from benchmarks.timing import Row, Timing, time_calls, time_torch
+from benchmarks.generated import LARGE, QUICK, SCRATCH, USUAL, trained
+from benchmarks.runs import predictor_rows, training_row
+from benchmarks.timing import JAXVISION, Row, time_calls, time_once, time_torch
+from jaxvision import models, ops
+from jaxvision.config.run import Run
+from jaxvision.detection.predictor import Detector
+from jaxvision.detection.rcnn.plan import RcnnPlan
+from jaxvision.detection.yolo.plan import YoloPlan
 
-SIDE, BATCH = 320, 16
-
-
-def yolo11n() -> Any:
-    os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_VERBOSE="false")
-    os.environ["YOLO_CONFIG_DIR"] = str(SCRATCH)
-    threads = os.environ.setdefault("OMP_NUM_THREADS", str(os.cpu_count()))
-    import torch
-    import ultralytics
-
-    model = ultralytics.YOLO("yolo11n.yaml")
-    # Its default leaves one core idle.
-    model.add_callback("on_predict_start", lambda _: torch.set_num_threads(int(threads)))
-    return model
+_INPUTS = ((1, USUAL), (32, USUAL), (1, LARGE))
+_NARROW = "torchvision at our widths and counts"
 
 
-def time_yolo11n_training(canvas: tuple[int, int]) -> Timing:
-    """Seconds an image."""
-    network = yolo11n().model
-    import torch
-    from ultralytics.cfg import get_cfg
-
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    network.to(device).train().args = get_cfg()
-    optimizer = torch.optim.AdamW(network.parameters())
-    batch = {
-        "img": torch.rand(BATCH, 3, *canvas),
-        "batch_idx": torch.arange(BATCH).repeat_interleave(3),
-        "cls": torch.zeros(3 * BATCH, 1),
-        "bboxes": 0.2 + 0.4 * torch.rand(3 * BATCH, 4),
-    }
-    batch = {name: tensor.to(device) for name, tensor in batch.items()}
-
-    def step() -> None:
-        optimizer.zero_grad()
-        with torch.autocast(device, enabled=device == "cuda"):
-            network(batch)[0].sum().backward()
-        optimizer.step()
-
-    timing = time_torch(step)
-    return timing._replace(steady=timing.steady / BATCH)
+def class_rows(
+    name: str, plan: Any, counts: tuple, make_peer: Callable | None = None, peer_name: str = ""
+) -> Iterator[Row]:
+    """Untrained on both sides."""
+    for count in counts:
+        plan = dataclasses.replace(plan, classes=tuple(map(str, range(count))))
+        models.freeze(model := plan.build_model())
+        ours = Detector(model, plan.classes, plan.image_size, max_detections=plan.max_detections)
+        peer = make_peer(plan) if make_peer else None
+        yield from predictor_rows(f"{name} {count:,}-class", ours, _INPUTS[:1], peer, peer_name)
 
 
-def torchvision_faster_rcnn() -> Any:
-    import torch
-    from torchvision.models import detection
-    from torchvision.transforms.functional import to_tensor
+def yolo_rows(name: str, *options: object) -> Iterator[Row]:
+    from benchmarks import torch_networks as peers
 
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    backbone = detection.backbone_utils.resnet_fpn_backbone(backbone_name="resnet18", weights=None)
-    network = detection.FasterRCNN(backbone, 4, min_size=SIDE, max_size=SIDE).to(device).eval()
-    return torch.inference_mode()(lambda xs: network([to_tensor(x).to(device) for x in xs]))
+    run = trained("yolo", *options)
+    plan, ours = Run.open(run.folder).read_plan(YoloPlan), jaxvision.load(run.folder)
+    yield training_row(f"{name} training", run, peers.time_yolo11n_training(plan), "YOLO11n")
+    yield from predictor_rows(name, ours, _INPUTS, peers.yolo11n_predictor(plan), "YOLO11n")
+    yield from class_rows(name, plan, (1, 1000), peers.yolo11n_predictor, "YOLO11n")
 
 
-def compare_predictors(name: str, ours: Any, peer: Any, peer_name: str) -> Iterator[Row]:
-    for count in (1, 32):
-        photographs, calls = list(map(photograph, range(count))), 3 if count == 1 else 1
-        mine = time_calls(partial(ours, photographs), seconds=1)
-        theirs = time_torch(partial(peer, photographs), seconds=1, calls=calls)
-        yield Row(f"{name} predictor, {count} x 640 x 480", mine, theirs, peer_name)
+def faster_rcnn_rows(name: str) -> Iterator[Row]:
+    from benchmarks import torch_networks as peers
+
+    def narrow_predictor(plan: RcnnPlan) -> Callable:
+        return peers.faster_rcnn_predictor(peers.narrow_faster_rcnn(plan))
+
+    run = trained("faster-rcnn")
+    plan, ours = Run.open(run.folder).read_plan(RcnnPlan), jaxvision.load(run.folder)
+    peer = peers.time_faster_rcnn_training(peers.narrow_faster_rcnn(plan), plan, plan.batch_size)
+    yield training_row(f"{name} training", run, peer, _NARROW)
+    yield from predictor_rows(name, ours, _INPUTS, narrow_predictor(plan), _NARROW)
+    yield from class_rows(name, plan, (1, 1000), narrow_predictor, _NARROW)
+    wide, wide_name = peers.default_faster_rcnn(plan), "torchvision's defaults, much wider"
+    yield from predictor_rows(name, ours, _INPUTS[:1], peers.faster_rcnn_predictor(wide), wide_name)
+    peer = peers.time_faster_rcnn_training(wide, plan, peers.faster_rcnn.BATCH)
+    yield training_row(f"{name} training", run, peer, wide_name)
+
+
+def imported_rows() -> Iterator[Row]:
+    from safetensors.torch import save_file
+
+    from benchmarks import torch_networks as peers
+
+    network, file = peers.resnet50_faster_rcnn(2), SCRATCH / "resnet50.safetensors"
+    save_file(network.state_dict(), file)
+    command = [*JAXVISION, "import", file, "--out", SCRATCH / "imported", "--classes", "a", "b"]
+    yield Row("`import` of Faster R-CNN on ResNet-50, whole process", time_once(command))
+    # A flat area would tie scores, whose order rounding then decides.
+    noise = np.random.default_rng(0).integers(256, size=(*USUAL, 3), dtype=np.uint8)
+    detector = jaxvision.load(SCRATCH / "imported")
+    ours = time_calls(partial(detector, noise, score_threshold=0.05), calls=1)
+    peer = time_torch(partial(peers.faster_rcnn_predictor(network), [noise]), calls=1)
+    overlaps = ops.box_iou(peer.result[0]["boxes"].cpu().numpy(), ours.result.boxes)
+    assert (overlaps.max(axis=1) > 0.99).mean() > 0.9, "the imported network's boxes differ"
+    yield Row("that network's predictor, 1 x 640 x 480, at 800 pixels", ours, peer, "torchvision")
 
 
 def rows(quick: bool) -> Iterator[Row]:
-    if quick:  # Without the peers this is what the suite `tasks` does.
+    if quick:
+        plan = Run.open(trained("yolo", *QUICK).folder).read_plan(YoloPlan)
+        yield from class_rows("`yolo`", plan, (len(plan.classes),))
         return
-    options = ("--image-size", SIDE, "--epochs", 6)
-    run = trained("yolo", "--backbone", "tiny", "--batch-size", BATCH // 2, *options).folder
-    yolo = jaxvision.load(run)
-    ours, peer = Timing(0, 1 / training_step(run)[0], None), time_yolo11n_training(yolo.canvas)
-    yield Row("`tiny` YOLO training, an image", ours, peer, "YOLO11n")
-    peer = partial(yolo11n().predict, imgsz=SIDE, verbose=False)
-    yield from compare_predictors("`tiny` YOLO", yolo, peer, "YOLO11n")
-    rcnn = jaxvision.load(trained("faster-rcnn", "--image-size", SIDE, "--epochs", 1).folder)
-    yield from compare_predictors("Faster R-CNN", rcnn, torchvision_faster_rcnn(), "torchvision")
+    yield from yolo_rows("`yolo` on `tiny`,", "--backbone", "tiny")
+    yield from yolo_rows("`yolo` on frozen `resnet18`,")
+    yield from faster_rcnn_rows("`faster-rcnn` on frozen `resnet18`,")
+    yield from imported_rows()

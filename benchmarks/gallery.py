@@ -22,15 +22,19 @@ def untrained_embedder() -> faces.Embedder:
     return faces.Embedder(model, plan)
 
 
+def add_strangers(gallery: faces.Recognizer, count: int) -> None:
+    embeddings = np.random.default_rng(0).normal(size=(count, gallery.embedder.plan.output_size))
+    gallery.add(list(map(str, range(count))), np.asarray(ops.l2_normalize(embeddings)))
+
+
 def rows(quick: bool) -> Iterator[Row]:
     count = 1000 if quick else 100_000
     embedder, picture = untrained_embedder(), draw_face(0, 0)
-    others = np.random.default_rng(0).normal(size=(count - 1, embedder.plan.output_size))
     with (
         tempfile.TemporaryDirectory() as folder,
         faces.Recognizer(embedder, Path(folder, "gallery.db")) as gallery,
     ):
-        gallery.add([str(i) for i in range(count - 1)], np.asarray(ops.l2_normalize(others)))
+        add_strangers(gallery, count - 1)
         gallery.enroll("wanted", picture)
         embedding = embedder(picture)
         whole = time_calls(lambda: gallery.identify(picture, threshold=0.1))

@@ -11,11 +11,23 @@ from PIL import Image
 from benchmarks.timing import JAXVISION, Process, time_process
 from jaxvision import data
 from jaxvision.data.writers import write_labels
-from jaxvision.training.logs import read_log
 
-_TIMINGS = ("images_per_second", "input_wait")
 _SCRATCH = tempfile.TemporaryDirectory()
 SCRATCH = Path(_SCRATCH.name)
+USUAL, LARGE = (480, 640), (4000, 6000)
+QUICK = ("--backbone", "tiny", "--image-size", 32, "--epochs", 2)
+_SCENES = data.load("synthetic")[:64]
+_SIZE_BATCH_EPOCHS = {  # Each makes about 30 steps.
+    "yolo": (320, 8, 4),
+    "localizer": (192, 8, 4),
+    "sliding-window": (192, 4, 2),
+    "rcnn": (192, 4, 2),
+    "fast-rcnn": (192, 8, 4),
+    "faster-rcnn": (320, 8, 4),
+    "landmarks": (64, 32, 1),
+    "faces": (64, 128, 5),
+    "style": (128, 2, 1),
+}
 
 
 class Trained(NamedTuple):
@@ -23,42 +35,58 @@ class Trained(NamedTuple):
     process: Process
 
 
-def photograph(index: int, height: int = 480, width: int = 640) -> np.ndarray:
-    scenes = data.load("synthetic", "test")
-    scene = Image.fromarray(scenes[index % len(scenes)].image)
-    return np.array(scene.resize((width, height)))
+def photograph(index: int, size: tuple[int, int] = USUAL) -> np.ndarray:
+    return data.read_image(_SCENES[index % len(_SCENES)].image, size=size)
+
+
+@cache
+def jpeg(index: int, size: tuple[int, int] = USUAL) -> Path:
+    path = SCRATCH / f"{index}-{size[0]}-{size[1]}.jpg"
+    Image.fromarray(photograph(index, size)).save(path, quality=90)
+    return path
 
 
 @cache
 def photographs(count: int) -> Path:
     """A folder of JPEG files, each of another size."""
-    folder = SCRATCH / f"photographs-{count}"
-    folder.mkdir()
+    folder = Path(tempfile.mkdtemp(dir=SCRATCH))
     for index, size in enumerate(np.random.default_rng(0).integers(300, 900, (count, 2)).tolist()):
-        Image.fromarray(photograph(index, *size)).save(folder / f"{index}.jpg")
+        Image.fromarray(photograph(index, tuple(size))).save(folder / f"{index}.jpg")
     return folder
 
 
+def _example(id: int, objects: int | None) -> data.Example:
+    scene, path = _SCENES[id % len(_SCENES)], jpeg(id % len(_SCENES))
+    boxes, labels = scene.boxes * USUAL[0] / scene.size[0], scene.labels
+    if objects:
+        rng = np.random.default_rng(id)
+        corners = rng.random((objects, 2)) * np.subtract(USUAL[::-1], 60)
+        boxes = np.hstack([corners, corners + rng.uniform(30, 60, (objects, 2))])
+        labels = rng.integers(len(_SCENES.classes), size=objects)
+    fields = {"id": id, "origin": "", "locate": lambda: path, "size": USUAL}
+    return data.Example.of(boxes=boxes, labels=labels, **fields)
+
+
 @cache
-def scenes() -> Path:
-    """A small data set of labelled files."""
-    write_labels(data.load("synthetic")[:64], SCRATCH / "scenes", "coco")
-    return SCRATCH / "scenes"
+def scenes(count: int = len(_SCENES), objects: int | None = None) -> Path:
+    """Labelled JPEG files, which repeat after 64. With `objects`, each has that many boxes."""
+    folder = Path(tempfile.mkdtemp(dir=SCRATCH))
+    write_labels(_SCENES.subset(_example(id, objects) for id in range(count)), folder, "coco")
+    return folder
+
+
+def training_command(task: str, folder: Path, *options: object) -> list:
+    """The task's defaults but for its sizes, so that nothing depends on the clock."""
+    size, batch, epochs = _SIZE_BATCH_EPOCHS[task]
+    source = "synthetic" if task in ("faces", "landmarks") else scenes()
+    painting = ("--style", jpeg(0)) if task == "style" else ()
+    sizes = ("--image-size", size, "--batch-size", batch, "--epochs", epochs)
+    arguments = ("--data", source, "--out", folder, *sizes, *painting, *options)
+    return [*JAXVISION, "train", task, *map(str, arguments)]
 
 
 @cache
 def trained(task: str, *options: object) -> Trained:
-    """A short run with the task's defaults. Speed hardly depends on how good its weights are."""
+    """A short run. Speed hardly depends on how good its weights are."""
     folder = Path(tempfile.mkdtemp(dir=SCRATCH))
-    source = "synthetic" if task in ("faces", "landmarks") else scenes()
-    painting = ("--style", photographs(1) / "0.jpg") if task == "style" else ()
-    arguments = ("--data", source, "--out", folder, *painting, *options)
-    return Trained(folder, time_process([*JAXVISION, "train", task, *arguments]))
-
-
-def training_step(run: Path) -> tuple[float, float]:
-    """Images a second, and the share of the time spent waiting for input, once compiled."""
-    _, *rows = (row for row in read_log(run) if row["split"] == "train")
-    assert rows, f"{run} ended before a step was logged without its compilation"
-    speeds, waits = ([row[name] for row in rows] for name in _TIMINGS)
-    return float(np.median(speeds)), float(np.mean(waits))
+    return Trained(folder, time_process(training_command(task, folder, *options)))

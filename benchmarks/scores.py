@@ -2,7 +2,8 @@
 
     python -m benchmarks.scores TASK DATA... --seconds 150 [--options "--backbone tiny"] [--out DIR]
 
-With --peer COMMAND it also runs `COMMAND DATA`, which prints its test scores as JSON.
+With --peer COMMAND it also runs `COMMAND DATA`, which prints its test scores as JSON, as
+"python -m benchmarks.peers faces --seconds 300" does.
 """
 
 import json
@@ -12,7 +13,7 @@ from pathlib import Path
 
 import tyro
 
-from benchmarks.generated import training_step
+from benchmarks.runs import training_step
 from benchmarks.timing import JAXVISION, Process, print_header, print_row, time_process
 
 

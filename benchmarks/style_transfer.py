@@ -3,8 +3,9 @@
     python -m benchmarks.style_transfer PHOTOGRAPHS PAINTINGS [--size N] [--peer SCRIPT] [--quick]
 
 Each of the two is a picture or a folder, and every pair is painted. With --peer it also runs
-`python SCRIPT PHOTOGRAPH PAINTING --size N --steps 300 --out PICTURE`. The score is the default
-objective of the saved picture, in float32. --compiled times a second call inside one process.
+`python SCRIPT PHOTOGRAPH PAINTING --size N --steps 300 --out PICTURE`, as benchmarks/peers/style.py
+takes it. The score is the default objective of the saved picture, in float32. --compiled times a
+second call inside one process.
 """
 
 import itertools

@@ -1,32 +1,64 @@
-"""Every task's training, predictor and `evaluate`, with its defaults for a short run."""
+"""Training and predictors of the tasks that `detectors` leaves.
+
+The window and region classifiers have their baselines in `sliding_windows` and `rcnn`.
+"""
 
 from collections.abc import Iterator
-from functools import partial
+
+import numpy as np
 
 import jaxvision
-from benchmarks.generated import photograph, trained, training_step
-from benchmarks.timing import JAXVISION, Row, Timing, time_calls, time_process
-from jaxvision.tasks import TASKS
+from benchmarks.generated import LARGE, QUICK, USUAL, trained
+from benchmarks.runs import predictor_rows, training_row
+from benchmarks.timing import Row
+from jaxvision.config.run import Run
 
-_SETTINGS = ("--seconds", 60)
+_INPUTS = ((1, USUAL), (9, USUAL), (1, LARGE))
+_RESNET_OUTPUTS = {"localizer": 8, "landmarks": 11, "faces": 128}
 
 
-def task_rows(task: str, *options: object) -> Iterator[Row]:
-    run, process = trained(task, *options)
-    speed, waiting = training_step(run)
-    work = f"`train {task}`, an image, {waiting:.0%} of it waiting for input"
-    yield Row(work, Timing(0, 1 / speed, None, process.peak_bytes))
-    predictor = jaxvision.load(run)
-    yield Row(f"{task} predictor, 640 x 480", time_calls(partial(predictor, photograph(0))))
-    several = partial(predictor, list(map(photograph, range(9))))
-    yield Row(f"{task} predictor, a list of 9", time_calls(several, calls=1))
-    seconds, peak_bytes, _ = time_process([*JAXVISION, "evaluate", run])
-    yield Row(f"`evaluate` {task}, first use", Timing(0, seconds, None, peak_bytes))
+def rows_without_peer(task: str, *options: object, inputs: tuple = _INPUTS) -> Iterator[Row]:
+    run = trained(task, *options)
+    yield training_row(f"`{task}` training", run)
+    yield from predictor_rows(f"`{task}`", jaxvision.load(run.folder), inputs)
+
+
+def rows_beside_resnet(task: str) -> Iterator[Row]:
+    """Each side with its own usual network, so the answers differ."""
+    from benchmarks import torch_networks as peers
+
+    run, outputs, triplets = trained(task), _RESNET_OUTPUTS[task], task == "faces"
+    opened = Run.open(run.folder)
+    size, batch = np.broadcast_to(opened.plan["image_size"], 2), opened.settings["batch_size"]
+    frozen = "frozen " if opened.plan.get("frozen_stages") else ""
+    name = f"`{task}` on {frozen}`{opened.plan['backbone']}`"
+    peer = peers.time_resnet18_training(size.tolist(), outputs, batch, triplets=triplets)
+    library = "pytorch-metric-learning" if triplets else "PyTorch"
+    yield training_row(f"{name}, training", run, peer, f"{library}, all of ResNet-18")
+    ours, theirs = jaxvision.load(run.folder), peers.resnet18_predictor(size.tolist(), outputs)
+    yield from predictor_rows(f"{name},", ours, _INPUTS, theirs, "PyTorch, ResNet-18")
+
+
+def style_rows() -> Iterator[Row]:
+    """The same network and weights on both sides. It paints at full size, so large is smaller."""
+    from benchmarks import torch_networks as peers
+
+    run = trained("style")
+    ours, plan = jaxvision.load(run.folder), Run.open(run.folder).plan
+    peer = peers.time_painter_training(ours.weights, plan["image_size"], plan["batch_size"])
+    yield training_row("`style` training", run, peer, "PyTorch")
+    inputs, theirs = [(1, (192, 256)), (1, (960, 1280))], peers.painter_predictor(ours.weights)
+    for row in predictor_rows("`style`", ours, inputs, theirs, "PyTorch"):
+        assert np.abs(np.int16(row.ours.result) - row.peer.result).mean() < 1, f"{row.work} differs"
+        yield row
 
 
 def rows(quick: bool) -> Iterator[Row]:
     if quick:
-        yield from task_rows("yolo", "--backbone", "tiny", "--image-size", 32, "--epochs", 2)
+        yield from rows_without_peer("yolo", *QUICK, inputs=_INPUTS[:1])
         return
-    for task in TASKS:
-        yield from task_rows(task, *_SETTINGS)
+    for task in ("sliding-window", "rcnn", "fast-rcnn"):
+        yield from rows_without_peer(task)
+    for task in _RESNET_OUTPUTS:
+        yield from rows_beside_resnet(task)
+    yield from style_rows()

@@ -19,7 +19,6 @@ import jax
 import numpy as np
 
 JAXVISION = (sys.executable, "-m", "jaxvision")
-_STATUS = Path("/proc/self/status")
 # A child's peak memory starts at its parent's, so a small parent stands between.
 _WATCHER = """
 import pathlib, resource, subprocess, sys, time
@@ -60,12 +59,17 @@ def _once(function: Callable[[], Any]) -> tuple[float, Any]:
     return time.perf_counter() - began, result
 
 
+def peak_of(process: int | str = "self") -> int:
+    """The highest memory so far of a process that is running. Only Linux tells."""
+    status = Path(f"/proc/{process}/status")
+    found = re.search(r"VmHWM:\s*(\d+)", status.read_text()) if status.exists() else None
+    return 1024 * int(found[1]) if found else 0
+
+
 def _take_peak() -> int:
-    """The process's highest memory since the last call. Only Linux tells."""
-    if not _STATUS.exists():
-        return 0
-    peak = 1024 * int(re.findall(r"VmHWM:\s*(\d+)", _STATUS.read_text())[0])
-    _STATUS.with_name("clear_refs").write_text("5")
+    """This process's highest memory since the last call."""
+    if peak := peak_of():
+        Path("/proc/self/clear_refs").write_text("5")
     return peak
 
 
