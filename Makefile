@@ -2,7 +2,7 @@
 PYTHON ?= python3
 UV := .tools/bin/uv
 CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: \(1[23]\)\..*/\1/p')
-RUN := $(UV) run --frozen $(if $(CUDA),--extra cuda$(CUDA))
+RUN := $(UV) run --frozen $(UV_OPTIONS) $(if $(CUDA),--extra cuda$(CUDA))
 PEERS := UV_PROJECT_ENVIRONMENT=.venv-peers $(RUN) --group peers
 
 .PHONY: demo test lint docs check-package bench
@@ -12,8 +12,9 @@ demo: $(UV)
 	$(RUN) jaxvision evaluate runs/demo
 	$(RUN) jaxvision predict runs/demo synthetic --out runs/demo/pictures
 
+# In the order of the files the short ones come last, so that neither worker waits at the end.
 test: $(UV)
-	$(RUN) pytest -n 2 --dist loadfile
+	$(RUN) pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: docs
 	$(RUN) ruff check
@@ -28,8 +29,9 @@ docs: $(UV)
 check-package: $(UV)
 	UV=$(abspath $(UV)) .ci/check-package
 
+# make bench SUITES="boxes tasks" runs only those.
 bench: $(UV)
-	$(PEERS) python -m benchmarks
+	$(PEERS) python -m benchmarks $(SUITES)
 
 $(UV):
 	$(PYTHON) -m venv .tools

@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -8,9 +9,14 @@ from hypothesis import settings
 # Four devices for the tests of pmap. Commands started by a test get the machine's one.
 jax.config.update("jax_num_cpu_devices", 4)
 jax.config.update("jax_platforms", "cpu")
-# Most tests compile for longer than they run. Commands started by a test are fully optimised.
+# Most tests compile for longer than they run, and so do the commands that they start.
+QUICK_COMPILING = {"JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
+if jax.__version_info__ < (0, 11):  # Its older code generator takes half the time.
+    QUICK_COMPILING["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false"
+os.environ.update(QUICK_COMPILING)
 jax.config.update("jax_disable_most_optimizations", True)
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+gc.set_threshold(200_000)  # As the program does.
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
@@ -31,6 +37,26 @@ def compilation_cache(tmp_path_factory):
     shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
     folder = os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(shared / "compiled"))
     jax.config.update("jax_compilation_cache_dir", folder)
+
+
+@pytest.fixture(scope="session")
+def users_environment():
+    """For a command that is to compile as it does outside the tests."""
+    return {name: value for name, value in os.environ.items() if name not in QUICK_COMPILING}
+
+
+@pytest.fixture
+def compilations():
+    """A list that grows whenever JAX compiles, or takes code from its cache."""
+    noted = []
+
+    def note(event, seconds, **about):
+        if event.endswith("backend_compile_duration"):
+            noted.append(about)
+
+    jax.monitoring.register_event_duration_secs_listener(note)
+    yield noted
+    jax.monitoring.unregister_event_duration_listener(note)
 
 
 @pytest.fixture

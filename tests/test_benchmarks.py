@@ -5,8 +5,7 @@ import pytest
 from benchmarks.__main__ import SUITES, main
 
 
-# These two begin by training through the command, which takes too long to do once more here.
-@pytest.mark.parametrize("suite", sorted(set(SUITES) - {"tasks", "detectors"}))
+@pytest.mark.parametrize("suite", SUITES)
 def test_a_suite_prints_a_table(suite, capsys):
     main((suite,), quick=True)
     header, _, *rows = (line for line in capsys.readouterr().out.splitlines() if "|" in line)

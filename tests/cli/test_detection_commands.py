@@ -27,10 +27,12 @@ def streets(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def run(streets, tmp_path_factory):
+def run(streets, tmp_path_factory, users_environment):
     folder = tmp_path_factory.mktemp("run")
     arguments = ["train", "yolo", "--data", streets, "--out", folder, *OPTIONS]
-    subprocess.run([sys.executable, "-m", "jaxvision", *arguments], check=True)
+    subprocess.run(
+        [sys.executable, "-m", "jaxvision", *arguments], check=True, env=users_environment
+    )
     return folder
 
 

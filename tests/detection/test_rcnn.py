@@ -41,7 +41,9 @@ def small_plan(*arguments):
 
 
 @pytest.mark.parametrize("task", ["rcnn", "faster-rcnn"])
-def test_it_learns_and_takes_any_picture(task, streets, tmp_path, command, monkeypatch):
+def test_it_learns_and_takes_any_picture(
+    task, streets, tmp_path, command, monkeypatch, compilations
+):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setattr(fitting, "derive_plan", small_plan)
     run, sizes = tmp_path / "run", ("--image-size", 96, "--batch-size", 4, "--proposals", 24)
@@ -60,12 +62,14 @@ def test_it_learns_and_takes_any_picture(task, streets, tmp_path, command, monke
     assert scores["ap"] == pytest.approx(training.best_figures(run)["ap"], abs=0.01)
 
     detector = jaxvision.load(run)
+    compilations.clear()
     pictures = [np.zeros((*size, 3), np.uint8) for size in [(1, 1), (1, 900), (700, 2), (40, 60)]]
     for picture, found in zip(pictures, detector(pictures, score_threshold=0), strict=True):
         assert (found.boxes >= 0).all()
         assert (found.boxes[:, 2:] <= picture.shape[1::-1]).all()
         assert np.isfinite(found.scores).all()
     assert len(found.boxes) > 0
+    assert compilations == []  # `evaluate` has compiled the one shape.
     if task != "faster-rcnn":
         prepared = detector.prepare(SCENES[0].image)
         nothing = Proposed(prepared.inputs.images, 0 * prepared.inputs.proposals)

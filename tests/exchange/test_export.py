@@ -1,4 +1,4 @@
-"""Each exported file, run in another process without jaxvision, against the predictor."""
+"""Every predictor: what it compiles, and its exported files, run without jaxvision."""
 
 import json
 import re
@@ -62,6 +62,27 @@ def test_the_file_gives_what_the_predictor_does(exported, predictors, task, form
         assert np.size(ours) > 0
         levels = 1 if np.asarray(ours).dtype == np.uint8 else 1e-4
         np.testing.assert_allclose(np.float32(theirs), ours, rtol=1e-3, atol=levels)
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_after_a_picture_and_a_list_nothing_compiles(predictors, task, compilations):
+    predictor, names = predictors[task], predictors[task].options()
+    predictor(picture())
+    predictor([picture()] * 2)
+    compilations.clear()
+    # These two follow the picture: style its size, and an imported detector its proportions.
+    sizes = {"style": [SIZE], "faster-rcnn": [(90, 140), (450, 700)]}
+    sizes = sizes.get(task, [(1, 1), (300, 41), (64, 96)])
+    pictures = [data.read_image(picture(n), size=size) for n, size in enumerate(sizes)]
+    # From a threshold of 0 to one of 1, a detector goes from many boxes to none.
+    for length, threshold in [(1, 0), (3, 0.3), (predictor.batch_size + 2, 1)]:
+        predictor((pictures * length)[-length:], **dict.fromkeys(names, threshold))
+    assert compilations == []
+
+
+def test_style_compiles_once_for_each_size(predictors, compilations):
+    predictors["style"]([picture()[:8, :8]] * 3)
+    assert len(compilations) == 1
 
 
 def test_every_task_can_be_exported():

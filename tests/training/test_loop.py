@@ -30,8 +30,7 @@ def scoring(*scores):
     return training.Validation(lambda model: {"score": next(remaining)}, "score")
 
 
-def test_resuming_in_a_new_process_is_exact(tmp_path, monkeypatch):
-    monkeypatch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")  # As in this process.
+def test_resuming_in_a_new_process_is_exact(tmp_path):
     straight = toy.fit(tmp_path / "straight")
     with pytest.raises(KeyboardInterrupt):
         toy.fit(tmp_path / "resumed", stop_after=2)
