@@ -18,6 +18,10 @@ class Labels(NamedTuple):
     """`xywh`, to two decimals."""
     classes: np.ndarray
 
+    @property
+    def names(self) -> list[str]:
+        return [f"{label:02}" for label in range(max(CLASSES, self.classes.max() + 1))]
+
     def of_each_image(self) -> list[list[tuple[int, list[float]]]]:
         objects = list(zip(self.classes.tolist(), self.boxes.tolist(), strict=True))
         ends = np.searchsorted(self.image, np.arange(self.images + 1)).tolist()
@@ -31,10 +35,10 @@ def random_boxes(rng: np.random.Generator, count: int) -> np.ndarray:
     return np.hstack([rng.random((count, 2)) * ((WIDTH, HEIGHT) - sizes), sizes]).round(2)
 
 
-def generate(images: int, boxes: int) -> Labels:
+def generate(images: int, boxes: int, classes: int = CLASSES) -> Labels:
     rng = np.random.default_rng(0)
     image = np.sort(np.concatenate([np.arange(images), rng.integers(images, size=boxes - images)]))
-    return Labels(images, image, random_boxes(rng, boxes), rng.integers(CLASSES, size=boxes))
+    return Labels(images, image, random_boxes(rng, boxes), rng.integers(classes, size=boxes))
 
 
 def write_coco(labels: Labels, folder: Path) -> Path:
@@ -50,7 +54,7 @@ def write_coco(labels: Labels, folder: Path) -> Path:
             {**shared, "id": id, "image_id": i, "bbox": b, "area": b[2] * b[3], "category_id": c}
             for id, (i, b, c) in rows
         ],
-        "categories": [{"id": label, "name": f"{label:02}"} for label in range(CLASSES)],
+        "categories": [{"id": label, "name": name} for label, name in enumerate(labels.names)],
     }
     (folder / "instances.json").write_bytes(msgspec.json.encode(document))
     return folder / "instances.json"
@@ -79,7 +83,7 @@ def write_voc(labels: Labels, folder: Path) -> Path:
 
 def write_yolo(labels: Labels, folder: Path) -> Path:
     write_pictures([folder / f"{index:06}.jpg" for index in range(labels.images)])
-    (folder / "classes.txt").write_text("".join(f"{label:02}\n" for label in range(CLASSES)))
+    (folder / "classes.txt").write_text("\n".join(labels.names))
     for index, objects in enumerate(labels.of_each_image()):
         rows = (
             f"{label} {(x + w / 2) / WIDTH:.6f} {(y + h / 2) / HEIGHT:.6f} "

@@ -1,7 +1,8 @@
-"""Opening labels in each format, folders of people, and pictures.
+"""Opening labels in each format, people, landmarks, pictures and videos.
 
 Labels stand beside pycocotools, torchvision's VOC parser, or the plain loop that one would write,
-which checks nothing. Pictures stand beside torchvision.
+which checks nothing. Pictures stand beside torchvision. `python -m benchmarks.readers` opens labels
+of COCO's size in every format, which takes some minutes.
 """
 
 import contextlib
@@ -19,8 +20,14 @@ import numpy as np
 from PIL import Image
 
 from benchmarks import labels as generated
-from benchmarks.timing import Row, time_calls, time_once
+from benchmarks import subjects
+from benchmarks.timing import Row, Timing, print_rows, time_calls, time_once
 from jaxvision import data
+from jaxvision.data.video import Video, VideoWriter
+
+SHAPES = ((101, 707, 80), (4_999, 34_993, 80), (1_001, 1_001, 1), (21, 10_500, 1_000))
+"""Images, boxes and classes."""
+COCO_SIZE = (120_000, 860_000)
 
 Boxes = list[np.ndarray]
 """For each image, rows of the class's number and `xyxy`."""
@@ -86,10 +93,10 @@ FORMATS: dict[str, tuple[Callable, Callable, str]] = {
 }
 
 
-def compare_labels(format: str, images: int, folder: Path, quick: bool) -> Row:
+def compare_labels(format: str, shape: tuple[int, int, int], folder: Path, quick: bool) -> Row:
     write, read, peer_name = FORMATS[format]
-    labels = generated.generate(images, 7 * images)
-    source, options = write(labels, folder), {"seconds": 0, "calls": 1 if images > 1000 else 3}
+    labels = generated.generate(*shape)
+    source, options = write(labels, folder), {"seconds": 0 if quick else 0.2, "calls": 1}
     ours, peer = time_calls(partial(data.load, source), **options), None
     numbers = np.array(ours.result.classes, int)[ours.result.column("labels")]
     found = np.column_stack([numbers, ours.result.column("boxes")])
@@ -98,35 +105,30 @@ def compare_labels(format: str, images: int, folder: Path, quick: bool) -> Row:
     if not quick:
         peer = time_calls(partial(read, source), **options)
         np.testing.assert_allclose(found, np.concatenate(peer.result), atol=0.02)
-    return Row(f"`data.load`, {format}, {images:,} images", ours, peer, peer_name)
+    size = "{:,} images, {:,} boxes, {:,} classes".format(*shape)
+    return Row(f"`data.load`, {format}, {size}", ours, peer, peer_name)
 
 
-def compare_whole_coco(images: int, boxes: int, folder: Path) -> Row:
-    """Whole processes, for their peak memory."""
-    path = generated.write_coco(generated.generate(images, boxes), folder)
-    codes = (
-        "from jaxvision import data\n"
-        "print(round(data.load(sys.argv[1]).column('boxes')[:, 0].sum()))",
-        "from pycocotools.coco import COCO\n"
-        "print(round(sum(note['bbox'][0] for note in COCO(sys.argv[1]).anns.values())))",
+def time_whole_process(format: str, folder: Path) -> Row:
+    """For its peak memory. COCO's own format stands beside pycocotools."""
+    labels = generated.generate(*COCO_SIZE)
+    source, peer = FORMATS[format][0](labels, folder), None
+
+    def run(code: str) -> Timing:
+        timing = time_once([sys.executable, "-c", f"import sys\n{code}", source])
+        np.testing.assert_allclose(float(timing.result.split()[-1]), labels.boxes[:, 0].sum(), 1e-6)
+        return timing
+
+    ours = run(
+        "from jaxvision import data\nprint(data.load(sys.argv[1]).column('boxes')[:, 0].sum())"
     )
-    ours, peer = (time_once([sys.executable, "-c", f"import sys\n{code}", path]) for code in codes)
-    assert ours.result.split()[-1] == peer.result.split()[-1]
-    size = f"{images:,} images, {boxes:,} boxes, {path.stat().st_size / 1e6:.0f} MB"
-    return Row(f"`data.load`, COCO, {size}, whole process", ours, peer, "pycocotools")
-
-
-def compare_people(people: int, folder: Path, quick: bool) -> Row:
-    paths = [folder / f"{name:05}/{index}.jpg" for name in range(people) for index in range(5)]
-    generated.write_pictures(paths)
-    ours, peer = time_calls(lambda: data.PeopleSplits(folder).read("train"), seconds=0), None
-    assert [face.origin for face in ours.result.faces] == list(map(str, paths))
-    if not quick:
-        from torchvision.datasets import ImageFolder
-
-        peer = time_calls(partial(ImageFolder, folder), seconds=0)
-        assert ours.result.labels.tolist() == peer.result.targets
-    return Row(f"`PeopleSplits`, {len(paths):,} pictures", ours, peer, "torchvision")
+    if format == "COCO":
+        peer = run(
+            "from pycocotools.coco import COCO\n"
+            "print(sum(note['bbox'][0] for note in COCO(sys.argv[1]).anns.values()))"
+        )
+    size = "{:,} images, {:,} boxes".format(*COCO_SIZE)
+    return Row(f"`data.load`, {format}, {size}, whole process", ours, peer, "pycocotools")
 
 
 def photograph(width: int, height: int) -> Image.Image:
@@ -157,15 +159,48 @@ def compare_pictures(name: str, width: int, folder: Path, quick: bool) -> Iterat
         yield Row(work + (", to 320 wide" if size else ""), ours, peer, "torchvision")
 
 
+def plain_frames(path: Path) -> list[np.ndarray]:
+    import cv2
+
+    capture, frames = cv2.VideoCapture(str(path)), []
+    while (frame := capture.read()[1]) is not None:
+        frames.append(cv2.cvtColor(frame, cv2.COLOR_BGR2RGB))
+    return frames
+
+
+def compare_video(frames: int, folder: Path, quick: bool) -> Row:
+    path, picture = folder / "a.mp4", np.asarray(photograph(640, 480))
+    with VideoWriter(path, 25) as writer:
+        for shift in range(frames):
+            writer.write(np.roll(picture, shift, axis=1))
+    options = {"seconds": 0, "calls": 1 if quick else 5}
+    ours = time_calls(lambda: list(Video(path).frames()), **options)
+    peer = time_calls(partial(plain_frames, path), **options)
+    assert all(map(np.array_equal, ours.result, peer.result)) and len(ours.result) == frames
+    return Row(f"`Video`, {frames} frames of 640 x 480", ours, peer, "OpenCV, which it calls")
+
+
 def rows(quick: bool) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as root:
         folder = lambda: Path(tempfile.mkdtemp(dir=root))  # noqa: E731
         for format in FORMATS:
-            for images in (5,) if quick else (100, 5_000):
-                yield compare_labels(format, images, folder(), quick)
-        for people in (3,) if quick else (20, 2_000):
-            yield compare_people(people, folder(), quick)
+            for shape in [(5, 35, 3)] if quick else SHAPES:
+                yield compare_labels(format, shape, folder(), quick)
+        for compare in subjects.COMPARISONS:
+            for count in (5,) if quick else (21, 1_001):
+                yield compare(count, folder(), quick)
         for name, width in [("a.jpg", 640), ("a.png", 640), ("a.jpg", 6_000)][: 1 if quick else 3]:
             yield from compare_pictures(name, width, folder(), quick)
+        yield compare_video(2 if quick else 51, folder(), quick)
         if not quick:
-            yield compare_whole_coco(120_000, 860_000, folder())
+            yield time_whole_process("COCO", folder())
+
+
+def rows_of_coco_size(formats: list[str]) -> Iterator[Row]:
+    for format in formats:
+        with tempfile.TemporaryDirectory() as folder:
+            yield time_whole_process(format, Path(folder))
+
+
+if __name__ == "__main__":
+    print_rows(rows_of_coco_size(sys.argv[1:] or list(FORMATS)))

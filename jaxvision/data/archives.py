@@ -7,11 +7,11 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from jaxvision.console import say
 from jaxvision.data import limits
-from jaxvision.data.files import as_text, portable, read_text
+from jaxvision.data.files import as_text, read_text
 from jaxvision.data.listing import as_prefix, files_below, is_clutter
 from jaxvision.errors import UserError
 
@@ -66,29 +66,36 @@ def _open(path: Path) -> zipfile.ZipFile:
     return archive
 
 
-def _members(path: Path) -> dict[PurePosixPath, Member]:
+def _parts_of(info: zipfile.ZipInfo) -> tuple[str, ...]:
+    """As `portable(...).parts`, which would take longer than reading the archive's index."""
+    parts = info.filename.strip().replace("\\", "/").split("/")
+    return tuple(part for part in parts if part not in ("", "."))
+
+
+def _members(path: Path) -> dict[str, Member]:
     archive = _open(path)
-    named = {portable(i.filename.lstrip("/")): i for i in archive.infolist() if not i.is_dir()}
+    named = {_parts_of(info): info for info in archive.infolist() if not info.is_dir()}
     return {
-        place: Member(archive, named[place])
-        for place in sorted(named, key=lambda place: place.parts)
-        if not any(map(is_clutter, place.parts))
+        "/".join(parts): Member(archive, named[parts])
+        for parts in sorted(named)
+        if not any(map(is_clutter, parts))
     }
 
 
 def _is_archive(path: str) -> bool:
-    return path.lower().endswith(".zip")
+    return path[-4:].lower() == ".zip"
 
 
-def _is_unpacked(archive: Path, members: dict[PurePosixPath, Member], loose: list[str]) -> bool:
+def _is_unpacked(archive: Path, members: dict[str, Member], loose: list[str]) -> bool:
     """Whether most members lie there as files too. People unpack, and then delete a few."""
-    names = {place.name for place in members}
+    names = {place.rpartition("/")[2] for place in members}
     namesakes = (Path(path) for path in loose if path.rpartition(os.sep)[2] in names)
     found = {(p.parent.name, p.name, p.stat().st_size) for p in namesakes if p.exists()}
 
-    def is_there(place: PurePosixPath, member: Member) -> bool:
-        folders = [place.parent.name] if place.parent.name else [archive.stem, archive.parent.name]
-        return any((folder, place.name, member.info.file_size) in found for folder in folders)
+    def is_there(place: str, member: Member) -> bool:
+        *above, name = place.split("/")
+        folders = above[-1:] or [archive.stem, archive.parent.name]
+        return any((folder, name, member.info.file_size) in found for folder in folders)
 
     there = sum(is_there(*item) for item in members.items())
     if len(members) / 2 < there < len(members):
@@ -103,8 +110,8 @@ def list_files(root: Path) -> Files:
     if not root.is_dir():
         if not _is_archive(root.name):
             raise UserError(f"{root}: neither a folder nor a zip archive")
-        return {str(place): member for place, member in _members(root).items()}
-    paths, start = list(files_below(root)), len(as_prefix(root))
+        return {**_members(root)}
+    paths, start = files_below(root), len(as_prefix(root))
     files: Files = {}
     for path in paths:
         place = path[start:].replace(os.sep, "/")

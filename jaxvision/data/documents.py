@@ -10,7 +10,8 @@ import msgspec
 import yaml
 
 from jaxvision.data import limits
-from jaxvision.data.files import as_text, read_bytes, read_text
+from jaxvision.data.contents import read_bytes
+from jaxvision.data.files import as_text, read_text
 from jaxvision.data.listing import File
 from jaxvision.errors import UserError
 
@@ -31,7 +32,7 @@ def read_json(path: Path, kind: type[Document]) -> Document:
 def read_xml(path: File) -> ElementTree.Element:
     data = read_bytes(path)
     # Only these declarations make XML expand. In UTF-16 there are zeros between their letters.
-    if re.search(rb"<!(ENTITY|ATTLIST)", data.replace(b"\0", b"")):
+    if b"!" in data and re.search(rb"<!(ENTITY|ATTLIST)", data.replace(b"\0", b"")):
         raise UserError(f"{path}: it declares entities or attributes, which label files may not")
     try:
         return ElementTree.fromstring(data)

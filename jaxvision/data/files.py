@@ -1,20 +1,19 @@
 """Finding and reading the files of a data set."""
 
-import io
 import os
 import re
 import unicodedata
+from codecs import BOM_UTF8
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from functools import cache, cached_property
 from itertools import takewhile
 from operator import eq
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
+from jaxvision.data.contents import read_bytes
 from jaxvision.data.images import IMAGE_SUFFIXES
-from jaxvision.data.limits import check_file_size
 from jaxvision.data.listing import File, files_below, folder_of, stem_of
 from jaxvision.errors import UserError
 
@@ -29,31 +28,9 @@ _ANY_SPLIT_WORD = re.compile("|".join(_SPLIT_WORDS))
 AnyFile = TypeVar("AnyFile", str, Path)
 
 
-@contextmanager
-def opened(path: File) -> Iterator[io.FileIO]:
-    try:
-        with io.FileIO(path) as file:
-            yield file
-    except OSError as error:
-        raise UserError(f"{path}: {error.strerror}") from None
-
-
-def read_start(path: File, size: int = 4096) -> bytes:
-    """Enough to tell what a file is."""
-    with opened(path) as file:
-        return file.read(size)
-
-
-def read_bytes(path: File) -> bytes:
-    """A whole label file, if it is within the limit for its kind."""
-    with opened(path) as file:
-        check_file_size(path, os.fstat(file.fileno()).st_size)
-        return file.read()
-
-
 def as_text(data: bytes, file: object) -> str:
     try:
-        return data.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+        return data.removeprefix(BOM_UTF8).decode().replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError as error:
         raise UserError(f"{file}: byte {error.start}: not UTF-8 text; save it as UTF-8") from None
 
@@ -101,6 +78,12 @@ def _shared_start(a: Iterable[str], b: Iterable[str]) -> int:
     return len(list(takewhile(bool, map(eq, map(folded, a), map(folded, b)))))
 
 
+def _ends_of(path: str) -> Iterator[str]:
+    """Those that have a folder in them, the longest first."""
+    parts = folded(path).replace("\\", "/").split("/")
+    return ("/".join(parts[start:]) for start in range(len(parts) - 1))
+
+
 class Folder:
     """The files below a folder, listed once and only when they are needed."""
 
@@ -110,7 +93,7 @@ class Folder:
 
     @cached_property
     def files(self) -> Sequence[File]:
-        return list(files_below(self.root, self._depth))
+        return files_below(self.root, self._depth)
 
     @cached_property
     def _in_lower_case(self) -> dict[str, str]:
@@ -133,6 +116,16 @@ class Folder:
         for path in self.images:
             by_stem[folded(stem_of(path))].append(path)
         return by_stem
+
+    @cached_property
+    def _namesakes_by_end(self) -> dict[str, list[str]]:
+        """Folders of video frames share all their names, too many to weigh against each other."""
+        by_end = defaultdict(list)
+        for namesakes in self._images_by_stem.values():
+            for path in namesakes if len(namesakes) > 1 else ():
+                for end in _ends_of(path):
+                    by_end[end].append(path)
+        return by_end
 
     def split_of(self, path: File, *, names_count: bool = False) -> str | None:
         """The split that a file's folders name, or, if `names_count`, they or its own name."""
@@ -158,11 +151,15 @@ class Folder:
     def _candidates(self, reference: str, split: str | None) -> list[str]:
         """The pictures of that name. A split with pictures of its own borrows none of another."""
         folders, _, name = reference.strip().replace("\\", "/").rpartition("/")
-        found = self._images_by_stem.get(folded(stem_of(name) if is_image(name) else name))
-        if not found or split is None or split not in self._splits_with_pictures:
-            return found or []
-        allowed = (None, split, split_named_in(folders))
-        return [path for path in found if self.split_of(path) in allowed]
+        found = self._images_by_stem.get(folded(stem_of(name) if is_image(name) else name), [])
+        closer = len(found) > 1 and map(self._namesakes_by_end.get, _ends_of(reference.strip()))
+        for group in (*filter(None, closer or ()), found):
+            if split is None or split not in self._splits_with_pictures:
+                return group
+            allowed = (None, split, split_named_in(folders))
+            if own := [path for path in group if self.split_of(path) in allowed]:
+                return own
+        return []
 
     def _likeliest(
         self, found: list[Path], wanted: PurePosixPath, labels: Path, split: str | None
@@ -185,20 +182,26 @@ class Folder:
             raise UserError(f"{labels}: {wanted} could be {best} or {second}; give its folder")
         return best
 
-    def find_image(self, reference: str, labels: File) -> Path | None:
+    def find_image(self, reference: str, labels: File) -> str | None:
         """The picture that the label file `labels` means by `reference`, with or without suffix."""
-        split = self.split_of(labels, names_count=not str(labels).lower().endswith(".xml"))
-        if len(found := list(map(Path, self._candidates(reference, split)))) < 2:
+        labels = os.fspath(labels)
+        split = self.split_of(labels, names_count=not labels.lower().endswith(".xml"))
+        if len(found := self._candidates(reference, split)) < 2:
             return found[0] if found else None
-        return self._likeliest(found, portable(reference), Path(labels), split)
+        paths = list(map(Path, found))
+        return str(self._likeliest(paths, portable(reference), Path(labels), split))
 
-    def require_image(self, reference: str, labels: File, place: str = "") -> Path:
+    def require_file(self, reference: str, labels: File, place: str = "") -> str:
+        """As `require_image`, where making a `Path` of each picture would slow the reader."""
         if found := self.find_image(reference, labels):
             return found
         written = Path(labels).parent / portable(reference)
         if is_image(written) and os.path.lexists(written):
-            return written
+            return str(written)
         raise UserError(f"{labels}{place}: its picture {reference} is not under {self.root}")
+
+    def require_image(self, reference: str, labels: File, place: str = "") -> Path:
+        return Path(self.require_file(reference, labels, place))
 
 
 class Surroundings(Folder):

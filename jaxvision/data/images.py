@@ -9,6 +9,7 @@ from contextlib import contextmanager
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
+from jaxvision.data import plain_pictures
 from jaxvision.data.limits import MAX_PIXELS
 from jaxvision.errors import UserError
 
@@ -112,16 +113,13 @@ def image_size(source: ImageSource) -> tuple[int, int]:
     """The (height, width) of the upright picture."""
     if isinstance(source, np.ndarray) and source.ndim in (2, 3):
         return source.shape[0], source.shape[1]
+    if size := plain_pictures.jpeg_size(source):
+        return size
     with _opened(source) as image:
         return (image.width, image.height) if _is_sideways(image) else (image.height, image.width)
 
 
-def read_image(source: ImageSource, *, size: tuple[int, int] | None = None) -> np.ndarray:
-    """A picture as upright uint8 `[height, width, 3]`, with transparent parts on white.
-
-    With `size`, as (height, width), it is resized. A large JPEG is then decoded at a fraction of
-    its resolution, which is several times faster.
-    """
+def _read_with_pillow(source: ImageSource, size: tuple[int, int] | None) -> np.ndarray:
     with _opened(source) as image:
         if size is None:
             return _as_array(_to_rgb(image))
@@ -133,3 +131,16 @@ def read_image(source: ImageSource, *, size: tuple[int, int] | None = None) -> n
             if drafted:
                 region = (0, 0, *(drafted[1][:1:-1] if sideways else drafted[1][2:]))
         return np.array(_to_rgb(image).resize(size[::-1], Image.Resampling.BILINEAR, region))
+
+
+def read_image(source: ImageSource, *, size: tuple[int, int] | None = None) -> np.ndarray:
+    """A picture as upright uint8 `[height, width, 3]`, with transparent parts on white.
+
+    With `size`, as (height, width), it is resized. A large JPEG is then decoded at a fraction of
+    its resolution, which is several times faster.
+    """
+    if size is None and (pixels := plain_pictures.jpeg_pixels(source)) is not None:
+        return pixels
+    if (pixels := plain_pictures.png_pixels(source)) is not None:
+        return pixels if size is None else _read_with_pillow(pixels, size)
+    return _read_with_pillow(source, size)

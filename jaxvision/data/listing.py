@@ -3,7 +3,6 @@
 # ruff: noqa: PTH112, PTH118
 
 import os
-from collections.abc import Iterator
 from pathlib import Path
 
 from jaxvision.console import say
@@ -12,7 +11,7 @@ File = str | Path
 
 
 def is_clutter(name: str) -> bool:
-    return name.startswith(".") or name == "__MACOSX"
+    return name[:1] == "." or name == "__MACOSX"
 
 
 def stem_of(file: str) -> str:
@@ -44,23 +43,24 @@ def _is_run(names: dict) -> bool:
     return "config.json" in names and ("checkpoints" in names or ".lock" in names)
 
 
-def _walk(prefix: str, depth: int, real_folders: tuple[str, ...]) -> Iterator[str]:
-    entries = _entries(prefix or ".")
+def _walk(prefix: str, depth: int, real_folders: tuple[str, ...]) -> list[str]:
+    entries, found = _entries(prefix or "."), list[str]()
     if len(real_folders) > 1 and _is_run(entries):
-        return
+        return found
     for name in sorted(entries):
         if is_clutter(name):
             continue
         path, is_link = prefix + name, entries[name].is_symlink()
         # A link that leads round in a circle makes the entry's own `is_dir` raise.
         if not (os.path.isdir(path) if is_link else entries[name].is_dir()):
-            yield path
+            found.append(path)
         elif depth > 0:
             real = os.path.realpath(path) if is_link else real_folders[-1] + os.sep + name
             if real not in real_folders:
-                yield from _walk(path + os.sep, depth - 1, (*real_folders, real))
+                found += _walk(path + os.sep, depth - 1, (*real_folders, real))
+    return found
 
 
-def files_below(folder: File, depth: int = 32) -> Iterator[str]:
+def files_below(folder: File, depth: int = 32) -> list[str]:
     """In a fixed order, through links, without hidden files."""
     return _walk(as_prefix(folder), depth, (os.path.realpath(folder),))

@@ -67,7 +67,7 @@ class Splits:
         """What two examples share if they are one picture: its file, wherever it has one."""
         if self.format not in ("synthetic", "tfds"):
             with suppress(UserError):  # A missing picture is reported when its pixels are needed.
-                return os.path.normpath(str(example.locate()))
+                return os.path.abspath(str(example.locate()))  # noqa: PTH100 (links stay)
         return example.origin
 
     def for_training(self) -> tuple[Dataset, Dataset]:
@@ -125,6 +125,7 @@ def _hold_out(whole: Dataset) -> tuple[Dataset, Dataset]:
     return whole.subset(train).with_problems(whole.problems), val
 
 
+@without_collection()
 def load(source: str | os.PathLike, split: str | None = None) -> Dataset:
     """One split of a folder, an annotation file, "tfds:NAME" or "synthetic".
 

@@ -24,23 +24,26 @@ NO_LIST = "label file in no list of a split (skipped)"
 NO_BOX = "line, point or tag that gives no box (skipped)"
 NO_FOLDER = "split whose folder is missing (left out)"
 NO_SPLIT = "annotation file of no split (not trained on)"
+ODD_SUBSET = "subset that is not called train, val or test (not trained on)"
 NOT_READ = "file of a split in which no labels were recognised (skipped)"
 ALSO_IN_VAL = "training picture that is also in val (not trained on)"
 LOOKALIKE = "class names that differ only in case or punctuation (kept apart)"
 
 
-def _in_order(boxes: np.ndarray) -> np.ndarray:
-    return np.hstack([pick(boxes[:, :2], boxes[:, 2:]) for pick in (np.minimum, np.maximum)])
+def _in_order(sides: np.ndarray) -> np.ndarray:
+    """`sides` is `[4, boxes]` here and below, since NumPy is slow along short rows."""
+    return np.concatenate([pick(sides[:2], sides[2:]) for pick in (np.minimum, np.maximum)])
 
 
-def _refuse_nonsense(dataset: Dataset, boxes: np.ndarray, image: np.ndarray) -> None:
-    broken = ~(np.abs(boxes) < 1e9).all(axis=1)
-    if broken.any():
-        origin = dataset[image[broken.argmax()]].origin
-        raise UserError(f"{origin}: the box {boxes[broken.argmax()].tolist()} is not in pixels")
+def _refuse_nonsense(dataset: Dataset, sides: np.ndarray, image: np.ndarray) -> None:
+    reach = np.abs(sides).max(axis=0)
+    if (broken := ~(reach < 1e9)).any():
+        origin, box = dataset[image[broken.argmax()]].origin, sides[:, broken.argmax()]
+        raise UserError(f"{origin}: the box {box.tolist()} is not in pixels")
+    if not (small := reach <= 1.01).any():
+        return
     # A stray click in the corner has whole numbers, and an image's other boxes give it away.
-    small = np.abs(boxes).max(axis=1) <= 1.01
-    suspects = np.setdiff1d(image[small][(boxes[small] % 1).any(axis=1)], image[~small])
+    suspects = np.setdiff1d(image[small][(sides[:, small] % 1).any(axis=0)], image[~small])
     for example in (dataset[index] for index in suspects):
         if min(example.size) > 16:
             raise UserError(
@@ -79,24 +82,24 @@ def _with_distinct_ids(dataset: Dataset) -> list[Example]:
 
 def apply_label_rules(dataset: Dataset) -> Dataset:
     """Puts reversed corners in order and notes every odd box. No box is removed."""
-    written, image = dataset.column("boxes"), dataset.image_of_each_object()
+    written, image = dataset.column("boxes").T.copy(), dataset.image_of_each_object()
     _refuse_nonsense(dataset, written, image)
-    boxes, limit = _in_order(written), dataset.image_sizes()[image, ::-1]
-    low, high = boxes[:, :2], boxes[:, 2:]
-    outside = ((high < 0) | (low > limit)).any(axis=1)
+    sides, limit = _in_order(written), dataset.image_sizes().T[::-1].take(image, axis=1)
+    low, high = sides[:2], sides[2:]
+    outside = ((high < 0) | (low > limit)).any(axis=0)
     # One pixel over the edge is only VOC's habit of counting from 1.
     faults = {
-        REVERSED: (boxes != written).any(axis=1),
-        FLAT: (high == low).any(axis=1),
-        PARTLY_OUTSIDE: ((low < -1) | (high > limit + 1)).any(axis=1) & ~outside,
+        REVERSED: (sides != written).any(axis=0),
+        FLAT: (high == low).any(axis=0),
+        PARTLY_OUTSIDE: ((low < -1) | (high > limit + 1)).any(axis=0) & ~outside,
         OUTSIDE: outside,
     }
     found = [Problem(kind, dataset[i].origin) for kind in faults for i in image[faults[kind]]]
     found += _lookalike_classes(dataset.classes)
     examples = _with_distinct_ids(dataset)
-    for index in np.unique(image[faults[REVERSED]]):
+    for index in set(image[faults[REVERSED]].tolist()):
         example = examples[index]
-        examples[index] = dataclasses.replace(example, boxes=_in_order(example.boxes))
+        examples[index] = dataclasses.replace(example, boxes=_in_order(example.boxes.T).T.copy())
     return dataclasses.replace(dataset, examples=examples, problems=[*dataset.problems, *found])
 
 

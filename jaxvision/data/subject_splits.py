@@ -8,11 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from jaxvision.data.archives import Member, list_files
-from jaxvision.data.files import Folder, Surroundings, read_bytes, split_named_in
+from jaxvision.data.contents import read_bytes
+from jaxvision.data.files import Folder, Surroundings, split_named_in
+from jaxvision.data.listing import as_prefix
 from jaxvision.data.loading import HELD_OUT_SHARE
 from jaxvision.data.people import in_fixed_order
 from jaxvision.data.readers import cartoons, coco_keypoints, point_tables
 from jaxvision.data.readers.point_tables import Locate
+from jaxvision.data.readers.source import without_collection
 from jaxvision.data.subjects import Subjects
 from jaxvision.errors import UserError
 
@@ -24,11 +27,12 @@ class _Store(Folder):
     """A folder or zip archive of pictures, in which members are found as files are."""
 
     @cached_property
-    def stored(self) -> dict[Path, object]:
-        return {self.root / place: file for place, file in list_files(self.root).items()}
+    def stored(self) -> dict[str, object]:
+        prefix, files = as_prefix(self.root), list_files(self.root)
+        return {prefix + place.replace("/", os.sep): file for place, file in files.items()}
 
     @cached_property
-    def files(self) -> list[Path]:
+    def files(self) -> list[str]:
         return list(self.stored)
 
 
@@ -37,16 +41,16 @@ class _Pictures:
 
     def __init__(self, folders: Sequence[Folder]) -> None:
         self._folders, self._chosen = folders, dict[Path, Folder]()
-        self._readers: dict[Path, Callable] = {}
+        self._readers: dict[str, Callable] = {}
 
     def locate(self, name: str, labels: Path, place: str) -> Callable:
         """What reads the picture. It is one and the same function wherever that is named."""
-        having = (folder for folder in self._folders if folder.find_image(name, labels))
         if labels not in self._chosen:
+            having = (folder for folder in self._folders if folder.find_image(name, labels))
             self._chosen[labels] = next(having, self._folders[0])
         folder = self._chosen[labels]
         try:
-            path = folder.require_image(name, labels, place)
+            path = folder.require_file(name, labels, place)
         except UserError as error:
             hint = "" if isinstance(folder, _Store) else "; --images names another folder or a zip"
             raise UserError(f"{error}{hint}") from None
@@ -118,6 +122,7 @@ class SubjectSplits:
         self._readers = {split: cache(read) for split, read in found.items()}
         self.names = list(found)
 
+    @without_collection()
     def read(self, split: str) -> Subjects:
         name = split if split in self.names else split_named_in(split)
         if name not in self._readers:

@@ -11,6 +11,7 @@ import numpy as np
 from jaxvision.data.cutting import cut
 from jaxvision.data.dataset import Example
 from jaxvision.data.images import ImageSource, image_size
+from jaxvision.data.readers.columns import Picture, examples_of
 from jaxvision.errors import UserError
 
 
@@ -24,8 +25,8 @@ def naming(origin: str) -> Iterator[None]:
 
 
 def box_around(points: np.ndarray) -> np.ndarray:
-    """The `xyxy` box of the points that are not NaN."""
-    return np.concatenate([np.nanmin(points, axis=0), np.nanmax(points, axis=0)])
+    """The `xyxy` box of those of `[..., points, 2]` that are not NaN."""
+    return np.concatenate([np.fmin.reduce(points, -2), np.fmax.reduce(points, -2)], axis=-1)
 
 
 class Subject(NamedTuple):
@@ -42,15 +43,7 @@ class Subject(NamedTuple):
     @classmethod
     def filling(cls, points: np.ndarray, locate: Callable, *, id: str, origin: str) -> "Subject":
         """The subject of a whole picture. Its box is that of its points."""
-        with naming(origin):
-            box, size = box_around(points), image_size(locate())
-        # One point, or a row of them, has no area for a crop to miss, so the box is made thicker.
-        lacking = max(0.1 * min(size) - min(box[2:] - box[:2]), 0)
-        avoided = box + lacking / 2 * np.array([-1, -1, 1, 1])
-        example = Example.of(
-            id=id, origin=origin, locate=locate, size=size, boxes=[avoided], labels=[0]
-        )
-        return cls(example, points, float(np.hypot(*box[2:] - box[:2]) or np.hypot(*size)))
+        return subjects_filling([whole_picture(id, origin, locate)], points[None])[0]
 
     @property
     def size(self) -> tuple[int, int]:
@@ -62,6 +55,23 @@ class Subject(NamedTuple):
         if self.window is None:
             return self.example.checked_source()
         return cut(self.example, np.array([self.window]), size or self.size)[0]
+
+
+def whole_picture(id: str, origin: str, locate: Callable) -> Picture:
+    with naming(origin):
+        return Picture(id, origin, locate, image_size(locate()))
+
+
+def subjects_filling(pictures: list[Picture], points: np.ndarray) -> list[Subject]:
+    """As `Subject.filling`, for `[pictures, points, 2]` at once."""
+    boxes, sizes = box_around(points), np.reshape([picture.size for picture in pictures], (-1, 2))
+    sides = boxes[:, 2:] - boxes[:, :2]
+    # One point, or a row of them, has no area for a crop to miss, so the box is made thicker.
+    lacking = np.maximum(0.1 * sizes.min(axis=1) - sides.min(axis=1), 0)
+    avoided, labels = boxes + np.outer(lacking / 2, [-1, -1, 1, 1]), np.zeros(len(boxes), np.int32)
+    examples = examples_of(pictures, np.arange(len(boxes)), boxes=avoided, labels=labels)
+    diagonals = np.where(sides.any(axis=1), np.hypot(*sides.T), np.hypot(*sizes.T))
+    return list(map(Subject, examples, points, diagonals.tolist()))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from itertools import zip_longest
+from itertools import repeat, zip_longest
 from operator import ne
 from pathlib import Path
 from typing import NamedTuple
@@ -50,11 +50,18 @@ class Columns(NamedTuple):
 
 
 _Records = Iterator[tuple[int, list[str]]]
+_Body = tuple[Sequence[int], list[list[str]]]
+"""The line of each row, and the columns."""
 
 
 @lru_cache(64)  # Each row's first cell is held against the header, and most repeat.
 def _column_name(cell: str) -> str:
     return "".join(filter(str.isalnum, cell.lower()))
+
+
+def _has_decimal_commas(text: str) -> bool:
+    could_have = any(mark in text for mark in ';\t|"')  # Far sooner told than by the pattern.
+    return could_have and bool(_PLAIN_DECIMAL_COMMA.search(text))
 
 
 def _records(text: str, separator: str, path: Path) -> _Records:
@@ -72,6 +79,8 @@ class Table(NamedTuple):
 
     path: Path
     text: str
+    separator: str
+    header_line: int
     titles: list[str]
     records: _Records
 
@@ -93,15 +102,32 @@ class Table(NamedTuple):
                 yield record
 
     def rows(self) -> Iterator[Row]:
-        header, commas = self.header, bool(_PLAIN_DECIMAL_COMMA.search(self.text))
+        header, commas = self.header, _has_decimal_commas(self.text)
         for line, cells in self._body():
             yield Row(line, dict(zip(header, map(str.strip, cells), strict=False)), commas)
 
+    def _parsed_body(self) -> _Body:
+        body = list(self._body())
+        columns = zip_longest(self.titles, *(cells for _, cells in body), fillvalue="")
+        return [line for line, _ in body], [list(map(str.strip, own[1:])) for own in columns]
+
+    def _plain_body(self) -> _Body | None:
+        """As `_parsed_body` but several times faster, if each line is a full row without quotes."""
+        width, lines = len(self.titles), self.text.rstrip("\n").split("\n")[self.header_line :]
+        if '"' in self.text or set(map(str.count, lines, repeat(self.separator))) != {width - 1}:
+            return None
+        body, first = self.separator.join(lines), self.header_line + 1
+        cells = body.split(self.separator)
+        if body.split(maxsplit=1) != [body]:  # It has spaces.
+            cells = list(map(str.strip, cells))
+        if {"", self.header[0]} & set(map(_column_name, set(cells[::width]))):
+            return None  # A row may be empty, or repeat the header.
+        return range(first, first + len(lines)), [cells[column::width] for column in range(width)]
+
     def columns(self) -> Columns:
-        body, commas = list(self._body()), bool(_PLAIN_DECIMAL_COMMA.search(self.text))
-        columns = zip_longest(self.header, *(cells for _, cells in body), fillvalue="")
-        cells = {column[0]: list(map(str.strip, column[1:])) for column in columns}
-        return Columns(self.path, [line for line, _ in body], cells, commas)
+        lines, columns = self._plain_body() or self._parsed_body()
+        cells = dict(zip(self.header, columns, strict=False))
+        return Columns(self.path, lines, cells, _has_decimal_commas(self.text))
 
 
 def find_table(path: Path, is_header: Callable[[list[str]], bool]) -> Table | None:
@@ -117,7 +143,7 @@ def find_table(path: Path, is_header: Callable[[list[str]], bool]) -> Table | No
                 repeated = [name for name in header if name and header.count(name) > 1]
                 if repeated:
                     raise UserError(f"{path}: line {line}: two columns are called {repeated[0]}")
-                return Table(path, text, list(map(str.strip, cells)), records)
+                return Table(path, text, separator, line, list(map(str.strip, cells)), records)
             if line > _HEADER_WITHIN:
                 break
     return None

@@ -7,6 +7,7 @@ import pytest
 
 from jaxvision import UserError, data
 from jaxvision.data import problems
+from jaxvision.data.files import Folder
 from tests.writers import picture, voc_xml, write
 
 PICTURE = object()
@@ -269,3 +270,51 @@ def test_names_that_are_no_utf8_or_steer_a_terminal_stay_text(tmp_path, command)
     status, out, _ = command("inspect", tmp_path)
     assert status == 0 and "skipped" in out and "\x1b" not in out
     np.testing.assert_array_equal(data.load(tmp_path)[1].image.shape, (100, 100, 3))
+
+
+@pytest.mark.parametrize(
+    ("subsets", "trained", "apart"),
+    [
+        (["Train", "holdout", "default"], ["0", "2"], ["holdout"]),
+        (["", "holdout"], ["0"], ["holdout"]),
+        (["day 1", "day 1", "Test"], ["0", "1"], []),
+        (["day 1", "holdout"], None, ["day 1", "holdout"]),
+    ],
+)
+def test_a_cvat_subset_of_unknown_name_trains_only_if_it_is_alone(
+    tmp_path, subsets, trained, apart
+):
+    image = '<image name="{}" subset="{}" width="100" height="100"/>'
+    images = "".join(image.format(*entry) for entry in enumerate(subsets))
+    splits = data.Splits(lay_out(tmp_path, {"a.xml": f"<annotations>{images}</annotations>"}))
+    assert [name for name in splits.names if name not in ("train", "test")] == apart
+    counted = [kind for kind, _ in splits.read(splits.names[0]).problems]
+    assert counted == [problems.ODD_SUBSET] * len(apart)
+    if trained:
+        assert [example.id for example in splits.read("train")] == trained
+    else:
+        with pytest.raises(UserError, match="no split 'train'; it has day 1, holdout"):
+            splits.for_training()
+
+
+def test_a_picture_under_two_spellings_counts_once(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    files = each("a b c", {"images/@.jpg": PICTURE, "labels/@.txt": ROW}) | {"classes.txt": NAMES}
+    lists = {
+        "train.txt": f"images/a.jpg\n{tmp_path}/images/a.jpg\nlabels/../images/a.jpg\nimages/b.jpg",
+        "val.txt": f"{tmp_path}/images/b.jpg\nimages/c.jpg",
+    }
+    lay_out(tmp_path, files | lists)
+    assert [example.id for example in data.Splits(".").for_training()[0]] == ["a"]
+    names = ["images/a.jpg", "other/a.jpg", "IMAGES\\A.JPG", "C:/data/images/a.jpg"]
+    table = "".join(CSV.replace("a.jpg", name) for name in names)
+    dataset = data.load(lay_out(tmp_path, {"other/a.jpg": PICTURE, "a.csv": table}) / "a.csv")
+    assert [(e.id, len(e.boxes)) for e in dataset] == [("images/a.jpg", 3), ("other/a.jpg", 1)]
+
+
+def test_frames_that_share_names_are_found_without_weighing_them_all(tmp_path, monkeypatch):
+    names = [f"{video}/img/1.jpg" for video in "abc"]
+    table = "".join(CSV.replace("a.jpg", name) for name in names)
+    lay_out(tmp_path, {f"frames/{name}": PICTURE for name in names} | {"a.csv": table})
+    monkeypatch.delattr(Folder, "_likeliest")
+    assert [e.locate() for e in data.load(tmp_path)] == [tmp_path / "frames" / n for n in names]

@@ -11,9 +11,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from jaxvision.data.contents import opened
 from jaxvision.data.dataset import Dataset, areas_of
 from jaxvision.data.documents import read_json
-from jaxvision.data.files import Folder, opened
+from jaxvision.data.files import Folder
 from jaxvision.data.images import image_size
 from jaxvision.data.limits import check_file_size
 from jaxvision.data.readers.columns import Picture, around_rotated, examples_of, parse_column

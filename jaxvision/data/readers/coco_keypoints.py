@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain, compress
 from pathlib import Path
 
 import msgspec
@@ -11,6 +12,7 @@ from jaxvision.data.dataset import Example
 from jaxvision.data.documents import read_json
 from jaxvision.data.images import image_size
 from jaxvision.data.readers.coco import corners_of, index_by_id
+from jaxvision.data.readers.columns import Picture, examples_of, image_of_each
 from jaxvision.data.readers.point_tables import Locate
 from jaxvision.data.readers.source import class_name, stated_size
 from jaxvision.data.subjects import Subject, Subjects, box_around
@@ -54,61 +56,68 @@ def _point_names(file: _Keypoints, path: Path) -> tuple[str, ...]:
     return found.pop()
 
 
-def _points_of(person: _Person, count: int, where: str) -> np.ndarray:
-    if len(person.keypoints) not in (0, 3 * count):
-        raise UserError(
-            f"{where}: {len(person.keypoints)} values in `keypoints`, but the category's {count} "
-            f"points need {3 * count}"
-        )
-    if not np.isfinite([*person.keypoints, *(person.bbox or ())]).all():
-        raise UserError(f"{where}: a value is not finite")
-    triples = np.reshape(person.keypoints or np.zeros(3 * count), (count, 3))
-    return np.where((triples[:, 2:] > 0) & (not person.iscrowd), triples[:, :2], np.nan)
+def _triples_of(people: dict[int, _Person], count: int, where: str) -> np.ndarray:
+    """`[people, points, 3]`: x, y and the visibility."""
+    for index, person in people.items():
+        if len(person.keypoints) not in (0, 3 * count):
+            raise UserError(
+                f"{where}[{index}]: {len(person.keypoints)} values in `keypoints`, but the "
+                f"category's {count} points need {3 * count}"
+            )
+    values = chain.from_iterable(p.keypoints or [0] * 3 * count for p in people.values())
+    return np.fromiter(values, float, len(people) * count * 3).reshape(-1, count, 3)
 
 
-def _box_of(person: _Person, points: np.ndarray) -> np.ndarray:
-    if person.bbox and min(person.bbox[2:]) > 0:
-        return corners_of([person.bbox])[0]
-    return box_around(points) if np.isfinite(points).any() else np.zeros(4)
+def _points_and_boxes(
+    people: dict[int, _Person], count: int, where: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """`people` go by their place in the file. One without a box gets that around its points."""
+    triples = _triples_of(people, count, where)
+    boxes = corners_of([person.bbox or (0, 0, 0, 0) for person in people.values()])
+    if not (finite := np.isfinite(triples).all(axis=(1, 2)) & np.isfinite(boxes).all(axis=1)).all():
+        raise UserError(f"{where}[{list(people)[finite.argmin()]}]: a value is not finite")
+    triples[[bool(person.iscrowd) for person in people.values()]] = 0
+    points = np.where(triples[..., 2:] > 0, triples[..., :2], np.nan)
+    lacking = (boxes[:, 2:] <= boxes[:, :2]).any(axis=1)
+    boxes[lacking] = np.nan_to_num(box_around(points[lacking]))
+    return points, boxes
 
 
-def _subjects_in(example: Example, all_points: list[np.ndarray]) -> Iterator[Subject]:
-    for box, points in zip(example.boxes, all_points, strict=True):
-        grown = box + _MARGIN * np.outer([-1, 1], box[2:] - box[:2]).ravel()
-        window = grown.round().clip(0, example.size[::-1] * 2).astype(int)
-        if np.isfinite(points).any() and (window[2:] > window[:2]).all():
-            diagonal = float(np.hypot(*box[2:] - box[:2]))
-            yield Subject(example, points - window[:2], diagonal, tuple(window.tolist()))
+def _subjects(examples: list[Example], points: np.ndarray, boxes: np.ndarray) -> Iterator[Subject]:
+    """`examples` holds the picture of each person."""
+    sides, limits = boxes[:, 2:] - boxes[:, :2], [example.size[::-1] * 2 for example in examples]
+    grown = boxes + _MARGIN * np.hstack([-sides, sides])
+    windows = grown.round().clip(0, np.reshape(limits, (-1, 4))).astype(int)
+    usable = np.isfinite(points).any(axis=(1, 2)) & (windows[:, 2:] > windows[:, :2]).all(axis=1)
+    moved, diagonals = points - windows[:, None, :2], np.hypot(*sides.T).tolist()
+    return compress(map(Subject, examples, moved, diagonals, map(tuple, windows.tolist())), usable)
 
 
-def _example_of(picture: _Picture, boxes: list, path: Path, locate: Locate) -> Example:
+def _picture_of(picture: _Picture, path: Path, locate: Locate) -> Picture:
     place = f": image {picture.id}"
-    source = locate(picture.file_name, path, place)
-    return Example.of(
-        id=picture.file_name,
-        origin=f"{path}{place}",
-        locate=source,
-        size=stated_size(picture.height, picture.width, f"{path}{place}") or image_size(source()),
-        boxes=boxes,
-        labels=[0] * len(boxes),
-    )
+    source, origin = locate(picture.file_name, path, place), f"{path}{place}"
+    size = stated_size(picture.height, picture.width, origin) or image_size(source())
+    return Picture(picture.file_name, origin, source, size)
+
+
+def _by_picture(file: _Keypoints, where: str) -> dict[int, list[int]]:
+    """The places of the people in the file, by that of their picture."""
+    wanted, known = [p.image_id for p in file.annotations], [i.id for i in file.images]
+    with_points, groups = {kind.id for kind in file.categories if kind.keypoints}, defaultdict(list)
+    for index, image in enumerate(index_by_id(wanted, known, where, "image").tolist()):
+        if file.annotations[index].category_id in with_points:
+            groups[image].append(index)
+    return groups
 
 
 def read_keypoints(path: Path, locate: Locate) -> Subjects:
     """Crowds and people with no labelled point are skipped, but no background is cut from them."""
     file, where = read_json(path, _Keypoints), f"{path}: annotations"
-    names, with_points = _point_names(file, path), {k.id for k in file.categories if k.keypoints}
-    wanted, known = [p.image_id for p in file.annotations], [i.id for i in file.images]
-    boxes, points = defaultdict(list), defaultdict(list)
-    for index, image in enumerate(index_by_id(wanted, known, where, "image").tolist()):
-        if (person := file.annotations[index]).category_id in with_points:
-            points[image].append(_points_of(person, len(names), f"{where}[{index}]"))
-            boxes[image].append(_box_of(person, points[image][-1]))
-    subjects = [
-        subject
-        for image, found in points.items()
-        for subject in _subjects_in(
-            _example_of(file.images[image], boxes[image], path, locate), found
-        )
-    ]
-    return Subjects(subjects, names, sum(map(len, points.values())) - len(subjects))
+    names, groups = _point_names(file, path), _by_picture(file, where)
+    people = {index: file.annotations[index] for group in groups.values() for index in group}
+    points, boxes = _points_and_boxes(people, len(names), where)
+    pictures = [_picture_of(file.images[image], path, locate) for image in groups]
+    image = image_of_each(list(groups.values()))
+    examples = examples_of(pictures, image, boxes=boxes, labels=np.zeros(len(image), np.int32))
+    subjects = list(_subjects([examples[index] for index in image.tolist()], points, boxes))
+    return Subjects(subjects, names, len(people) - len(subjects))

@@ -3,10 +3,10 @@
 One NumPy call for each image would take longer than reading its labels does.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from contextlib import suppress
 from functools import partial
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 import msgspec
@@ -34,7 +34,7 @@ Object = tuple[Any, Any, Any, Any, Any, Any, bool]
 def parse_column(texts: Sequence[Any], where: Callable[[int], str], what: str) -> np.ndarray:
     """As `parse_number` for each. `where` gives the place of a row."""
     with suppress(msgspec.ValidationError):  # It takes only JSON's spelling, but is faster.
-        values = np.array(msgspec.convert(texts, list[float], strict=False), np.float64)
+        values = np.fromiter(msgspec.convert(texts, list[float], strict=False), float, len(texts))
         if np.isfinite(values).all():
             return values
     return np.array([parse_number(text, where(row), what) for row, text in enumerate(texts)])
@@ -68,20 +68,36 @@ def examples_of(pictures: list[Picture], image: np.ndarray, **given: np.ndarray)
     return list(map(Example, *zip(*pictures, strict=True), *cut)) if pictures else []
 
 
-def _place(pictures: list[Picture], image: np.ndarray, row: int) -> str:
-    return f"{pictures[image[row]].origin}: object {row - np.searchsorted(image, image[row]) + 1}"
+def image_of_each(objects: Sequence[Sized]) -> np.ndarray:
+    """`objects` holds those of each picture."""
+    return np.repeat(np.arange(len(objects)), list(map(len, objects)))
+
+
+def place_of(pictures: list[Picture], image: np.ndarray, row: int) -> str:
+    return f"{pictures[image[row]].origin}: object {np.sum(image[: row + 1] == image[row])}"
+
+
+def parse_boxes(columns: list, where: Callable[[int], str], corners: Sequence[str]) -> np.ndarray:
+    """From `xyxy` and the rotation. `corners` is what the format calls the four, for messages."""
+    *sides, degrees = map(parse_column, columns, repeat(where), [*corners, "the rotation"])
+    return around_rotated(np.column_stack(sides), degrees)
+
+
+def dataset_of_columns(
+    pictures: list[Picture], image: np.ndarray, names: Sequence[str], **given: np.ndarray
+) -> Dataset:
+    """As `examples_of`, for objects whose classes are given by their names."""
+    classes, labels = _number_classes(names)
+    if "" in classes:
+        raise UserError(f"{place_of(pictures, image, int(labels.argmin()))}: its class is missing")
+    return Dataset(examples_of(pictures, image, labels=labels, **given), classes)
 
 
 def dataset_of(labelled: list[tuple[Picture, list[Object]]], corners: Sequence[str]) -> Dataset:
-    """`corners` is what the format calls the four, for messages."""
     pictures, objects = [picture for picture, _ in labelled], [own for _, own in labelled]
-    image = np.repeat(np.arange(len(pictures)), list(map(len, objects)))
+    image = image_of_each(objects)
     cells: list[Any] = list(chain.from_iterable(chain.from_iterable(objects)))
     names, *numbers, difficult = (cells[column::7] for column in range(7))
-    where, (classes, labels) = partial(_place, pictures, image), _number_classes(names)
-    if "" in classes:
-        raise UserError(f"{where(int(labels.argmin()))}: its class is missing")
-    *sides, degrees = map(parse_column, numbers, [where] * 5, [*corners, "the rotation"])
-    boxes, flags = around_rotated(np.column_stack(sides), degrees), np.array(difficult, bool)
-    examples = examples_of(pictures, image, boxes=boxes, labels=labels, difficult=flags)
-    return Dataset(examples, classes)
+    boxes = parse_boxes(numbers, partial(place_of, pictures, image), corners)
+    flags = np.array(difficult, bool)
+    return dataset_of_columns(pictures, image, names, boxes=boxes, difficult=flags)

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import msgspec
 
+from jaxvision.data.contents import read_start
 from jaxvision.data.dataset import Dataset
 from jaxvision.data.documents import read_json
-from jaxvision.data.files import Folder, read_start
+from jaxvision.data.files import Folder
 from jaxvision.data.images import image_size
 from jaxvision.data.problems import unlabelled_pictures
 from jaxvision.data.readers.columns import Object, Picture, dataset_of
@@ -38,8 +39,8 @@ class _Image(msgspec.Struct):
 
 
 def _read_entry(folder: Folder, path: Path, entry: _Image) -> tuple[Picture, list[Object]]:
-    file = folder.require_image(entry.image, path)
-    picture = Picture(entry.image, f"{path}: image {entry.image}", lambda: file, image_size(file))
+    file, origin = folder.require_file(entry.image, path), f"{path}: image {entry.image}"
+    picture = Picture(entry.image, origin, partial(Path, file), image_size(file))
     return picture, [item.with_corners() for item in entry.annotations]
 
 

@@ -1,20 +1,20 @@
 """CSV: a row for each box, with the image's name, the box in pixels and the class."""
 
 import posixpath
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import repeat
+from itertools import chain, count, repeat
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from jaxvision.data.dataset import Dataset
-from jaxvision.data.files import Folder, split_named_in
+from jaxvision.data.files import Folder, folded, split_named_in
 from jaxvision.data.images import image_size
-from jaxvision.data.readers.columns import Object, Picture, dataset_of, parse_column
+from jaxvision.data.readers.columns import Picture, dataset_of_columns, parse_column
 from jaxvision.data.readers.source import Source, as_one_split, lazily, stated_size
 from jaxvision.data.tables import Columns, Table, find_table, with_decimal_point
 from jaxvision.errors import UserError
@@ -53,6 +53,14 @@ class _Layout(NamedTuple):
     size: tuple[str, ...] | None
 
 
+class _Objects(NamedTuple):
+    names: list[str]
+    listing: np.ndarray
+    """The number of each one's picture, which may yet turn out to be listed twice."""
+    boxes: np.ndarray
+    difficult: np.ndarray
+
+
 _Part = tuple[_Layout, Table | Columns]
 
 
@@ -72,10 +80,10 @@ def _find_boxes(path: Path) -> Table | None:
 
 def _texts(table: Columns, column: str) -> list[str]:
     texts = table.cells[column]
-    for text in dict.fromkeys(texts):
-        if not text or "\n" in text:
-            cause = "spans several lines; is a quote left open?" if text else "is missing"
-            raise UserError(f"{table.where(texts.index(text))}: {column} {cause}")
+    if not all(texts) or "\n" in "".join(texts):
+        row = next(row for row, text in enumerate(texts) if not text or "\n" in text)
+        cause = "spans several lines; is a quote left open?" if texts[row] else "is missing"
+        raise UserError(f"{table.where(row)}: {column} {cause}")
     return texts
 
 
@@ -91,7 +99,8 @@ def _numbers(table: Columns, column: str, blank: str = "") -> np.ndarray:
 
 def _first_rows(table: Columns, column: str) -> Columns:
     """The first row with each value."""
-    rows = {text: row for row, text in reversed(list(enumerate(_texts(table, column))))}
+    texts = _texts(table, column)
+    rows = dict(zip(reversed(texts), reversed(range(len(texts))), strict=True))
     return table.only(sorted(rows.values()))
 
 
@@ -107,30 +116,52 @@ def _pictures(folder: Folder, layout: _Layout, table: Columns) -> Iterator[tuple
         yield written, Picture(name, origin, locate, size)
 
 
-def _objects(layout: _Layout, table: Columns) -> Iterator[tuple[str, Object]]:
-    """Each with its picture's name. A row with only that name marks a background."""
-    filled = map(any, zip(*(table.cells[c] for c in (layout.label, *layout.box)), strict=True))
-    table = table.only([row for row, has_object in enumerate(filled) if has_object])
-    boxes = np.stack([_numbers(table, column) for column in layout.box])
+def _objects(layout: _Layout, table: Columns, listings: dict[str, int]) -> _Objects:
+    if not all(table.cells[layout.label]):  # A row with only a picture's name marks a background.
+        filled = map(any, zip(*(table.cells[c] for c in (layout.label, *layout.box)), strict=True))
+        table = table.only([row for row, has_object in enumerate(filled) if has_object])
+    boxes = np.column_stack([_numbers(table, column) for column in layout.box])
     if layout.box not in _CORNERS:
-        boxes[2:] += boxes[:2]
-    flags = [flag.lower() in ("1", "true") for flag in table.cells.get("difficult", ())]
-    columns = _texts(table, layout.label), *boxes.tolist(), repeat(0), flags or repeat(False)
-    return zip(table.cells[layout.image], zip(*columns, strict=False), strict=True)
+        boxes[:, 2:] += boxes[:, :2]
+    difficult = np.zeros(len(boxes), bool)
+    if flags := table.cells.get("difficult"):
+        difficult[:] = [flag.lower() in ("1", "true") for flag in flags]
+    listing = np.fromiter(map(listings.get, table.cells[layout.image]), int, len(boxes))
+    return _Objects(_texts(table, layout.label), listing, boxes, difficult)
+
+
+def _file_or_name(picture: Picture, parent: Path) -> object:
+    with suppress(UserError):  # A missing picture is reported when its pixels are needed.
+        return picture.locate()
+    return parent, picture.id
+
+
+def _merged(listed: list[Picture], parents: list[Path]) -> tuple[list[Picture], np.ndarray]:
+    """Each picture once, however its name is spelled, and the place of each listing among them."""
+    stems = [folded(str(picture.id).rpartition("/")[2].partition(".")[0]) for picture in listed]
+    namesakes, first = Counter(stems), dict[object, int]()
+    same = [
+        first.setdefault(_file_or_name(listed[i], parents[i]), i) if namesakes[stem] > 1 else i
+        for i, stem in enumerate(stems)
+    ]
+    kept, places = np.unique(np.array(same, int), return_inverse=True)
+    return [listed[index] for index in kept.tolist()], places
 
 
 def _read(folder: Folder, parts: list[_Part]) -> Dataset:
-    """Tables in one folder may label the same picture."""
-    labelled: dict[tuple, tuple[Picture, list[Object]]] = {}
+    listed, parents, objects = list[Picture](), list[Path](), []
     for layout, part in parts:
-        table, parent = part.columns() if isinstance(part, Table) else part, str(part.path.parent)
-        objects_in = {
-            name: labelled.setdefault((parent, picture.id), (picture, []))[1]
-            for name, picture in _pictures(folder, layout, table)
-        }
-        for name, item in _objects(layout, table):
-            objects_in[name].append(item)
-    return dataset_of(list(labelled.values()), "xyxy")
+        table = part.columns() if isinstance(part, Table) else part
+        own = dict(_pictures(folder, layout, table))
+        objects.append(_objects(layout, table, dict(zip(own, count(len(listed))))))
+        listed += own.values()
+        parents += [table.path.parent] * len(own)
+    names, *columns = zip(*objects, strict=True)
+    listing, boxes, difficult = map(np.concatenate, columns)
+    pictures, places = _merged(listed, parents)
+    return dataset_of_columns(
+        pictures, places[listing], list(chain(*names)), boxes=boxes, difficult=difficult
+    )
 
 
 def _by_split_column(table: Columns) -> dict[str, Columns]:

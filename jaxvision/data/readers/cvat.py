@@ -2,23 +2,26 @@
 
 import math
 from collections import defaultdict
-from functools import partial
+from functools import cache, partial
+from itertools import chain, repeat
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
 import numpy as np
 
+from jaxvision.data.contents import read_start
 from jaxvision.data.dataset import Dataset, Problem
 from jaxvision.data.documents import read_xml
-from jaxvision.data.files import Folder, read_start, split_named_in
+from jaxvision.data.files import Folder, split_named_in
 from jaxvision.data.images import image_size
 from jaxvision.data.listing import File
-from jaxvision.data.problems import NO_BOX
-from jaxvision.data.readers.columns import Object, Picture, dataset_of
+from jaxvision.data.problems import NO_BOX, ODD_SUBSET
+from jaxvision.data.readers import columns
+from jaxvision.data.readers.columns import Picture
 from jaxvision.data.readers.source import Source, as_one_split, lazily, parse_number, stated_size
 from jaxvision.errors import UserError
 
-_Image = tuple[Path, Element]
+_Image = tuple[str, Element]
 _CORNERS = ("xtl", "ytl", "xbr", "ybr")
 
 
@@ -48,38 +51,53 @@ _BOX_AROUND = {"ellipse": _ellipse, "polygon": _polygon, "mask": _mask}
 _SHAPES = {"box", *_BOX_AROUND}
 
 
-def _read_shape(shape: Element, where: str) -> Object:
-    get = shape.get
-    label = get("label", "")
+def _as_box(shape: Element, where: str) -> Element:
     if shape.tag == "box":
-        return label, get("xtl"), get("ytl"), get("xbr"), get("ybr"), get("rotation", 0), False
-    left, top, right, bottom = _BOX_AROUND[shape.tag](shape, where)
-    return label, left, top, right, bottom, 0, False
+        return shape
+    corners = zip(_CORNERS, map(str, _BOX_AROUND[shape.tag](shape, where)), strict=True)
+    return Element("box", dict(corners, label=shape.get("label", "")))
 
 
-def _read_image(folder: Folder, path: Path, image: Element) -> tuple[Picture, list[Object]]:
+def _boxes_on(image: Element, where: str) -> list[Element]:
+    if len(boxes := image.findall("box")) == len(image):
+        return boxes
+    return [_as_box(shape, where) for shape in image if shape.tag in _SHAPES]
+
+
+def _picture(folder: Folder, path: str, image: Element) -> Picture:
     if not (name := image.get("name", "").strip()):
         raise UserError(f"{path}: <image> has no name")
     # A project's export keeps the pictures of each subset in a folder of that name.
     where, subset = f"{path}: image {name}", image.get("subset")
     locate = partial(folder.require_image, f"{subset}/{name}" if subset else name, path)
     size = stated_size(image.get("height"), image.get("width"), where) or image_size(locate())
-    objects = [_read_shape(shape, where) for shape in image if shape.tag in _SHAPES]
-    return Picture(name, where, locate, size), objects
+    return Picture(name, where, locate, size)
 
 
-def _read(folder: Folder, images: list[_Image]) -> Dataset:
-    dataset = dataset_of([_read_image(folder, *image) for image in images], _CORNERS)
-    return dataset.with_problems(
-        Problem(NO_BOX, f"{example.origin}: <{shape.tag}>")
-        for example, (_, image) in zip(dataset, images, strict=True)
-        if len(image) > len(example.labels)
+def _dataset_of(pictures: list[Picture], boxes_on: list[list[Element]]) -> Dataset:
+    image, shapes = columns.image_of_each(boxes_on), list(chain.from_iterable(boxes_on))
+
+    def column(name: str, default: object = "") -> list:
+        return list(map(Element.get, shapes, repeat(name), repeat(default)))
+
+    numbers, names = [*map(column, _CORNERS), column("rotation", 0)], column("label")
+    boxes = columns.parse_boxes(numbers, partial(columns.place_of, pictures, image), _CORNERS)
+    return columns.dataset_of_columns(pictures, image, names, boxes=boxes)
+
+
+def _read(folder: Folder, listed: list[_Image]) -> Dataset:
+    pictures, images = [_picture(folder, *entry) for entry in listed], [i for _, i in listed]
+    boxes_on = list(map(_boxes_on, images, (picture.origin for picture in pictures)))
+    return _dataset_of(pictures, boxes_on).with_problems(
+        Problem(NO_BOX, f"{picture.origin}: <{shape.tag}>")
+        for picture, image, boxes in zip(pictures, images, boxes_on, strict=True)
+        if len(image) > len(boxes)
         for shape in image
         if shape.tag not in _SHAPES
     )
 
 
-def _images_in(path: Path) -> list[Element]:
+def _images_in(path: str) -> list[Element]:
     root = read_xml(path)
     if root.find("track") is not None:
         raise UserError(f'{path}: it holds video tracks; export it as "CVAT for images"')
@@ -88,13 +106,26 @@ def _images_in(path: Path) -> list[Element]:
     return root.findall("image")
 
 
+def _split_of(subset: str, of_file: str) -> tuple[str, bool]:
+    """And whether it is just the name of a subset, which may be meant for training or not."""
+    if known := split_named_in(subset):
+        return known, False
+    is_odd = of_file == "train" and subset.lower() not in ("", "default")
+    return (subset if is_odd else of_file), is_odd
+
+
 def _source(folder: Folder, files: dict[str, list[Path]]) -> Source:
-    by_split: dict[str, list[_Image]] = defaultdict(list)
-    for split, paths in files.items():
-        for path in paths:
-            for image in _images_in(path):
-                by_split[split_named_in(image.get("subset", "")) or split].append((path, image))
-    return Source("cvat", lazily(partial(_read, folder), by_split), declares_classes=False)
+    """A subset of unknown name may be held out, so it trains only if nothing else could."""
+    by_split, odd, split_of = defaultdict(list), dict[str, Problem](), cache(_split_of)
+    for of_file, path in ((split, str(path)) for split, paths in files.items() for path in paths):
+        for image in _images_in(path):
+            split, is_odd = split_of(image.get("subset", "").strip(), of_file)
+            by_split[split].append((path, image))
+            if is_odd and split not in odd:
+                odd[split] = Problem(ODD_SUBSET, f"{path}: {split}")
+    if len(odd) == 1 and "train" not in by_split:
+        by_split["train"] = by_split.pop(odd.popitem()[0])
+    return Source("cvat", lazily(partial(_read, folder), by_split), False, tuple(odd.values()))
 
 
 def is_export(path: File) -> bool:

@@ -8,14 +8,17 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache, partial
 from pathlib import PurePosixPath
 
 import numpy as np
 
 from jaxvision.data.archives import Files, Member, text_of
-from jaxvision.data.files import numbered_lines, portable, split_named_in
+from jaxvision.data.files import numbered_lines, split_named_in
 from jaxvision.data.people import People
 from jaxvision.errors import UserError
+
+_NUMBER = re.compile(r"(?s).*(?<!\d)(\d+)\)?$")
 
 
 def list_rows(file: str | Member) -> Iterator[tuple[str, list[str]]]:
@@ -36,6 +39,12 @@ def _named_rows(file: str | Member) -> list[tuple[str, list[str]]]:
     return rows
 
 
+def _by_number(people: People, person: str) -> dict[int, int]:
+    """The index of the first of a person's pictures that has each number."""
+    stems = {i: people.faces[i].origin.rpartition(".")[0] for i in reversed(people.groups[person])}
+    return {int(end[1]): i for i, stem in stems.items() if (end := _NUMBER.match(stem))}
+
+
 class _Index:
     """Finds people by the name of their own folder, and their pictures by number."""
 
@@ -43,6 +52,7 @@ class _Index:
         self._people, self._names = people, defaultdict(list)
         for person in people.groups:
             self._names[person.rpartition("/")[2]].append(person)
+        self._numbered = cache(partial(_by_number, people))
 
     def person(self, name: str, where: str) -> str:
         found = self._names.get(name)
@@ -56,11 +66,10 @@ class _Index:
         return self._people.labels[first] == self._people.labels[second]
 
     def picture(self, name: str, number: str, where: str) -> int:
-        for index in self._people.groups[self.person(name, where)]:
-            digits = re.search(r"(\d+)\)?$", portable(self._people.faces[index].origin).stem)
-            if digits and number.isdecimal() and int(digits[1]) == int(number):
-                return index
-        raise UserError(f"{where}: {name!r} has no picture numbered {number!r}")
+        numbered = self._numbered(self.person(name, where))
+        if not number.isdecimal() or int(number) not in numbered:
+            raise UserError(f"{where}: {name!r} has no picture numbered {number!r}")
+        return numbered[int(number)]
 
 
 def _read_people(file: str | Member, index: _Index) -> set[str]:
@@ -84,10 +93,9 @@ def _read_pairs(file: str | Member, index: _Index) -> list[tuple[int, int]]:
     return pairs
 
 
-def _lists(files: Files, kind: str) -> dict[str, str | Member]:
+def _lists(texts: dict[PurePosixPath, str | Member], kind: str) -> dict[str, str | Member]:
     """The lists of one kind, by the split in their name or else by the name itself."""
     found: dict[str, str | Member] = {}
-    texts = {PurePosixPath(p): file for p, file in files.items() if p[-4:].lower() == ".txt"}
     for place, file in (item for item in texts.items() if item[0].name.lower().startswith(kind)):
         split = split_named_in(place.stem) or (kind if place.stem.lower() == kind else None)
         if split and found.setdefault(split, file) is not file:
@@ -103,7 +111,8 @@ def _listed(everyone: People, names: set[str], pairs: list[tuple[int, int]]) -> 
 
 def apply_lists(files: Files, splits: dict[str, People]) -> dict[str, People]:
     """The splits as the lists give them. `pairs.txt` is the test only if no list says "test"."""
-    people, pairs = _lists(files, "people"), _lists(files, "pairs")
+    texts = {PurePosixPath(p): file for p, file in files.items() if p[-4:].lower() == ".txt"}
+    people, pairs = _lists(texts, "people"), _lists(texts, "pairs")
     if not people and not pairs:
         return splits
     if "pairs" in pairs and "test" not in {*people, *pairs, *splits}:

@@ -1,10 +1,11 @@
 """CSV of landmarks: a row for each picture, with an x and a y column for each point."""
 
+import math
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ import numpy as np
 from jaxvision.data.files import portable, split_named_in
 from jaxvision.data.readers.csv import IMAGE_COLUMNS
 from jaxvision.data.readers.source import class_name, parse_number
-from jaxvision.data.subjects import Subject, Subjects
+from jaxvision.data.subjects import Subject, Subjects, subjects_filling, whole_picture
 from jaxvision.data.tables import Row, read_table, with_decimal_point
 from jaxvision.errors import UserError
 
@@ -84,14 +85,25 @@ def _read_point(row: Row, point: _Point, where: str) -> list[float]:
     return [np.nan, np.nan] if not flag and (x, y) in _STAND_INS else [x, y]
 
 
-def _read_points(row: Row, points: list[_Point], where: str) -> np.ndarray:
+def _plain_values(row: Row, points: list[_Point]) -> list[float] | None:
+    """As `_read_points` but much faster, if every point is there and plainly written."""
+    try:
+        values = [float(row.cells[c]) for _, x, y, flag in points if not flag for c in (x, y)]
+    except (KeyError, ValueError):
+        return None
+    is_plain = len(values) == 2 * len(points) and min(values) > 0 and math.isfinite(sum(values))
+    return values if is_plain and not row.decimal_commas else None
+
+
+def _read_points(row: Row, points: list[_Point], where: str) -> list[float]:
+    """The x and y of each in turn."""
     given = sum(column in row.cells for point in points for column in (point.x, point.y))
     if given < 2 * len(points):
         raise UserError(
             f"{where}: {given} coordinates, but the header's {len(points)} points need "
             f"{2 * len(points)}; a point that is not labelled has two empty cells"
         )
-    return np.array([_read_point(row, point, where) for point in points])
+    return [value for point in points for value in _read_point(row, point, where)]
 
 
 def _cell(row: Row, column: str, path: Path) -> str:
@@ -116,16 +128,23 @@ def _refuse_second_subjects(subjects: list[Subject]) -> None:
 def _read(
     path: Path, image: str, points: list[_Point], rows: list[Row], locate: Locate
 ) -> Subjects:
-    subjects = []
+    pictures, values = [], []
     for row in rows:
-        place, name = f": line {row.line}", str(portable(_cell(row, image, path)))
-        found = _read_points(row, points, origin := f"{path}{place}")
-        if np.isfinite(found).any():
-            subjects.append(
-                Subject.filling(found, locate(name, path, place), id=name, origin=origin)
-            )
+        place, name = f": line {row.line}", _cell(row, image, path)
+        name = str(portable(name)) if "/" in name or "\\" in name else name
+        origin = f"{path}{place}"
+        own = _plain_values(row, points) or _read_points(row, points, origin)
+        if any(map(math.isfinite, own)):
+            pictures.append(whole_picture(name, origin, locate(name, path, place)))
+            values += own
+    subjects = subjects_filling(pictures, np.reshape(values, (-1, len(points), 2)))
     _refuse_second_subjects(subjects)
     return Subjects(subjects, tuple(point.name for point in points), len(rows) - len(subjects))
+
+
+@lru_cache(64)
+def _split_called(cell: str) -> str:
+    return split_named_in(name := unicodedata.normalize("NFKC", cell)) or class_name(name)
 
 
 def open_table(path: Path, split: str, locate: Locate) -> dict[str, Callable[[], Subjects]]:
@@ -141,6 +160,5 @@ def open_table(path: Path, split: str, locate: Locate) -> dict[str, Callable[[],
     rows = list(table[1])
     has_splits = any(row.cells.get("split") for row in rows)
     for row in rows:
-        own = unicodedata.normalize("NFKC", _cell(row, "split", path)) if has_splits else split
-        by_split[split_named_in(own) or class_name(own)].append(row)
+        by_split[_split_called(_cell(row, "split", path)) if has_splits else split].append(row)
     return {s: partial(_read, path, image, points, part, locate) for s, part in by_split.items()}

@@ -2,16 +2,19 @@
 
 import gc
 import math
+import re
 import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from jaxvision.data.dataset import Dataset, Problem
 from jaxvision.data.files import split_named_in
 from jaxvision.errors import UserError
+
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 class Source(NamedTuple):
@@ -49,8 +52,7 @@ def as_one_split(path: Path) -> dict[str, list[Path]]:
 
 def class_name(written: str) -> str:
     """One spelling for names that look the same, with no control character left in it."""
-    text = unicodedata.normalize("NFC", written)
-    return " ".join("".join(" " if unicodedata.category(c) == "Cc" else c for c in text).split())
+    return " ".join(_CONTROL_CHARACTER.sub(" ", unicodedata.normalize("NFC", written)).split())
 
 
 def parse_number(text: Any, where: str, what: str) -> float:
@@ -64,16 +66,20 @@ def parse_number(text: Any, where: str, what: str) -> float:
     raise UserError(f"{where}: {what} is {text[:40]!r}, which is not a number")
 
 
-def _side(value: Any, where: str, what: str) -> int:
-    try:
-        return round(float(value or 0))
-    except (ValueError, OverflowError):
-        return round(parse_number(value, where, what)) if str(value).strip() else 0
+@lru_cache(4096)  # Most pictures share their size with many.
+def _size(*sides: Any) -> tuple[int, int] | None:
+    height, width = (
+        round(parse_number(side, "", f"the {name}")) if side and str(side).strip() else 0
+        for side, name in zip(sides, ("height", "width"), strict=True)
+    )
+    if max(height, width) > 1e9:
+        raise UserError(f": no picture measures {width:g} x {height:g}")
+    return (height, width) if height > 0 and width > 0 else None
 
 
 def stated_size(height: Any, width: Any, where: str) -> tuple[int, int] | None:
     """The picture's size as its labels give it, in numbers or text. None if it is 0 or left out."""
-    height, width = _side(height, where, "the height"), _side(width, where, "the width")
-    if max(height, width) > 1e9:
-        raise UserError(f"{where}: no picture measures {width:g} x {height:g}")
-    return (height, width) if height > 0 and width > 0 else None
+    try:
+        return _size(height, width)
+    except UserError as error:
+        raise UserError(f"{where}{error}") from None

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
+from jaxvision.data.contents import read_start
 from jaxvision.data.dataset import Dataset, Problem
 from jaxvision.data.documents import read_xml
-from jaxvision.data.files import Folder, is_image, portable, read_lines, read_start, split_named_in
+from jaxvision.data.files import Folder, is_image, portable, read_lines, split_named_in
 from jaxvision.data.images import image_size
 from jaxvision.data.listing import as_prefix, stem_of
 from jaxvision.data.problems import NO_LABELS, NO_LIST, unlabelled_pictures
@@ -35,36 +36,37 @@ def _parse(path: str) -> Element:
     return root
 
 
-def _rotation(item: Element) -> str | int:
-    """CVAT notes it among the attributes, and leaves the box as it was before it was turned."""
-    if (attributes := item.find("attributes")) is None:
-        return 0
+def _rotation(attributes: Element) -> str | int:
+    """CVAT notes it there, and leaves the box as it was before it was turned."""
     values = {entry.findtext("name"): entry.findtext("value") for entry in attributes}
     return values.get("rotation") or 0
 
 
-def _read_object(item: Element, path: str, number: int) -> Object:
-    if len(boxes := item.findall("bndbox")) != 1:
-        raise UserError(f"{path}: object {number}: it has {len(boxes)} <bndbox>, and needs one")
-    name, get, angle = item.findtext("name", ""), boxes[0].findtext, _rotation(item)
-    difficult = item.findtext("difficult", "").strip().lower() in ("1", "true")
-    return name, get("xmin"), get("ymin"), get("xmax"), get("ymax"), angle, difficult
+def _read_objects(root: Element, path: str) -> list[Object]:
+    objects: list[Object] = []
+    for item in root.findall("object"):
+        if len(boxes := item.findall("bndbox")) != 1:
+            where = f"{path}: object {len(objects) + 1}"
+            raise UserError(f"{where}: it has {len(boxes)} <bndbox>, and needs one")
+        name, get = item.findtext("name", ""), boxes[0].findtext
+        angle = 0 if (attributes := item.find("attributes")) is None else _rotation(attributes)
+        flag = item.findtext("difficult", "").strip().lower() in ("1", "true")
+        objects.append((name, get("xmin"), get("ymin"), get("xmax"), get("ymax"), angle, flag))
+    return objects
 
 
 def _locate(folder: Folder, path: str, written_name: str) -> Path:
     # Files get renamed in pairs, and <filename> is left as it was, so the XML's own name leads.
     suffix = written_name[written_name.rfind(".") :] if is_image(written_name) else ""
-    return folder.find_image(path.rpartition(".")[0] + suffix, path) or folder.require_image(
-        written_name or stem_of(path), path
-    )
+    namesake = folder.find_image(path.rpartition(".")[0] + suffix, path)
+    return Path(namesake or folder.require_file(written_name or stem_of(path), path))
 
 
 def _read_file(folder: Folder, path: str) -> tuple[Picture, list[Object]]:
     if is_image(path):
         return picture_at(path, stem_of(path)), []
     root = _parse(path)
-    items = enumerate(root.findall("object"), start=1)
-    objects = [_read_object(item, path, number) for number, item in items]
+    objects = _read_objects(root, path)
     locate = partial(_locate, folder, path, root.findtext("filename", "").strip())
     sides = (root.findall("size") or [Element("size")])[0].findtext
     size = stated_size(sides("height"), sides("width"), path) or image_size(locate())
@@ -96,8 +98,8 @@ def _read_list(listing: Path, by_id: Callable[[Path], dict]) -> Iterator[_Listed
 
 def _read_listed(folder: Folder, ids: list[_Listed]) -> Dataset:
     """A picture that is listed and has no XML file is background."""
-    files = (i.xml or folder.require_image(i.id, i.listing, f": line {i.line}") for i in ids)
-    return _read(folder, list(dict.fromkeys(map(str, files))))
+    files = (i.xml or folder.require_file(i.id, i.listing, f": line {i.line}") for i in ids)
+    return _read(folder, list(dict.fromkeys(files)))
 
 
 def _by_lists(folder: Folder, annotations: list[str], lists: dict[str, list[Path]]) -> Source:

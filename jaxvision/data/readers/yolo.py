@@ -3,14 +3,15 @@
 import os
 import re
 from collections import Counter, defaultdict
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+from jaxvision.data.contents import read_start
 from jaxvision.data.dataset import Dataset, Problem
 from jaxvision.data.documents import read_yaml
-from jaxvision.data.files import Folder, is_image, portable, read_lines, read_start, split_named_in
-from jaxvision.data.listing import as_prefix, files_below, stem_of
+from jaxvision.data.files import Folder, is_image, portable, read_lines, split_named_in
+from jaxvision.data.listing import as_prefix, files_below, folder_of, stem_of
 from jaxvision.data.problems import NO_FOLDER
 from jaxvision.data.readers.source import Source, class_name, lazily
 from jaxvision.data.readers.yolo_labels import Format, holds_rows, label_files, read_labels
@@ -42,6 +43,14 @@ def _listed_images(listing: Path, *bases: Path) -> list[str]:
     return images
 
 
+def _each_once(images: list[str]) -> list[str]:
+    """Lists may reach one folder by a relative and by a full path, or through `..`."""
+    in_full, first = cache(os.path.abspath), dict[tuple[str, str], str]()
+    for image in images:
+        first.setdefault((in_full(folder_of(image)), image.rpartition(os.sep)[2]), image)
+    return list(first.values())
+
+
 def _images_in(places: list[Path], others: list[Path], bases: tuple[Path, ...]) -> list[str]:
     """The pictures in folders and lists, without those of another split's folder inside them."""
     images = []
@@ -49,7 +58,7 @@ def _images_in(places: list[Path], others: list[Path], bases: tuple[Path, ...]) 
         inner = tuple(as_prefix(other) for other in others if place in other.parents)
         found = files_below(place) if place.is_dir() else _listed_images(place, *bases)
         images += [image for image in found if is_image(image) and not image.startswith(inner)]
-    return list(dict.fromkeys(images))
+    return _each_once(images)
 
 
 def _splits_at(places: _Places, form: Format, *bases: Path) -> dict[str, Any]:

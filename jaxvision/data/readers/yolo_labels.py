@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxvision.data.contents import read_start
 from jaxvision.data.dataset import Dataset, Example, Problem
-from jaxvision.data.files import folded, is_image, read_lines, read_start
+from jaxvision.data.files import folded, is_image, read_lines
 from jaxvision.data.images import image_size
 from jaxvision.data.listing import File, files_below, folder_of, stem_of
 from jaxvision.data.problems import NO_IMAGE, NO_LABELS
