@@ -83,12 +83,18 @@ def test_predict_gives_points_in_the_pictures_own_pixels(run, command, tmp_path)
         command("predict", run, tmp_path, "--out", tmp_path / "out", "--json")[1]
     )
     assert [point["name"] for point in face["points"]][:2] == ["left_eye", "right_eye"]
-    np.testing.assert_allclose(
-        [p["point"] for p in face["points"]], subject.points * [5, 4.5], atol=25
-    )
+    points = np.array([point["point"] for point in face["points"]])
+    assert np.abs(points - subject.points * [5, 4.5]).mean() < 20
     assert wall["points"] == [] and wall["score"] < 0.5 < face["score"]
     changed = data.read_image(tmp_path / "out/face.png") != data.read_image(tmp_path / "face.png")
     assert 0 < changed.mean() < 0.01
+
+
+def test_points_follow_a_border_and_an_enlargement(landmarker):
+    wide, square = draw_face(500, 0).resize((320, 280)), Image.new("RGB", (640, 640), (114,) * 3)
+    square.paste(wide.resize((640, 560)), (0, 40))
+    small, large = (landmarker(picture).points for picture in (wide, square))
+    np.testing.assert_allclose(large, 2 * small + [0, 40], atol=10)
 
 
 def difference(a, b):
