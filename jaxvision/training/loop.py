@@ -110,7 +110,7 @@ class _Loop:
     ) -> TrainState:
         done, total, previous = int(state.step), None, None
         self._validations = self._validations_due(done)
-        stream = prefetched(batches[done:])
+        stream, began = prefetched(batches[done:]), time.monotonic()
         with closing(stream), progress_bar() as bar:
             task = bar.add_task("Training", total=None, status="")
             while done < (self._budget.steps or UNKNOWN_LENGTH):
@@ -118,16 +118,16 @@ class _Loop:
                     total = self._budget.steps
                     state = state.with_length(total or UNKNOWN_LENGTH)
                 bar.update(task, completed=done, total=total, status=self._recorder.status)
-                began, batch = time.monotonic(), next(stream)
-                waited = time.monotonic() - began
+                asked, batch = time.monotonic(), next(stream)
+                waited = time.monotonic() - asked
                 state, metrics = step(state, batch)
-                # Staying one step ahead keeps the device busy and the clock true.
-                jax.block_until_ready(previous or metrics)
+                jax.block_until_ready(previous or metrics)  # One step ahead keeps the device busy.
                 done, previous, seconds = done + 1, metrics, time.monotonic() - began
                 images = len(jax.tree.leaves(batch)[0]) * jax.process_count()
                 self._recorder.add(metrics, images, seconds, waited)
                 self._budget.note_step(seconds)
-                self._after_step(state, done, *self._agree(done, stop))
+                # Logging waits for the step in flight, so its time is training's too.
+                began += seconds + self._after_step(state, done, *self._agree(done, stop))
         if not self._checkpoints.has_best:  # It was lost after the last step.
             self._validate(state, done)
         return state
@@ -150,21 +150,25 @@ class _Loop:
         total = self._budget.steps or UNKNOWN_LENGTH
         return done * count_validations(total, self._validation.cost) // total
 
-    def _after_step(self, state: TrainState, done: int, overdue: bool, stopping: bool) -> None:
+    def _after_step(self, state: TrainState, done: int, overdue: bool, stopping: bool) -> float:
+        """Returns the seconds that went to validating and saving."""
         validating = self._validations_due(done) > self._validations or done == self._budget.steps
         saving = validating or stopping or overdue
         if saving or done % max(10, (self._budget.steps or 0) // 1000) == 0:
             self._recorder.flush(done)
-        if saving and not all(np.isfinite(x).all() for x in jax.tree.leaves(state.average)):
+        if not saving:
+            return 0
+        began = time.monotonic()
+        if not all(np.isfinite(x).all() for x in jax.tree.leaves(state.average)):
             raise _diverged(self._folder, done)
         if validating:
             self._validate(state, done)
-        if saving:
-            self._checkpoints.save_latest(state)
-            self._saved_at = time.monotonic()
+        self._checkpoints.save_latest(state)
+        self._saved_at = time.monotonic()
         if stopping:
             say(f"Saving step {done}. The same command resumes from there.")
             raise KeyboardInterrupt
+        return self._saved_at - began
 
     def _validate(self, state: TrainState, done: int) -> None:
         began, self._validations = time.monotonic(), self._validations_due(done)
