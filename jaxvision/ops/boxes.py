@@ -1,39 +1,41 @@
 """Box formats, areas and clipping."""
 
+from collections.abc import Iterable
 from functools import partial
 from typing import Literal, get_args
 
-import chex
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Real
 
 from jaxvision.errors import UserError
+from jaxvision.ops.columns import Columns, at_least, at_most, from_columns, to_columns
 
 BoxFormat = Literal["xyxy", "xywh", "cxcywh", "yxyx"]
 
 
-def _to_corners(boxes: Array, source: str) -> tuple[Array, Array]:
-    first, second = boxes[..., :2], boxes[..., 2:]
+def to_corners(columns: Iterable[Array], source: str) -> Columns:
+    a, b, c, d = columns
     match source:
         case "xywh":
-            return first, first + second
+            return Columns(a, b, a + c, b + d)
         case "cxcywh":
-            return first - second / 2, first + second / 2
+            return Columns(a - c / 2, b - d / 2, a + c / 2, b + d / 2)
         case "yxyx":
-            return first[..., ::-1], second[..., ::-1]
-    return first, second
+            return Columns(b, a, d, c)
+    return Columns(a, b, c, d)
 
 
-def _from_corners(low: Array, high: Array, target: str) -> tuple[Array, Array]:
+def from_corners(corners: Columns, target: str) -> tuple[Array, ...]:
+    x1, y1, x2, y2 = corners
     match target:
         case "xywh":
-            return low, high - low
+            return x1, y1, x2 - x1, y2 - y1
         case "cxcywh":
-            return (low + high) / 2, high - low
+            return (x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1
         case "yxyx":
-            return low[..., ::-1], high[..., ::-1]
-    return low, high
+            return y1, x1, y2, x2
+    return corners
 
 
 @partial(jax.jit, static_argnames=("source", "target"))
@@ -48,18 +50,17 @@ def convert_boxes(
     for name in (source, target):
         if name not in get_args(BoxFormat):
             raise UserError(f"unknown box format {name!r}: use {', '.join(get_args(BoxFormat))}")
-    chex.assert_axis_dimension(boxes, -1, 4)
-    boxes = boxes.astype(jnp.float32)
+    columns = to_columns(boxes)
     if source == target:
-        return boxes
-    return jnp.concatenate(_from_corners(*_to_corners(boxes, source), target), axis=-1)
+        return boxes.astype(jnp.float32)
+    return from_columns(from_corners(to_corners(columns, source), target))
 
 
 @jax.jit
 def box_sizes(boxes: Real[Array, "*batch 4"]) -> Float[Array, "*batch 2"]:
     """The width and height of `xyxy` boxes; 0 along an axis that is reversed."""
     boxes = boxes.astype(jnp.float32)
-    return jnp.maximum(boxes[..., 2:] - boxes[..., :2], 0)
+    return at_least(boxes[..., 2:] - boxes[..., :2], 0)
 
 
 @jax.jit
@@ -69,8 +70,7 @@ def box_area(boxes: Real[Array, "*batch 4"]) -> Float[Array, "*batch"]:
     >>> float(box_area(jnp.array([10, 20, 50, 40])))
     800.0
     """
-    sizes = box_sizes(boxes)
-    return sizes[..., 0] * sizes[..., 1]
+    return to_columns(boxes).area
 
 
 @jax.jit
@@ -83,4 +83,4 @@ def clip_boxes(
     [0.0, 10.0, 100.0, 50.0]
     """
     height, width = (jnp.asarray(side, jnp.float32) for side in image_size)
-    return jnp.clip(boxes.astype(jnp.float32), 0, jnp.stack([width, height, width, height]))
+    return at_most(at_least(boxes.astype(jnp.float32), 0), from_columns([width, height] * 2))

@@ -6,14 +6,15 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Real
 
-from jaxvision.ops.boxes import convert_boxes
+from jaxvision.ops.boxes import from_corners, to_corners
+from jaxvision.ops.columns import at_least, at_most, from_columns, to_columns
 
 _MAX_STRETCH = math.log(1000 / 16)
-_MIN_SIDE = 1e-3
+_MIN_SIDE, _MIN_RATIO = 1e-3, 1e-6
 
 
-def _centres_and_sizes(boxes: Array) -> list[Array]:
-    return jnp.split(convert_boxes(boxes, "xyxy", "cxcywh"), 2, axis=-1)
+def _centres_and_sizes(boxes: Array) -> tuple[Array, ...]:
+    return from_corners(to_columns(boxes), "cxcywh")
 
 
 @jax.jit
@@ -30,10 +31,11 @@ def encode_deltas(
     >>> encode_deltas(jnp.array([5, 0, 15, 10]), jnp.array([0, 0, 10, 10])).tolist()
     [0.5, 0.0, 0.0, 0.0]
     """
-    (centre, size), (origin, unit) = _centres_and_sizes(boxes), _centres_and_sizes(references)
-    size, unit = jnp.maximum(size, _MIN_SIDE), jnp.maximum(unit, _MIN_SIDE)
-    shift, stretch = (centre - origin) / unit, jnp.log(size / unit)
-    return jnp.concatenate([weights[0] * shift, weights[1] * stretch], axis=-1)
+    (x, y, *size), (x0, y0, *unit) = _centres_and_sizes(boxes), _centres_and_sizes(references)
+    width, height = (at_least(side, _MIN_SIDE) for side in unit)
+    shifts, ratios = ((x - x0) / width, (y - y0) / height), (size[0] / width, size[1] / height)
+    stretches = (weights[1] * jnp.log(at_least(ratio, _MIN_RATIO)) for ratio in ratios)
+    return from_columns([*(weights[0] * shift for shift in shifts), *stretches])
 
 
 @jax.jit
@@ -48,8 +50,7 @@ def decode_deltas(
     >>> decode_deltas(jnp.array([0.5, 0, 0, 0]), jnp.array([0, 0, 10, 10])).tolist()
     [5.0, 0.0, 15.0, 10.0]
     """
-    origin, unit = _centres_and_sizes(references)
-    shift, stretch = jnp.split(deltas.astype(jnp.float32), 2, axis=-1)
-    centre = origin + shift / weights[0] * unit
-    size = unit * jnp.exp(jnp.minimum(stretch / weights[1], _MAX_STRETCH))
-    return convert_boxes(jnp.concatenate([centre, size], axis=-1), "cxcywh", "xyxy")
+    (x, y, width, height), (dx, dy, *stretches) = _centres_and_sizes(references), to_columns(deltas)
+    centre = x + dx / weights[0] * width, y + dy / weights[0] * height
+    wider, taller = (jnp.exp(at_most(stretch / weights[1], _MAX_STRETCH)) for stretch in stretches)
+    return from_columns(to_corners((*centre, wider * width, taller * height), "cxcywh"))

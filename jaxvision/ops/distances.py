@@ -11,6 +11,15 @@ def safe_sqrt(squares: Array) -> Array:
     return jnp.where(vanishes, 0, jnp.sqrt(jnp.where(vanishes, 1, squares)))
 
 
+@jax.checkpoint  # Or a gradient would fill its arrays even where it is not called.
+def _inverse_length_at_any_scale(x: Array) -> Array:
+    """Dividing by the largest entry first keeps the squares from overflowing or vanishing."""
+    largest = jax.lax.stop_gradient(jnp.abs(x).max(axis=-1, keepdims=True))
+    scale = 1 / jnp.where(largest > 0, largest, 1)
+    squares = jnp.square(x * scale).sum(axis=-1, keepdims=True)
+    return scale * jax.lax.rsqrt(jnp.where(largest > 0, squares, 1))
+
+
 @jax.jit
 def l2_normalize(x: Real[Array, "*batch d"]) -> Float[Array, "*batch d"]:
     """x / |x| over the last axis. Zero stays zero, with a finite gradient.
@@ -19,10 +28,11 @@ def l2_normalize(x: Real[Array, "*batch d"]) -> Float[Array, "*batch d"]:
     [[0.0, 1.0], [0.0, 0.0]]
     """
     x = x.astype(jnp.float32)
-    # Dividing by the largest entry first keeps the squares from overflowing or vanishing.
-    largest = jax.lax.stop_gradient(jnp.abs(x).max(axis=-1, keepdims=True))
-    x = x / jnp.where(largest > 0, largest, 1)
-    return x / jnp.sqrt(jnp.where(largest > 0, jnp.square(x).sum(axis=-1, keepdims=True), 1))
+    squares = jnp.square(x).sum(axis=-1, keepdims=True)
+    is_usual = ((squares > 1e-20) & (squares < 1e20)).all()
+    return x * jax.lax.cond(
+        is_usual, lambda: jax.lax.rsqrt(squares), lambda: _inverse_length_at_any_scale(x)
+    )
 
 
 @jax.jit
@@ -51,6 +61,8 @@ def pairwise_squared_distances(
     # The three terms cancel badly far from the origin, so the origin moves to one of the points.
     origin = jax.lax.stop_gradient(b[..., :1, :].sum(axis=-2, keepdims=True))
     a, b = a - origin, b - origin
-    products = jnp.matmul(a, b.mT, precision="highest")
-    lengths_a, lengths_b = jnp.square(a).sum(axis=-1), jnp.square(b).sum(axis=-1)
-    return jax.nn.relu(lengths_a[..., :, None] + lengths_b[..., None, :] - 2 * products)
+    lengths_a, lengths_b = (jnp.square(x).sum(axis=-1, keepdims=True) for x in (a, b))
+    # With two more columns one product sums all three terms, and the result is written once.
+    left = jnp.concatenate([a, lengths_a, jnp.ones_like(lengths_a)], axis=-1)
+    right = jnp.concatenate([-2 * b, jnp.ones_like(lengths_b), lengths_b], axis=-1)
+    return jax.nn.relu(jnp.matmul(left, right.mT, precision="highest"))

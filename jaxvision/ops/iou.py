@@ -1,38 +1,16 @@
 """Intersection over union and its relatives GIoU, DIoU and CIoU."""
 
 from functools import partial
-from typing import Literal, NamedTuple, get_args
+from typing import Literal, get_args
 
-import chex
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Real
 
 from jaxvision.errors import UserError
+from jaxvision.ops.columns import Columns, to_columns
 
 IouKind = Literal["iou", "giou", "diou", "ciou"]
-
-
-class Columns(NamedTuple):
-    """Boxes as one array for each coordinate, which XLA fuses into a single vectorised loop."""
-
-    x1: Array
-    y1: Array
-    x2: Array
-    y2: Array
-
-    @property
-    def width(self) -> Array:
-        return jnp.maximum(self.x2 - self.x1, 0)
-
-    @property
-    def height(self) -> Array:
-        return jnp.maximum(self.y2 - self.y1, 0)
-
-
-def to_columns(boxes: Array) -> Columns:
-    chex.assert_axis_dimension(boxes, -1, 4)
-    return Columns(*jnp.unstack(boxes.astype(jnp.float32), axis=-1))
 
 
 def _divide(numerator: Array, denominator: Array) -> Array:
@@ -42,8 +20,8 @@ def _divide(numerator: Array, denominator: Array) -> Array:
 
 def _intersection_and_union(a: Columns, b: Columns) -> tuple[Array, Array]:
     shared = Columns(*map(jnp.maximum, a[:2], b[:2]), *map(jnp.minimum, a[2:], b[2:]))
-    intersection = shared.width * shared.height
-    return intersection, a.width * a.height + b.width * b.height - intersection
+    intersection = shared.area
+    return intersection, a.area + b.area - intersection
 
 
 def _aspect_angle(box: Columns) -> Array:
@@ -61,7 +39,7 @@ def column_iou(a: Columns, b: Columns, kind: str = "iou") -> Array:
         return iou
     hull = Columns(*map(jnp.minimum, a[:2], b[:2]), *map(jnp.maximum, a[2:], b[2:]))
     if kind == "giou":
-        return iou - _divide(hull.width * hull.height - union, hull.width * hull.height)
+        return iou - _divide(hull.area - union, hull.area)
     offset = (a.x1 + a.x2 - b.x1 - b.x2) ** 2 / 4 + (a.y1 + a.y2 - b.y1 - b.y2) ** 2 / 4
     diou = iou - _divide(offset, hull.width**2 + hull.height**2)
     if kind == "diou":

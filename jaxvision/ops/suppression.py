@@ -15,7 +15,8 @@ from jaxtyping import Array, Float, Int, Integer, Real, ScalarLike
 
 from jaxvision.errors import UserError
 from jaxvision.ops.batching import map_leading_axes
-from jaxvision.ops.iou import Columns, column_iou, to_columns
+from jaxvision.ops.columns import Columns, to_columns
+from jaxvision.ops.iou import column_iou
 
 OUT_OF_PLAY = -jnp.inf
 

@@ -42,8 +42,9 @@ def test_normalising_works_at_any_scale(scale):
     np.testing.assert_allclose(ops.l2_normalize(np.array([3, -4]) * scale), [0.6, -0.8], rtol=1e-6)
 
 
-def test_normalising_has_the_true_gradient_and_a_finite_one_at_zero():
+@pytest.mark.parametrize("scale", [1e-15, 1e-9, 1, 1e9, 1e15])
+def test_normalising_has_the_true_gradient_and_a_finite_one_at_zero(scale):
     jacobian = jax.jacobian(ops.l2_normalize)
     expected = (np.eye(2) - np.outer([0.6, 0.8], [0.6, 0.8])) / 5
-    np.testing.assert_allclose(jacobian(np.array([3.0, 4.0])), expected, atol=1e-6)
+    np.testing.assert_allclose(scale * jacobian(scale * np.array([3.0, 4.0])), expected, atol=1e-6)
     assert np.isfinite(jacobian(np.zeros(2))).all()
