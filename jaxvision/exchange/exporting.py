@@ -20,7 +20,7 @@ from jaxvision.errors import UserError
 from jaxvision.exchange.description import describe, usage_of
 from jaxvision.exchange.program import trace
 from jaxvision.inference import Predictor
-from jaxvision.models.layers import portable
+from jaxvision.models.convolution import portable
 
 FORMATS = ("stablehlo", "onnx")
 

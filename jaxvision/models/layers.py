@@ -9,13 +9,11 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array
 
-from jaxvision.models import winograd
+from jaxvision.models.convolution import convolve, convolve_fixed, portable
 
 _MEAN = 255 * np.array([0.485, 0.456, 0.406], np.float32)
 _DEVIATION = 255 * np.array([0.229, 0.224, 0.225], np.float32)
 
-portable = jax.make_user_context(False)
-"""Networks that are built and traced `with portable(True)` do nothing for one kind of device."""
 blank = jax.make_user_context(False)
 """Networks that are built `with blank(True)` draw no weights, as stored ones will replace them."""
 
@@ -46,41 +44,6 @@ def random_kernel(rngs: nnx.Rngs, shape: tuple[int, ...], gain: float = 1.0) -> 
     return nnx.Param(jax.device_put(rng.standard_normal(shape, np.float32) * deviation))
 
 
-def convolve_patches(x: Array, kernel: Array, stride: int = 1) -> Array:
-    """`convolve` as one product with the patches. On a CPU it suits few channels or few pixels."""
-    (_, height, width, _), size = x.shape, len(kernel)
-    x = jnp.pad(x, ((0, 0), (size // 2,) * 2, (size // 2,) * 2, (0, 0)))
-    shifts = np.ndindex(size, size)
-    patches = [x[:, i : i + height : stride, j : j + width : stride] for i, j in shifts]
-    return jnp.concatenate(patches, axis=-1) @ kernel.reshape(-1, kernel.shape[-1])
-
-
-def _tuned_for_cpu() -> bool:
-    return jax.default_backend() == "cpu" and not portable.value
-
-
-def convolve(x: Array, kernel: Array, stride: int = 1) -> Array:
-    """Pads an odd kernel equally on both sides, as PyTorch does and "SAME" does not."""
-    kernel, pad = kernel.astype(x.dtype), (len(kernel) - 1) // 2
-    if len(kernel) == 3 and max(x.shape[1:3]) <= 2 * stride and _tuned_for_cpu():
-        return convolve_patches(x, kernel, stride)  # XLA's own is many times slower on such a map.
-    return jax.lax.conv_general_dilated(
-        x, kernel, (stride, stride), [(pad, pad)] * 2, dimension_numbers=("NHWC", "HWIO", "NHWC")
-    )
-
-
-def _convolve_fixed(x: Array, kernel: Array, stride: int) -> Array:
-    """Winograd where it pays. The kernel is stored plain, so that any device can load it.
-
-    It is transformed at each call, so the wider a layer, the more pixels it needs to gain.
-    """
-    pixels, channels = math.prod(x.shape[:-1]), x.shape[-1]
-    pays = len(kernel) == 3 and stride == 1 and channels >= 64 and pixels >= 4 * channels
-    if pays and x.dtype == jnp.float32 and _tuned_for_cpu():
-        return winograd.convolve(x, winograd.transform_kernel(kernel))
-    return convolve(x, kernel, stride)
-
-
 def space_to_depth(x: Array, factor: int) -> Array:
     """Moves each square of `factor` x `factor` pixels into the channels of one."""
     batch, height, width, channels = x.shape
@@ -108,7 +71,7 @@ class ConvNorm(nnx.Module):
 
     def __call__(self, x: Array) -> Array:
         if self.norm is None:
-            y = _convolve_fixed(x, self.kernel[...], self.stride) + self.bias[...].astype(x.dtype)
+            y = convolve_fixed(x, self.kernel[...], self.stride) + self.bias[...].astype(x.dtype)
         else:
             y = self.norm(convolve(x, self.kernel[...], self.stride))
         return (jax.nn.relu(y) if self.relu else y).astype(x.dtype)

@@ -1,44 +1,56 @@
 """The network that paints a picture in one pass (after Johnson et al., 2016)."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 from jaxtyping import Array
 
+from jaxvision.models.convolution import convolve
 from jaxvision.models.layers import compute_dtype, normalize_images, random_kernel
 
 _STRIDE = 4
+_BORDER = ((0, 0), (1, 1), (1, 1), (0, 0))
+_TAPS_ON_A_PIXEL = np.array([[[1, 1, 0], [0, 0, 1]], [[1, 0, 0], [0, 1, 1]]], np.float32)
+"""For the two doubled pixels where two pixels meet: which of three taps fall on either of those."""
 
 
 def _mirrored_convolve(x: Array, kernel: Array, stride: int = 1) -> Array:
     """Pads with the mirrored picture, because zeros would paint a dark border."""
-    x = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)), mode="reflect")
-    return jax.lax.conv_general_dilated(
-        x,
-        kernel.astype(x.dtype),
-        (stride,) * 2,
-        "VALID",
-        dimension_numbers=("NHWC", "HWIO", "NHWC"),
-    )
+    return convolve(jnp.pad(x, _BORDER, mode="reflect"), kernel, stride, padded=False)
 
 
-def _enlarge(x: Array) -> Array:
-    """Repeats each pixel, because a transposed convolution would paint a checkerboard."""
-    return x.repeat(2, axis=1).repeat(2, axis=2)
+def _halving_convolve(x: Array, kernel: Array) -> Array:
+    return _mirrored_convolve(x, kernel, 2)
+
+
+def enlarging_convolve(x: Array, kernel: Array) -> Array:
+    """Repeats each pixel and convolves, as a transposed convolution would paint a checkerboard.
+
+    Taps that fall on copies of one pixel are summed first, which leaves four products of nine.
+    """
+    (batch, height, width, inputs), taps = x.shape, _TAPS_ON_A_PIXEL
+    merged = jnp.einsum("ayi,bxj,ijco->yxcabo", taps, taps, kernel, precision="highest")
+    y = convolve(jnp.pad(x, _BORDER, mode="edge"), merged.reshape(2, 2, inputs, -1), padded=False)
+    y = y.reshape(batch, height + 1, width + 1, 2, -1).swapaxes(2, 3)
+    return y.reshape(batch, 2 * height + 2, 2 * width + 2, -1)[:, 1:-1, 1:-1]
 
 
 class _Conv(nnx.Module):
     """A convolution with each picture's own normalisation (Ulyanov et al., 2016)."""
 
-    def __init__(self, inputs: int, outputs: int, rngs: nnx.Rngs, *, stride: int = 1) -> None:
-        self.stride = stride
+    def __init__(
+        self, inputs: int, outputs: int, rngs: nnx.Rngs, convolve: Callable = _mirrored_convolve
+    ) -> None:
+        self.convolve = convolve
         self.kernel = random_kernel(rngs, (3, 3, inputs, outputs))
         self.scale, self.bias = nnx.Param(jnp.ones(outputs)), nnx.Param(jnp.zeros(outputs))
 
     def __call__(self, x: Array) -> Array:
-        y = _mirrored_convolve(x, self.kernel[...], self.stride).astype(jnp.float32)
+        y = self.convolve(x, self.kernel[...]).astype(jnp.float32)
         y -= y.mean(axis=(1, 2), keepdims=True)
         y *= jax.lax.rsqrt((y**2).mean(axis=(1, 2), keepdims=True) + 1e-5)
         return (y * self.scale[...] + self.bias[...]).astype(x.dtype)
@@ -64,9 +76,9 @@ class Painter(nnx.Module):
     ) -> None:
         self.width, self.dtype = width, dtype or compute_dtype()
         self.first = _Conv(3, width, rngs)
-        self.down = nnx.List([_Conv(n, 2 * n, rngs, stride=2) for n in (width, 2 * width)])
+        self.down = nnx.List([_Conv(n, 2 * n, rngs, _halving_convolve) for n in (width, 2 * width)])
         self.middle = nnx.Sequential(*(_Residual(4 * width, rngs) for _ in range(depth)))
-        self.up = nnx.List([_Conv(2 * n, n, rngs) for n in (2 * width, width)])
+        self.up = nnx.List([_Conv(2 * n, n, rngs, enlarging_convolve) for n in (2 * width, width)])
         self.kernel = random_kernel(rngs, (3, 3, width, 3), gain=0.5)
         self.bias = nnx.Param(jnp.zeros(3))
 
@@ -80,6 +92,6 @@ class Painter(nnx.Module):
             x = jax.nn.relu(conv(x))
         x = self.middle(x)
         for conv in self.up:
-            x = jax.nn.relu(conv(_enlarge(x))) + seen.pop()
+            x = jax.nn.relu(conv(x)) + seen.pop()
         logits = _mirrored_convolve(x, self.kernel[...]).astype(jnp.float32) + self.bias[...]
         return 255 * jax.nn.sigmoid(logits[:, :height, :width])

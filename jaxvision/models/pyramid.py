@@ -6,7 +6,8 @@ from flax import nnx
 from jaxtyping import Array
 
 from jaxvision.models.backbones import STRIDES
-from jaxvision.models.layers import ConvNorm, Frozen, Residual, convolve
+from jaxvision.models.convolution import convolve
+from jaxvision.models.layers import ConvNorm, Frozen, Residual
 
 
 class Conv(ConvNorm):

@@ -12,6 +12,7 @@ from flax import nnx
 from jaxtyping import Array
 
 from jaxvision.errors import UserError
+from jaxvision.models.convolution import convolve_unpadded
 
 _CROPS_AT_ONCE = 128
 _COPYING = ("CIRCULAR", "REFLECT", "CAUSAL")
@@ -60,6 +61,7 @@ def _as_convolution(dense: nnx.Linear, size: tuple[int, ...], step: int) -> nnx.
         kernel_size=size,
         strides=step,
         padding="VALID",
+        conv_general_dilated=convolve_unpadded,
         use_bias=dense.use_bias,
         dtype=dense.dtype,
         kernel_init=lambda *_: kernel,

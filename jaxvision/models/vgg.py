@@ -11,13 +11,8 @@ from jaxtyping import Array
 
 from jaxvision.errors import UserError
 from jaxvision.models import winograd
-from jaxvision.models.layers import (
-    Frozen,
-    compute_dtype,
-    convolve,
-    convolve_patches,
-    normalize_images,
-)
+from jaxvision.models.convolution import convolve, convolve_patches
+from jaxvision.models.layers import Frozen, compute_dtype, normalize_images
 
 
 class Layout(NamedTuple):

@@ -7,6 +7,7 @@ import jax
 from flax import nnx
 from jaxtyping import Array
 
+from jaxvision.models.convolution import convolve_unpadded
 from jaxvision.models.layers import compute_dtype, normalize_images, random_kernel
 from jaxvision.models.sliding import SlidingClassifier, flatten
 
@@ -32,10 +33,10 @@ def window_classifier(num_classes: int, window: int, *, rngs: nnx.Rngs) -> Slidi
 
     common: dict = {"kernel_init": draw_kernel, "rngs": rngs}
     hidden: dict = common | {"use_bias": False, "dtype": compute_dtype()}
+    unpadded: dict = hidden | {"padding": "VALID", "conv_general_dilated": convolve_unpadded}
 
     def convolution(inputs: int, outputs: int, size: int, stride: int) -> list[Callable]:
-        layer = nnx.Conv(inputs, outputs, (size, size), stride, padding="VALID", **hidden)
-        return _with_norm(layer, rngs)
+        return _with_norm(nnx.Conv(inputs, outputs, (size, size), stride, **unpadded), rngs)
 
     network = nnx.Sequential(
         _normalize,

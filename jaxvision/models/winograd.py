@@ -5,7 +5,7 @@ CPU outweighs the transforms from about 64 channels on. It needs float32: in bfl
 transforms lose too many digits, and accelerators have faster convolutions of their own.
 
     transformed = winograd.transform_kernel(kernel)  # once
-    y = winograd.convolve(x, transformed)            # equals layers.convolve(x, kernel)
+    y = winograd.convolve(x, transformed)            # equals convolution.convolve(x, kernel)
 """
 
 import math

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from flax import nnx
 
-from jaxvision.models.painter import Painter
+from jaxvision.models.painter import Painter, enlarging_convolve
 
 paint = jax.jit(lambda model, images: model(images))
 
@@ -33,3 +33,11 @@ def test_bfloat16_paints_nearly_the_same():
     images = np.random.default_rng(0).integers(256, size=(1, 23, 34, 3), dtype=np.uint8)
     difference = paint(painter(jnp.bfloat16), images) - paint(painter(), images)
     assert 0 < np.abs(difference).mean() < 2
+
+
+def test_enlarging_equals_repeating_each_pixel_and_convolving():
+    rng = np.random.default_rng(0)
+    x, kernel = rng.normal(size=(2, 4, 5, 3)), rng.normal(size=(3, 3, 3, 2))
+    large = np.pad(x.repeat(2, 1).repeat(2, 2), ((0, 0), (1, 1), (1, 1), (0, 0)), "reflect")
+    plain = sum(large[:, i : i + 8, j : j + 10] @ kernel[i, j] for i, j in np.ndindex(3, 3))
+    np.testing.assert_allclose(jax.jit(enlarging_convolve)(x, kernel), plain, atol=1e-5)

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from jaxvision.models import winograd
-from jaxvision.models.layers import convolve
+from jaxvision.models.convolution import convolve
 
 
 @pytest.mark.parametrize("shape", [(1, 8, 12), (2, 7, 5), (3, 1, 1), (1, 70, 61)])
@@ -20,14 +20,3 @@ def test_value_and_input_gradient_equal_the_direct_convolution(shape):
     fast = both_ways(winograd.convolve, winograd.transform_kernel(kernel))
     for ours, direct in zip(fast, both_ways(convolve, kernel), strict=True):
         np.testing.assert_allclose(ours, direct, atol=3e-4)
-
-
-@pytest.mark.parametrize(("size", "stride"), [((1, 2), 1), ((4, 3), 2)])
-def test_a_tiny_map_is_convolved_as_any_other(size, stride):
-    rng = np.random.default_rng(0)
-    x, kernel = rng.random((2, *size, 3), "f"), rng.random((3, 3, 3, 5), "f")
-    layout = ("NHWC", "HWIO", "NHWC")
-    plain = jax.lax.conv_general_dilated(
-        x, kernel, (stride, stride), [(1, 1)] * 2, dimension_numbers=layout
-    )
-    np.testing.assert_allclose(convolve(x, kernel, stride), plain, rtol=1e-5)

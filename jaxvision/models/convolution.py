@@ -1,0 +1,96 @@
+"""The convolution of all networks. On a CPU it steers around XLA's slow forms of it."""
+
+import math
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from jaxvision.models import winograd
+
+portable = jax.make_user_context(False)
+"""Networks that are built and traced `with portable(True)` do nothing for one kind of device."""
+
+
+def _tuned_for_cpu() -> bool:
+    return jax.default_backend() == "cpu" and not portable.value
+
+
+def _plain(x: Array, kernel: Array, stride: int, pad: int, extra_rows: int = 0) -> Array:
+    padding, layout = [(pad, pad + extra_rows), (pad, pad)], ("NHWC", "HWIO", "NHWC")
+    return jax.lax.conv_general_dilated(x, kernel, (stride,) * 2, padding, dimension_numbers=layout)
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(2, 3))
+def _on_cpu(x: Array, kernel: Array, stride: int, pad: int) -> Array:
+    rows = (x.shape[1] - len(kernel)) // stride + 1
+    if pad or len(kernel) == 1 or rows < 4:
+        return _plain(x, kernel, stride, pad)
+    # With no padding at all, XLA lays out every patch at once, and takes up to four times as long.
+    return _plain(x, kernel, stride, 0, extra_rows=1)[:, :rows]
+
+
+def _kernel_gradient(x: Array, cotangent: Array, shape: tuple, stride: int, pad: int) -> Array:
+    """One product, of the input shifted down by each tap with the cotangent shifted across.
+
+    XLA's own form transposes both arrays and convolves them, which is two to five times slower.
+    """
+    (batch, rows, columns, outputs), (down, across, inputs, _) = cotangent.shape, shape
+    shifts = math.ceil(across / stride)
+    cells = columns + shifts - 1  # Each holds `stride` neighbours of a row as its channels.
+    border = (0, 0, 0), (pad, pad, 0), (pad, cells * stride - x.shape[2] - pad, 0), (0, 0, 0)
+    x = jax.lax.pad(x, x.dtype.type(0), border).reshape(batch, -1, cells, stride * inputs)
+    left = [x[:, i : i + (rows - 1) * stride + 1 : stride] for i in range(down)]
+    right = [
+        jnp.pad(cotangent, ((0, 0), (0, 0), (j, shifts - 1 - j), (0, 0))) for j in range(shifts)
+    ]
+    a, b = (jax.lax.collapse(jnp.concatenate(parts, axis=-1), 0, 3) for parts in (left, right))
+    taps = (a.T @ b).reshape(down, stride, inputs, shifts, outputs).transpose(0, 3, 1, 2, 4)
+    return taps.reshape(down, -1, inputs, outputs)[:, :across]
+
+
+def _backward(stride: int, pad: int, saved: tuple, cotangent: Array) -> tuple[Array, Array]:
+    x, kernel = saved
+    (toward_x,) = jax.linear_transpose(lambda x: _plain(x, kernel, stride, pad), x)(cotangent)
+    return toward_x, _kernel_gradient(x, cotangent, kernel.shape, stride, pad)
+
+
+_on_cpu.defvjp(lambda x, kernel, *sizes: (_on_cpu(x, kernel, *sizes), (x, kernel)), _backward)
+
+
+def convolve_patches(x: Array, kernel: Array, stride: int = 1) -> Array:
+    """`convolve` as one product with the patches. On a CPU it suits few channels or few pixels."""
+    (_, height, width, _), size = x.shape, len(kernel)
+    x = jnp.pad(x, ((0, 0), (size // 2,) * 2, (size // 2,) * 2, (0, 0)))
+    shifts = np.ndindex(size, size)
+    patches = [x[:, i : i + height : stride, j : j + width : stride] for i, j in shifts]
+    return jnp.concatenate(patches, axis=-1) @ kernel.reshape(-1, kernel.shape[-1])
+
+
+def convolve(x: Array, kernel: Array, stride: int = 1, *, padded: bool = True) -> Array:
+    """`padded` pads an odd kernel equally on both sides, as PyTorch does and "SAME" does not."""
+    kernel, pad = kernel.astype(x.dtype), (len(kernel) - 1) // 2 if padded else 0
+    if not _tuned_for_cpu():
+        return _plain(x, kernel, stride, pad)
+    if pad == 1 and max(x.shape[1:3]) <= 2 * stride:
+        return convolve_patches(x, kernel, stride)  # XLA's own is many times slower on such a map.
+    return _on_cpu(x, kernel, stride, pad)
+
+
+def convolve_unpadded(x: Array, kernel: Array, strides: tuple, *_: object, **__: object) -> Array:
+    """The `conv_general_dilated` of an `nnx.Conv` with "VALID" padding and one stride."""
+    return convolve(x, kernel, strides[0], padded=False)
+
+
+def convolve_fixed(x: Array, kernel: Array, stride: int) -> Array:
+    """Winograd where it pays. The kernel is stored plain, so that any device can load it.
+
+    It is transformed at each call, so the wider a layer, the more pixels it needs to gain.
+    """
+    pixels, channels = math.prod(x.shape[:-1]), x.shape[-1]
+    pays = len(kernel) == 3 and stride == 1 and channels >= 64 and pixels >= 4 * channels
+    if pays and x.dtype == jnp.float32 and _tuned_for_cpu():
+        return winograd.convolve(x, winograd.transform_kernel(kernel))
+    return convolve(x, kernel, stride)
