@@ -5,7 +5,9 @@ Each example has its own key, so a batch comes out the same on any number of dev
 
 import dataclasses
 import math
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +18,7 @@ from jaxvision import ops
 from jaxvision.data.batches import Batch
 from jaxvision.data.letterbox import BACKGROUND
 from jaxvision.data.point_batches import PointBatch
+from jaxvision.ops.batching import map_leading_axes
 
 MOSAIC_GROUP = 4
 """A mosaic is made from the images of one group of this many neighbours in the batch."""
@@ -112,6 +115,12 @@ def _recolour(key: Array, image: Array, strength: float) -> Array:
     return jnp.clip((128 + (image - 128) * contrast) * brightness * tint, 0, 255)
 
 
+def _for_each_image(function: Callable[[Array, Array], Any], keys: Array) -> Any:
+    """A CPU takes them in turn, or XLA would redo the warp in the first layer's gradient."""
+    places, in_turn = jnp.arange(len(keys)), jax.default_backend() == "cpu"
+    return map_leading_axes(function, places.shape, keys, places, in_turn=in_turn)
+
+
 @partial(jax.jit, static_argnames="settings")
 def augment_images(keys: Array, images: Array, *, settings: Augmentation) -> tuple[Array, Array]:
     """Augments uint8 images that have no boxes. Edges repeat, and there is no mosaic.
@@ -126,7 +135,7 @@ def augment_images(keys: Array, images: Array, *, settings: Augmentation) -> tup
         image = _sample(packed, index, *_sources(transform, size))
         return _recolour(colour_key, image, settings.colour), transform
 
-    return jax.vmap(one_image)(keys, jnp.arange(len(images)))
+    return _for_each_image(one_image, keys)
 
 
 def move_named_points(
@@ -200,4 +209,4 @@ def augment(keys: Array, batch: Batch, *, settings: Augmentation) -> Batch:
         image = _recolour(colour_key, image, settings.colour)
         return Batch(image, boxes.reshape(-1, 4), labels.ravel(), batch.crowd[shown].ravel())
 
-    return jax.vmap(one_image)(keys, jnp.arange(count))
+    return _for_each_image(one_image, keys)
