@@ -18,46 +18,49 @@ def _tuned_for_cpu() -> bool:
     return jax.default_backend() == "cpu" and not portable.value
 
 
-def _plain(x: Array, kernel: Array, stride: int, pad: int, extra_rows: int = 0) -> Array:
-    padding, layout = [(pad, pad + extra_rows), (pad, pad)], ("NHWC", "HWIO", "NHWC")
+def _border(kernel: Array, padded: bool) -> tuple[int, int]:
+    return padded * (kernel.shape[0] // 2), padded * (kernel.shape[1] // 2)
+
+
+def _plain(x: Array, kernel: Array, stride: int, padded: bool, extra_rows: int = 0) -> Array:
+    (top, left), layout = _border(kernel, padded), ("NHWC", "HWIO", "NHWC")
+    padding = (top, top + extra_rows), (left, left)
     return jax.lax.conv_general_dilated(x, kernel, (stride,) * 2, padding, dimension_numbers=layout)
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(2, 3))
-def _on_cpu(x: Array, kernel: Array, stride: int, pad: int) -> Array:
+def _on_cpu(x: Array, kernel: Array, stride: int, padded: bool) -> Array:
     rows = (x.shape[1] - len(kernel)) // stride + 1
-    if pad or len(kernel) == 1 or rows < 4:
-        return _plain(x, kernel, stride, pad)
+    if padded or len(kernel) == 1 or rows < 4:
+        return _plain(x, kernel, stride, padded)
     # With no padding at all, XLA lays out every patch at once, and takes up to four times as long.
-    return _plain(x, kernel, stride, 0, extra_rows=1)[:, :rows]
+    return _plain(x, kernel, stride, padded, extra_rows=1)[:, :rows]
 
 
-def _kernel_gradient(x: Array, cotangent: Array, shape: tuple, stride: int, pad: int) -> Array:
+def _kernel_gradient(x: Array, kernel: Array, stride: int, padded: bool, cotangent: Array) -> Array:
     """One product, of the input shifted down by each tap with the cotangent shifted across.
 
-    XLA's own form transposes both arrays and convolves them, which is two to five times slower.
+    XLA's own form transposes both arrays and convolves them, which takes up to five times as long.
     """
-    (batch, rows, columns, outputs), (down, across, inputs, _) = cotangent.shape, shape
-    shifts = math.ceil(across / stride)
+    (batch, rows, columns, _), (down, across, inputs, outputs) = cotangent.shape, kernel.shape
+    (top, left), shifts = _border(kernel, padded), math.ceil(across / stride)
     cells = columns + shifts - 1  # Each holds `stride` neighbours of a row as its channels.
-    border = (0, 0, 0), (pad, pad, 0), (pad, cells * stride - x.shape[2] - pad, 0), (0, 0, 0)
+    border = (0, 0, 0), (top, top, 0), (left, cells * stride - x.shape[2] - left, 0), (0, 0, 0)
     x = jax.lax.pad(x, x.dtype.type(0), border).reshape(batch, -1, cells, stride * inputs)
-    left = [x[:, i : i + (rows - 1) * stride + 1 : stride] for i in range(down)]
-    right = [
-        jnp.pad(cotangent, ((0, 0), (0, 0), (j, shifts - 1 - j), (0, 0))) for j in range(shifts)
-    ]
-    a, b = (jax.lax.collapse(jnp.concatenate(parts, axis=-1), 0, 3) for parts in (left, right))
+    xs = [x[:, i : i + (rows - 1) * stride + 1 : stride] for i in range(down)]
+    ys = [jnp.pad(cotangent, ((0, 0), (0, 0), (j, shifts - 1 - j), (0, 0))) for j in range(shifts)]
+    a, b = (jax.lax.collapse(jnp.concatenate(parts, axis=-1), 0, 3) for parts in (xs, ys))
     taps = (a.T @ b).reshape(down, stride, inputs, shifts, outputs).transpose(0, 3, 1, 2, 4)
     return taps.reshape(down, -1, inputs, outputs)[:, :across]
 
 
-def _backward(stride: int, pad: int, saved: tuple, cotangent: Array) -> tuple[Array, Array]:
+def _backward(stride: int, padded: bool, saved: tuple, cotangent: Array) -> tuple[Array, Array]:
     x, kernel = saved
-    (toward_x,) = jax.linear_transpose(lambda x: _plain(x, kernel, stride, pad), x)(cotangent)
-    return toward_x, _kernel_gradient(x, cotangent, kernel.shape, stride, pad)
+    (toward_x,) = jax.linear_transpose(lambda x: _plain(x, kernel, stride, padded), x)(cotangent)
+    return toward_x, _kernel_gradient(x, kernel, stride, padded, cotangent)
 
 
-_on_cpu.defvjp(lambda x, kernel, *sizes: (_on_cpu(x, kernel, *sizes), (x, kernel)), _backward)
+_on_cpu.defvjp(lambda x, kernel, *rest: (_on_cpu(x, kernel, *rest), (x, kernel)), _backward)
 
 
 def convolve_patches(x: Array, kernel: Array, stride: int = 1) -> Array:
@@ -71,12 +74,12 @@ def convolve_patches(x: Array, kernel: Array, stride: int = 1) -> Array:
 
 def convolve(x: Array, kernel: Array, stride: int = 1, *, padded: bool = True) -> Array:
     """`padded` pads an odd kernel equally on both sides, as PyTorch does and "SAME" does not."""
-    kernel, pad = kernel.astype(x.dtype), (len(kernel) - 1) // 2 if padded else 0
+    kernel = kernel.astype(x.dtype)
     if not _tuned_for_cpu():
-        return _plain(x, kernel, stride, pad)
-    if pad == 1 and max(x.shape[1:3]) <= 2 * stride:
+        return _plain(x, kernel, stride, padded)
+    if _border(kernel, padded) == (1, 1) and max(x.shape[1:3]) <= 2 * stride:
         return convolve_patches(x, kernel, stride)  # XLA's own is many times slower on such a map.
-    return _on_cpu(x, kernel, stride, pad)
+    return _on_cpu(x, kernel, stride, padded)
 
 
 def convolve_unpadded(x: Array, kernel: Array, strides: tuple, *_: object, **__: object) -> Array:

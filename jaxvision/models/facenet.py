@@ -13,6 +13,7 @@ from flax import nnx
 from jaxtyping import Array
 
 from jaxvision import ops
+from jaxvision.models.convolution import convolve
 from jaxvision.models.layers import Frozen, compute_dtype
 from jaxvision.models.siamese import ClassCentres, PairHead, Whitening
 
@@ -37,7 +38,7 @@ class Conv(nnx.Module):
     """A convolution and a bias, which are 0 until `assign` gives them values."""
 
     def __init__(self, inputs: int, shape: Shape, *, trains: bool) -> None:
-        self.stride, self.padding = shape.stride, "SAME" if shape.padded else "VALID"
+        self.stride, self.padded = shape.stride, shape.padded
         kind, self.stored_scale = (nnx.Param, _SLOWDOWN) if trains else (Frozen, 1)
         self.kernel = kind(np.zeros((*shape.size, inputs, shape.outputs), np.float32))
         self.bias = kind(np.zeros(shape.outputs, np.float32))
@@ -47,10 +48,7 @@ class Conv(nnx.Module):
         self.bias.set_value(jax.device_put(bias * self.stored_scale))
 
     def __call__(self, x: Array) -> Array:
-        kernel, strides = self.kernel[...].astype(x.dtype), (self.stride, self.stride)
-        y = jax.lax.conv_general_dilated(
-            x, kernel, strides, self.padding, dimension_numbers=("NHWC", "HWIO", "NHWC")
-        )
+        y = convolve(x, self.kernel[...], self.stride, padded=self.padded)
         return (y + self.bias[...].astype(x.dtype)) / self.stored_scale
 
 

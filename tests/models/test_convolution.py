@@ -11,6 +11,7 @@ from jaxvision.models.convolution import convolve
         ((1, 2), (3, 3), 1, True),
         ((4, 3), (3, 3), 2, True),
         ((6, 5), (3, 3), 1, True),
+        ((3, 5), (1, 7), 1, True),
         ((7, 8), (3, 3), 2, True),
         ((13, 16), (7, 7), 4, True),
         ((6, 7), (1, 1), 2, True),
@@ -22,7 +23,7 @@ from jaxvision.models.convolution import convolve
 def test_value_and_both_gradients_are_those_of_the_plain_convolution(size, taps, stride, padded):
     rng = np.random.default_rng(0)
     x, kernel = rng.normal(size=(2, *size, 3)), rng.normal(size=(*taps, 3, 5))
-    padding, layout = [(padded * (taps[0] // 2),) * 2] * 2, ("NHWC", "HWIO", "NHWC")
+    padding, layout = [(padded * (n // 2),) * 2 for n in taps], ("NHWC", "HWIO", "NHWC")
 
     def plain(x, kernel):
         return jax.lax.conv_general_dilated(x, kernel, (stride,) * 2, padding, None, None, layout)
