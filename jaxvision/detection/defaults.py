@@ -6,7 +6,7 @@ backbone freezes and the augmentation softens until enough of them fit in the ti
 
 import math
 from collections.abc import Callable
-from typing import Any, TypedDict
+from typing import Any
 
 import jax
 import numpy as np
@@ -18,6 +18,7 @@ from jaxvision.data import Augmentation, Dataset
 from jaxvision.data.augmentation import MOSAIC_GROUP
 from jaxvision.data.canvas_sizes import canvas_of, usual_shape
 from jaxvision.detection.measurements import Objects, measure_objects
+from jaxvision.detection.plan import DetectorPlan
 from jaxvision.models.backbones import BACKBONES, STRIDES, training_cost
 from jaxvision.training.devices import on_cpu, work_allowed
 
@@ -28,21 +29,6 @@ _PLENTY_OF_IMAGES = 12000
 _SMALLEST_SIDE, _AMPLE_SIDE = 12, 52
 """In canvas pixels: small objects are lost below the first, and gain little above the second."""
 _NECK_COST = 3500
-
-
-class Basics(TypedDict):
-    """The fields that these detectors' plans have in common."""
-
-    classes: tuple[str, ...]
-    image_size: tuple[int, int]
-    pad_size: int
-    backbone: str
-    stages: int
-    frozen_stages: int
-    strides: tuple[int, ...]
-    batch_size: int
-    learning_rate: float
-    augmentation: Augmentation
 
 
 def _long_side(
@@ -75,13 +61,13 @@ def earlier_plan(config: BackboneConfig) -> dict[str, Any]:
 
 
 def derive_anchors(
-    config: BackboneConfig, train: Dataset, basics: Basics, per_cell: int | None = None
+    config: BackboneConfig, train: Dataset, basics: DetectorPlan, per_cell: int | None = None
 ) -> tuple:
     """`[strides, per_cell, 2]`, fitted to the objects as they are on the canvas."""
     earlier = earlier_plan(config)
     per_cell = per_cell or (len(earlier["anchors"][0]) if earlier else 3)
     objects = measure_objects(train, usual_shape(train.image_sizes()), config.data)
-    long_side, scales = max(basics["image_size"]), len(basics["strides"])
+    long_side, scales = max(basics.image_size), len(basics.strides)
     sample = np.random.default_rng(0).permutation(len(objects.sizes))[:20000]
     sizes, weights = objects.sizes[sample] * long_side, objects.weights[sample]
     fitted = ops.fit_anchors(jax.random.key(0), sizes, weights, count=scales * per_cell)
@@ -127,7 +113,7 @@ def derive_basics(
     strides: tuple[int, ...] | None = None,
     stages: int | None = None,
     mosaic: float | None = None,
-) -> Basics:
+) -> DetectorPlan:
     shape = usual_shape(train.image_sizes())
     objects = measure_objects(train, shape, config.data)
     canvas = _canvas(config, train, objects, shape)
@@ -146,7 +132,7 @@ def derive_basics(
     frozen = _frozen_stages(config, depth, images_seen)
     # A backbone that is pretrained and also trained would forget at the higher rate.
     fine_tunes = BACKBONES[config.backbone].repository is not None and frozen < depth
-    return Basics(
+    return DetectorPlan(
         classes=tuple(train.classes),
         image_size=canvas,
         pad_size=max(len(example.labels) for example in (*train, *val)),

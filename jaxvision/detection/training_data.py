@@ -6,6 +6,7 @@ from jaxvision import data
 from jaxvision.config.clock import Clock
 from jaxvision.config.run import Run
 from jaxvision.config.training import TrainConfig
+from jaxvision.data.batches import CACHE_BYTES
 from jaxvision.data.dataset import fingerprint
 from jaxvision.data.problems import summarize_problems
 from jaxvision.detection.validation import validation_sample
@@ -21,6 +22,16 @@ def open_training_data(
     run.use_data(fingerprint(train, val))
     sample = validation_sample(val, config)
     return train, dataclasses.replace(sample, problems=val.problems)
+
+
+def preloaded_canvases(
+    train: data.Dataset, val: data.Dataset, image_size: tuple[int, int], pad_size: int
+) -> tuple[data.Canvases, data.Canvases]:
+    examples = data.Canvases(train, image_size, pad_size)
+    held_out = data.Canvases(val, image_size, pad_size, cache_bytes=CACHE_BYTES // 4)
+    examples.preload()
+    held_out.preload()
+    return examples, held_out
 
 
 def describe_data(train: data.Dataset, val: data.Dataset) -> str:

@@ -12,7 +12,8 @@ import numpy as np
 
 from jaxvision.config.rcnn import RegionsConfig
 from jaxvision.data import Dataset
-from jaxvision.detection.defaults import Basics, derive_anchors, derive_basics, earlier_plan
+from jaxvision.detection.defaults import derive_anchors, derive_basics, earlier_plan
+from jaxvision.detection.plan import DetectorPlan
 from jaxvision.detection.rcnn.plan import RcnnPlan
 from jaxvision.training.devices import on_cpu
 
@@ -62,7 +63,7 @@ def _sizes(kind: str, config: RegionsConfig, train: Dataset, finest: int) -> _Si
     return _Sizes(*(getattr(config, name, None) or x for name, x in sizes._asdict().items()))
 
 
-def _for_crops(config: RegionsConfig, train: Dataset, val: Dataset) -> Basics:
+def _for_crops(config: RegionsConfig, train: Dataset, val: Dataset) -> DetectorPlan:
     """A CPU's small crops would leave the last stage only 2 x 2 cells."""
     frozen = 4 if config.frozen_stages is None else config.frozen_stages
     batch = config.batch_size or 4 * jax.device_count()
@@ -70,10 +71,10 @@ def _for_crops(config: RegionsConfig, train: Dataset, val: Dataset) -> Basics:
     return derive_basics(config, train, val, strides=(16,), stages=3 if on_cpu() else 4, mosaic=0)
 
 
-def _for_imported(config: RegionsConfig, train: Dataset, val: Dataset) -> Basics:
+def _for_imported(config: RegionsConfig, train: Dataset, val: Dataset) -> DetectorPlan:
     """A detector that is trained already needs few images, a larger canvas and a gentle rate."""
     side, batch = (320, 2) if on_cpu() else (800, 8)
-    derived_side = max(derive_basics(config, train, val)["image_size"])
+    derived_side = max(derive_basics(config, train, val).image_size)
     config = dataclasses.replace(
         config,
         image_size=config.image_size or max(side, derived_side),
@@ -85,14 +86,13 @@ def _for_imported(config: RegionsConfig, train: Dataset, val: Dataset) -> Basics
 
 def _basics_and_anchors(
     kind: str, config: RegionsConfig, train: Dataset, val: Dataset
-) -> tuple[Basics, tuple]:
+) -> tuple[DetectorPlan, tuple]:
     """A picture's selective search proposals would not fit a mosaic."""
     if kind == "rcnn":
         return _for_crops(config, train, val), ()
     if kind == "fast-rcnn":
         basics = derive_basics(config, train, val, mosaic=0)
-        basics["strides"] = basics["strides"][:1]
-        return basics, ()
+        return dataclasses.replace(basics, strides=basics.strides[:1]), ()
     if (earlier := earlier_plan(config)) and not earlier["normalized"]:
         return _for_imported(config, train, val), earlier["anchors"]
     basics = derive_basics(config, train, val)
@@ -101,15 +101,15 @@ def _basics_and_anchors(
 
 def derive_plan(kind: Any, config: RegionsConfig, train: Dataset, val: Dataset) -> RcnnPlan:
     basics, anchors = _basics_and_anchors(kind, config, train, val)
-    sizes = _sizes(kind, config, train, basics["strides"][0])
+    sizes = _sizes(kind, config, train, basics.strides[0])
     head_width = (128 if len(train.classes) < _MANY_CLASSES else 256) if on_cpu() else 512
     return RcnnPlan(
-        **basics,
+        **vars(basics),
         **sizes._asdict(),
         kind=kind,
         anchors=anchors,
         normalized=True,
         head_width=config.head_width or head_width,
         proposals_per_level=4 * sizes.proposals,
-        max_detections=max(100, 2 * basics["pad_size"]),
+        max_detections=max(100, 2 * basics.pad_size),
     )

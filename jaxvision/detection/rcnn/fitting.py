@@ -7,17 +7,15 @@ from jaxvision import data, training
 from jaxvision.config.clock import Clock
 from jaxvision.config.rcnn import RegionsConfig
 from jaxvision.config.run import Run
-from jaxvision.data.batches import CACHE_BYTES
 from jaxvision.detection.rcnn.defaults import derive_plan
 from jaxvision.detection.rcnn.examples import SearchedCanvases, within_time
 from jaxvision.detection.rcnn.objective import make_loss
 from jaxvision.detection.rcnn.plan import RcnnPlan
 from jaxvision.detection.rcnn.validation import make_validation
-from jaxvision.detection.training_data import describe_data, open_training_data
+from jaxvision.detection.training_data import describe_data, open_training_data, preloaded_canvases
 
 
 def _examples(plan: RcnnPlan, canvases: data.Canvases) -> Sequence[Any]:
-    canvases.preload()
     return SearchedCanvases(canvases, plan.proposals) if plan.searches else canvases
 
 
@@ -32,8 +30,7 @@ def train(config: RegionsConfig, run: Run, clock: Clock) -> None:
     sets = open_training_data(config, run, clock)
     plan = run.settle_plan(config, RcnnPlan, lambda config: derive_plan(run.task, config, *sets))
     train_set, val_set = within_time(plan, *sets, config.time_allowed)
-    canvases = data.Canvases(train_set, plan.image_size, plan.pad_size)
-    held_out = data.Canvases(val_set, plan.image_size, plan.pad_size, cache_bytes=CACHE_BYTES // 4)
+    canvases, held_out = preloaded_canvases(train_set, val_set, plan.image_size, plan.pad_size)
     weights = training.backbone_weights(config, plan.backbone, clock)
     model = plan.build_model(weights=weights, seed=config.seed)
     examples, val_examples = _examples(plan, canvases), _examples(plan, held_out)

@@ -7,28 +7,19 @@ from typing import Literal
 from flax import nnx
 
 from jaxvision import models
-from jaxvision.data import Augmentation
+from jaxvision.detection.plan import DetectorPlan
 
 Kind = Literal["rcnn", "fast-rcnn", "faster-rcnn"]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class RcnnPlan:
+class RcnnPlan(DetectorPlan):
     NETWORK = (
         *("backbone", "stages", "frozen_stages", "strides"),
         *("normalized", "width", "pooled_size", "head_width"),
     )
 
     kind: Kind
-    classes: tuple[str, ...]
-    image_size: tuple[int, int]
-    """Height and width of the canvas."""
-    pad_size: int
-    """The most objects in one image."""
-    backbone: str
-    stages: int
-    frozen_stages: int
-    strides: tuple[int, ...]
     anchors: tuple[tuple[tuple[float, float], ...], ...]
     normalized: bool
     """Whether the pyramid has BatchNorm. torchvision's has not."""
@@ -40,9 +31,6 @@ class RcnnPlan:
     """How many of each level's anchors go into the NMS that leaves the proposals."""
     sampled_regions: int
     max_detections: int
-    batch_size: int
-    learning_rate: float
-    augmentation: Augmentation
     unnamed_classes: int = 0
     keeps_shape: bool = False
     """Resize as torchvision does, with `image_size` as the limits of the short and long sides."""
@@ -54,8 +42,7 @@ class RcnnPlan:
 
     def build_model(self, *, weights: Path | None = None, seed: int = 0) -> models.FastRcnn:
         rngs = nnx.Rngs(seed)
-        stages = {"stages": self.stages, "frozen_stages": self.frozen_stages}
-        backbone = models.Backbone(self.backbone, **stages, weights=weights, rngs=rngs)
+        backbone = self.build_backbone(weights, rngs)
         pyramid = models.FeaturePyramid(
             backbone.channels, self.strides, width=self.width, normalized=self.normalized, rngs=rngs
         )
@@ -70,14 +57,10 @@ class RcnnPlan:
         counts = {"per_level": self.proposals_per_level, "proposals": self.proposals}
         return models.FasterRcnn(*parts, rpn=rpn, **counts)
 
-    def describe(self) -> str:
-        (height, width), strides = self.image_size, ", ".join(map(str, self.strides))
+    def describe_head(self) -> list[str]:
+        strides = ", ".join(map(str, self.strides))
         source = "selective search" if self.searches else f"{len(self.anchors[0])} anchors a cell"
-        lines = [
-            f"  image size {width} x {height}, batch {self.batch_size}, pad size {self.pad_size}",
-            f"  backbone {self.backbone}: {self.stages} stages, {self.frozen_stages} frozen",
-            f"  pyramid: width {self.width} at stride {strides}; box head: width {self.head_width}",
-            f"  {self.proposals} proposals from {source}, {self.sampled_regions} regions sampled",
-            f"  learning rate {self.learning_rate:.2g}, mosaic {self.augmentation.mosaic:.0%}",
+        return [
+            f"pyramid: width {self.width} at stride {strides}; box head: width {self.head_width}",
+            f"{self.proposals} proposals from {source}, {self.sampled_regions} regions sampled",
         ]
-        return "\n".join(lines)

@@ -6,13 +6,12 @@ from jaxvision import data, training
 from jaxvision.config.clock import Clock
 from jaxvision.config.run import Run
 from jaxvision.config.sliding_window import SlidingWindowConfig
-from jaxvision.data.batches import CACHE_BYTES
 from jaxvision.detection.evaluation import EVALUATION_THRESHOLDS
 from jaxvision.detection.sliding_window.defaults import derive_plan
 from jaxvision.detection.sliding_window.objective import make_loss
 from jaxvision.detection.sliding_window.plan import WindowPlan
 from jaxvision.detection.sliding_window.predictor import WindowDetector
-from jaxvision.detection.training_data import describe_data, open_training_data
+from jaxvision.detection.training_data import describe_data, open_training_data, preloaded_canvases
 from jaxvision.detection.validation import validation_figures
 from jaxvision.inference import Prepared
 from jaxvision.models.sliding import SlidingClassifier
@@ -38,10 +37,7 @@ def train(config: SlidingWindowConfig, run: Run, clock: Clock) -> None:
         config, WindowPlan, lambda config: derive_plan(config, train_set, val_set)
     )
     val_set = val_set[:: plan.validate_every].with_problems(val_set.problems)
-    examples = data.Canvases(train_set, plan.image_size, plan.pad_size)
-    held_out = data.Canvases(val_set, plan.image_size, plan.pad_size, cache_bytes=CACHE_BYTES // 4)
-    examples.preload()
-    held_out.preload()
+    examples, held_out = preloaded_canvases(train_set, val_set, plan.image_size, plan.pad_size)
     training.fit_run(
         run,
         config,

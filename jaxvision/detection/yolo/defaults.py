@@ -9,10 +9,10 @@ from jaxvision.detection.yolo.plan import YoloPlan
 def derive_plan(config: YoloConfig, train: Dataset, val: Dataset) -> YoloPlan:
     basics = derive_basics(config, train, val, strides=config.strides, mosaic=config.mosaic)
     return YoloPlan(
-        **basics,
+        **vars(basics),
         anchors=derive_anchors(config, train, basics, config.anchors),
         neck_width=64 if config.backbone == "tiny" else 128,
-        neck_depth=3 if len(basics["strides"]) == 1 else 2,
+        neck_depth=3 if len(basics.strides) == 1 else 2,
         assignment=config.assignment,
         loss=config.loss,
     )

@@ -7,8 +7,7 @@ from jaxvision.config.clock import Clock
 from jaxvision.config.run import Run
 from jaxvision.config.yolo import YoloConfig
 from jaxvision.console import say
-from jaxvision.data.batches import CACHE_BYTES
-from jaxvision.detection.training_data import describe_data, open_training_data
+from jaxvision.detection.training_data import describe_data, open_training_data, preloaded_canvases
 from jaxvision.detection.yolo.defaults import derive_plan
 from jaxvision.detection.yolo.objective import make_loss
 from jaxvision.detection.yolo.plan import YoloPlan
@@ -28,10 +27,7 @@ def _report_unplaced(run: Run) -> None:
 def train(config: YoloConfig, run: Run, clock: Clock) -> None:
     train_set, val_set = open_training_data(config, run, clock)
     plan = run.settle_plan(config, YoloPlan, lambda config: derive_plan(config, train_set, val_set))
-    examples = data.Canvases(train_set, plan.image_size, plan.pad_size)
-    held_out = data.Canvases(val_set, plan.image_size, plan.pad_size, cache_bytes=CACHE_BYTES // 4)
-    examples.preload()
-    held_out.preload()
+    examples, held_out = preloaded_canvases(train_set, val_set, plan.image_size, plan.pad_size)
     weights = training.backbone_weights(config, plan.backbone, clock)
     training.fit_run(
         run,
