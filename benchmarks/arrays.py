@@ -66,6 +66,13 @@ def grid_cases(objects: int, classes: int) -> Iterator[Case]:
     yield _case(ops.count_unplaced, size, owners, labelled[1])
     yield _case(ops.encode_slots, size, grid, *labelled, owners, num_classes=classes)
     yield _case(ops.decode_slots, size, grid, targets)
+    yield _case(ops.boxes_in_cells, size, targets)
+    layout = {"image_size": grid.image_size}
+    sizes = {"grid_size": 23, "num_classes": classes}
+    cells, _ = ops.encode_grid(*labelled, anchors[0], **layout, **sizes)
+    on_cells = f"23 x 23 x 3, {objects} objects, {classes:,} classes"
+    yield _case(ops.encode_grid, on_cells, *labelled, anchors[0], **layout, **sizes)
+    yield _case(ops.decode_grid, on_cells, cells, **layout)
     yield _case(losses.yolo_loss, size, abs(_normal(*targets.shape)), targets)
 
 
@@ -77,6 +84,9 @@ def embedding_cases(count: int, width: int, classes: int) -> Iterator[Case]:
     yield with_peer(ops.pairwise_squared_distances, size, a, b)
     yield with_peer(losses.triplet_loss, size, a, b, c)
     yield with_peer(losses.contrastive_loss, size, a, b, same)
+    yield with_peer(losses.pair_features, size, a, b)
+    distances, people = np.array(ops.pairwise_squared_distances(a, a)), np.arange(count) // 4
+    yield _case(losses.mine_triplets, f"{count:,} in classes of 4", distances, people)
     pairs = with_peer(losses.pair_classifier_loss, size, a, b, same, c[0])
     yield pairs._replace(ours=lambda *arrays: losses.pair_classifier_loss(*arrays, 0.0))
     arrays = a, _labels(count, classes), _normal(classes, width)
@@ -111,6 +121,13 @@ def picture_cases(*shape: int) -> Iterator[Case]:
     yield _case(losses.gram_matrix, size, a, peer="PyTorch")
     yield _case(losses.content_loss, size, a, b, peer="PyTorch")
     yield _case(losses.total_variation, size, a, peer="PyTorch")
+    gram = _normal(shape[-1], shape[-1])
+    layers = _case(losses.weighted_style_loss, f"{size} and its half", a, gram, peer="PyTorch")
+    yield layers._replace(
+        ours=lambda a, gram: losses.weighted_style_loss([a, a[::2, ::2]], [gram] * 2, [0.5] * 2)
+    )
+    costs = _normal(2, shape[0])
+    yield _case(losses.style_transfer_loss, f"{shape[0]} pictures", *costs, peer="PyTorch")
 
 
 def rows(quick: bool) -> Iterator[Row]:

@@ -66,8 +66,12 @@ def contrastive_loss(a: Any, b: Any, same: Any) -> Any:
     return torch.where(same, distance, (1 - distance).relu()).square() / 2
 
 
+def pair_features(a: Any, b: Any) -> Any:
+    return (a - b).abs()
+
+
 def pair_classifier_loss(a: Any, b: Any, same: Any, weights: Any) -> Any:
-    logits = (a - b).abs() @ weights
+    logits = pair_features(a, b) @ weights
     return functional.binary_cross_entropy_with_logits(logits, same.float(), reduction="none")
 
 
@@ -88,6 +92,15 @@ def gram_matrix(features: Any) -> Any:
 
 def content_loss(features: Any, target: Any) -> Any:
     return functional.mse_loss(features, target) / 4
+
+
+def weighted_style_loss(features: Any, target: Any) -> Any:
+    layers = features, features[::2, ::2]
+    return sum(functional.mse_loss(gram_matrix(layer), target) for layer in layers) / 8
+
+
+def style_transfer_loss(content: Any, style: Any) -> Any:
+    return content + 100 * style
 
 
 def total_variation(image: Any) -> Any:
