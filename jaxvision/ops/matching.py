@@ -30,25 +30,24 @@ def _mostly_inside(regions: Array, boxes: Array) -> Array:
     return shared > own / 2
 
 
-def _fit(regions: Array, boxes: Array, is_object: Array, crowd: Array) -> _Fit:
+def _fit(regions: Array, boxes: Array, is_object: Array, crowd: Array | None) -> _Fit:
     """Takes a few objects at a time: a crowded picture's whole table would fill the memory."""
     count, axis = is_object.shape[-1], is_object.ndim - 1
     size = min(count, _OBJECTS_A_TURN)
 
     def turn(index: Array, fit: _Fit) -> _Fit:
         first = jnp.minimum(index * size, count - size)  # Objects that come twice do no harm.
-        some, are_objects, are_crowds = (
-            jax.lax.dynamic_slice_in_dim(x, first, size, axis) for x in (boxes, is_object, crowd)
-        )
+        take = partial(jax.lax.dynamic_slice_in_dim, start_index=first, slice_size=size, axis=axis)
+        some, are_objects = take(boxes), take(is_object)
         iou = jnp.where(are_objects[..., None], box_iou(some, regions), 0)
         # Anchors that all enclose a small object fit it equally well, but for rounding.
         is_best = (iou > (1 - 1e-4) * iou.max(axis=-1, keepdims=True)).any(axis=-2)
-        in_crowd = (are_crowds[..., None] & _mostly_inside(regions, some)).any(axis=-2)
+        in_crowd = fit.in_crowd
+        if crowd is not None:
+            in_crowd |= (take(crowd)[..., None] & _mostly_inside(regions, some)).any(axis=-2)
         best = iou.max(axis=-2)
         owner = jnp.where(best > fit.iou, first + iou.argmax(axis=-2), fit.owner)
-        return _Fit(
-            jnp.maximum(best, fit.iou), owner, is_best | fit.is_best, in_crowd | fit.in_crowd
-        )
+        return _Fit(jnp.maximum(best, fit.iou), owner, is_best | fit.is_best, in_crowd)
 
     shape = *is_object.shape[:-1], regions.shape[-2]
     start = _Fit(*(jnp.zeros(shape, dtype) for dtype in (jnp.float32, int, bool, bool)))
@@ -77,8 +76,10 @@ def match_regions(
     >>> match_regions(regions, *objects, background_iou=0.3).tolist()
     [0, -2, -1]
     """
-    crowd = (labels >= 0) & (False if crowd is None else crowd)
-    fit = _fit(regions, boxes, (labels >= 0) & ~crowd, crowd)
+    is_object = labels >= 0
+    if crowd is not None:
+        is_object, crowd = is_object & ~crowd, is_object & crowd
+    fit = _fit(regions, boxes, is_object, crowd)
     matched = ((fit.iou >= object_iou) & (fit.iou > 0)) | (keep_best & fit.is_best)
     background = (fit.iou < background_iou) & (box_area(regions) > 0) & ~fit.in_crowd
     return jnp.where(matched, fit.owner, jnp.where(background, BACKGROUND, IGNORED))
