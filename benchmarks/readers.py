@@ -28,6 +28,7 @@ from jaxvision.data.video import Video, VideoWriter
 SHAPES = ((101, 707, 80), (4_999, 34_993, 80), (1_001, 1_001, 1), (21, 10_500, 1_000))
 """Images, boxes and classes."""
 COCO_SIZE = (120_000, 860_000)
+PICTURES = (("JPG", 640), ("PNG", 640), ("array", 640), ("JPG", 6_000), ("array", 6_000))
 
 Boxes = list[np.ndarray]
 """For each image, rows of the class's number and `xyxy`."""
@@ -139,24 +140,31 @@ def photograph(width: int, height: int) -> Image.Image:
     return Image.fromarray(colours.resize((width, height), Image.Resampling.BILINEAR) + grain)
 
 
-def peer_picture(path: Path, size: tuple[int, int] | None) -> np.ndarray:
+def peer_picture(source: Path | np.ndarray, size: tuple[int, int] | None) -> np.ndarray:
+    import torch
     from torchvision.io import decode_image
     from torchvision.transforms.v2.functional import resize
 
-    pixels = decode_image(str(path), "RGB", apply_exif_orientation=True)
+    if isinstance(source, Path):
+        pixels = decode_image(str(source), "RGB", apply_exif_orientation=True)
+    else:
+        pixels = torch.from_numpy(source).permute(2, 0, 1)
     return (resize(pixels, size) if size else pixels).permute(1, 2, 0).numpy()
 
 
-def compare_pictures(name: str, width: int, folder: Path, quick: bool) -> Iterator[Row]:
-    height, path = width * 2 // 3, folder / name
-    photograph(width, height).save(path, quality=90)
-    for size in (None, (213, 320)):
-        ours = time_calls(partial(data.read_image, path, size=size), seconds=0 if quick else 0.3)
-        peer = None if quick else time_calls(partial(peer_picture, path, size))
+def compare_pictures(kind: str, width: int, folder: Path, quick: bool) -> Iterator[Row]:
+    picture, path = photograph(width, width * 2 // 3), folder / f"a.{kind}"
+    if kind != "array":
+        picture.save(path, quality=90)
+    source = np.array(picture) if kind == "array" else path
+    sizes = [(213, 320), (235, 352)] if width < 1_000 else [(213, 320)]
+    for size in sizes if kind == "array" else [None, *sizes]:
+        ours = time_calls(partial(data.read_image, source, size=size), seconds=0 if quick else 0.3)
+        peer = None if quick else time_calls(partial(peer_picture, source, size))
         if peer:
             assert np.abs(ours.result.astype(np.int16) - peer.result).mean() < 2
-        work = f"`read_image`, {width:,} x {height:,} {path.suffix[1:].upper()}"
-        yield Row(work + (", to 320 wide" if size else ""), ours, peer, "torchvision")
+        work = f"`read_image`, {width:,} x {picture.height:,} {kind}"
+        yield Row(work + (f", to {size[1]} wide" if size else ""), ours, peer, "torchvision")
 
 
 def plain_frames(path: Path) -> list[np.ndarray]:
@@ -189,8 +197,8 @@ def rows(quick: bool) -> Iterator[Row]:
         for compare in subjects.COMPARISONS:
             for count in (5,) if quick else (21, 1_001):
                 yield compare(count, folder(), quick)
-        for name, width in [("a.jpg", 640), ("a.png", 640), ("a.jpg", 6_000)][: 1 if quick else 3]:
-            yield from compare_pictures(name, width, folder(), quick)
+        for kind, width in PICTURES[:3] if quick else PICTURES:
+            yield from compare_pictures(kind, width, folder(), quick)
         yield compare_video(2 if quick else 51, folder(), quick)
         if not quick:
             yield time_whole_process("COCO", folder())

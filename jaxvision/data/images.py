@@ -11,6 +11,7 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from jaxvision.data import plain_pictures
 from jaxvision.data.limits import MAX_PIXELS
+from jaxvision.data.resizing import resize
 from jaxvision.errors import UserError
 
 ImageSource = str | os.PathLike | bytes | Image.Image | np.ndarray
@@ -121,16 +122,18 @@ def image_size(source: ImageSource) -> tuple[int, int]:
 
 def _read_with_pillow(source: ImageSource, size: tuple[int, int] | None) -> np.ndarray:
     with _opened(source) as image:
-        if size is None:
-            return _as_array(_to_rgb(image))
-        region = None
-        if image is not source:
+        extent = None
+        if size and image is not source:
             sideways = _is_sideways(image)
-            drafted = image.draft(None, size if sideways else size[::-1])
-            # A reduced decode rounds its size up; the region says where the picture really ends.
-            if drafted:
-                region = (0, 0, *(drafted[1][:1:-1] if sideways else drafted[1][2:]))
-        return np.array(_to_rgb(image).resize(size[::-1], Image.Resampling.BILINEAR, region))
+            # A reduced decode rounds its size up; the extent says where the picture really ends.
+            if drafted := image.draft(None, size if sideways else size[::-1]):
+                extent = drafted[1][2:] if sideways else drafted[1][:1:-1]
+        pixels = _as_array(_to_rgb(image))
+    return pixels if size is None else resize(pixels, size, extent)
+
+
+def _is_rgb(pixels: np.ndarray) -> bool:
+    return pixels.dtype == np.uint8 and pixels.shape[2:] == (3,) and pixels.size > 0
 
 
 def read_image(source: ImageSource, *, size: tuple[int, int] | None = None) -> np.ndarray:
@@ -139,8 +142,10 @@ def read_image(source: ImageSource, *, size: tuple[int, int] | None = None) -> n
     With `size`, as (height, width), it is resized. A large JPEG is then decoded at a fraction of
     its resolution, which is several times faster.
     """
-    if size is None and (pixels := plain_pictures.jpeg_pixels(source)) is not None:
-        return pixels
-    if (pixels := plain_pictures.png_pixels(source)) is not None:
-        return pixels if size is None else _read_with_pillow(pixels, size)
-    return _read_with_pillow(source, size)
+    if isinstance(source, np.ndarray) and _is_rgb(source):
+        return resize(source, size or source.shape[:2])
+    if (pixels := plain_pictures.jpeg_pixels(source, size)) is None:
+        pixels = plain_pictures.png_pixels(source)
+    if pixels is None:
+        return _read_with_pillow(source, size)
+    return pixels if size is None else resize(pixels, size)

@@ -61,8 +61,10 @@ def jpeg_size(source: object) -> tuple[int, int] | None:
     return _size_in_header(start) or _size_in_header(_read(source, _JPEG, 1 << 17))
 
 
-def jpeg_pixels(source: object) -> np.ndarray | None:
-    if jpeg_size(source):
+def jpeg_pixels(source: object, wanted: tuple[int, int] | None = None) -> np.ndarray | None:
+    """The whole picture. Pillow is quicker where half of it would do for the `wanted` size."""
+    size = jpeg_size(source)
+    if size and (wanted is None or size[0] < 2 * wanted[0] or size[1] < 2 * wanted[1]):
         with suppress(ValueError):
             return simplejpeg.decode_jpeg(_read(source, _JPEG), fastdct=False, strict=True)
     return None

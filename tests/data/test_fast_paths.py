@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from jaxvision import UserError, data
-from jaxvision.data import images, plain_pictures
+from jaxvision.data import images, plain_pictures, resizing
 from jaxvision.data.readers import point_tables
 from jaxvision.data.tables import Row, find_table
 from tests.writers import write
@@ -70,7 +70,7 @@ def test_pictures_have_pillows_pixels(tmp_path, capfd):
         path = tmp_path / ("a.png" if b"IHDR" in content else "a.JPG")
         path.write_bytes(content)
         assert is_taken(path) == is_taken(content) == (content in PLAIN)
-        for size in ((9, 14), None):
+        for size in ((9, 14), (20, 21), None):
             pixels = data.read_image(path, size=size)
             np.testing.assert_array_equal(pixels, images._read_with_pillow(path, size), strict=True)
         assert images.image_size(path) == pixels.shape[:2] and pixels.flags.writeable
@@ -84,6 +84,17 @@ def test_a_picture_that_is_cut_off_fares_as_with_pillow(format, capfd):
         expected = outcome(images._read_with_pillow, whole[:end], None)
         assert outcome(data.read_image, whole[:end]) == expected
     assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("strip", [200, 1 << 20])
+@pytest.mark.parametrize("extent", [(27, 43), (26.25, 42.125)])
+def test_resizing_is_within_one_level_of_pillows(monkeypatch, strip, extent):
+    monkeypatch.setattr(resizing, "_STRIP_PIXELS", strip)
+    for size in [(1, 1), (9, 14), (27, 43), (27, 20), (13, 43), (26, 42), (61, 5), (80, 99)]:
+        pixels = resizing.resize(PIXELS[..., ::-1], size, extent)
+        expected = resizing._with_pillow(PIXELS[..., ::-1], size, extent)
+        np.testing.assert_allclose(pixels.astype(int), expected, atol=1)
+        assert pixels.flags.writeable and not np.shares_memory(pixels, PIXELS)
 
 
 def test_a_jpeg_past_the_limit_is_refused():

@@ -1,0 +1,45 @@
+"""Pillow's antialiased bilinear filter, but for rounding, and several times faster."""
+
+import numpy as np
+from PIL import Image
+
+try:
+    import cykooz_resizer as simd
+except ModuleNotFoundError:  # It is not built for Linux on ARM.
+    simd = None  # type: ignore[assignment]
+
+_STRIP_PIXELS = 1 << 20
+"""The resizer copies what it is given, which is quick only for what fits the cache."""
+
+Extent = tuple[float, float]
+"""The height and width of the part to resize, from the top left corner."""
+
+
+def _with_pillow(pixels: np.ndarray, size: tuple[int, int], extent: Extent) -> np.ndarray:
+    region = (0, 0, extent[1], extent[0])
+    return np.array(Image.fromarray(pixels).resize(size[::-1], Image.Resampling.BILINEAR, region))
+
+
+def _with_simd(pixels: np.ndarray, size: tuple[int, int], extent: Extent) -> np.ndarray:
+    source = simd.ImageData(pixels.shape[1], len(pixels), simd.PixelType.U8x3, pixels.tobytes())
+    result = simd.ImageData(size[1], size[0], simd.PixelType.U8x3)
+    bilinear = simd.ResizeAlg.convolution(simd.FilterType.bilinear)
+    options = simd.ResizeOptions(bilinear, crop_box=simd.CropBox(0, 0, extent[1], extent[0]))
+    simd.Resizer().resize(source, result, options)
+    return np.frombuffer(result.get_buffer(), np.uint8).reshape(*size, 3).copy()
+
+
+def resize(pixels: np.ndarray, size: tuple[int, int], extent: Extent | None = None) -> np.ndarray:
+    """uint8 `[height, width, 3]` as a new array of `size`, which is (height, width)."""
+    height, width = extent or pixels.shape[:2]
+    if (height, width) == pixels.shape[:2] == tuple(size):
+        return pixels.copy()
+    if simd is None:
+        return _with_pillow(pixels, size, (height, width))
+    if (rows := 1 + _STRIP_PIXELS // pixels.shape[1]) < len(pixels) and size[1] < width:
+        strips = (pixels[top : top + rows] for top in range(0, len(pixels), rows))
+        narrowed = [
+            _with_simd(strip, (len(strip), size[1]), (len(strip), width)) for strip in strips
+        ]
+        pixels, width = np.concatenate(narrowed), size[1]
+    return _with_simd(pixels, size, (height, width))
