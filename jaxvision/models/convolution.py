@@ -28,13 +28,27 @@ def _plain(x: Array, kernel: Array, stride: int, padded: bool, extra_rows: int =
     return jax.lax.conv_general_dilated(x, kernel, (stride,) * 2, padding, dimension_numbers=layout)
 
 
-@partial(jax.custom_vjp, nondiff_argnums=(2, 3))
-def _on_cpu(x: Array, kernel: Array, stride: int, padded: bool) -> Array:
+def _suits_winograd(x: Array, kernel: Array, stride: int) -> bool:
+    """The kernel is transformed at each call, so the wider it is, the more pixels it needs."""
+    pixels, channels = math.prod(x.shape[:-1]), x.shape[-1]
+    is_possible = kernel.shape[:2] == (3, 3) and stride == 1 and x.dtype == jnp.float32
+    return is_possible and channels >= 64 and pixels >= 4 * channels
+
+
+def _direct(x: Array, kernel: Array, stride: int, padded: bool) -> Array:
     rows = (x.shape[1] - len(kernel)) // stride + 1
     if padded or len(kernel) == 1 or rows < 4:
         return _plain(x, kernel, stride, padded)
     # With no padding at all, XLA lays out every patch at once, and takes up to four times as long.
     return _plain(x, kernel, stride, padded, extra_rows=1)[:, :rows]
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(2, 3))
+def _on_cpu(x: Array, kernel: Array, stride: int, padded: bool) -> Array:
+    """This runs in inference and in frozen stages. A layer that trains takes `_direct`."""
+    if _suits_winograd(x, kernel, stride):
+        return winograd.convolve_in_strips(x, winograd.transform_kernel(kernel), border=int(padded))
+    return _direct(x, kernel, stride, padded)
 
 
 def _kernel_gradient(x: Array, kernel: Array, stride: int, padded: bool, cotangent: Array) -> Array:
@@ -60,7 +74,7 @@ def _backward(stride: int, padded: bool, saved: tuple, cotangent: Array) -> tupl
     return toward_x, _kernel_gradient(x, kernel, stride, padded, cotangent)
 
 
-_on_cpu.defvjp(lambda x, kernel, *rest: (_on_cpu(x, kernel, *rest), (x, kernel)), _backward)
+_on_cpu.defvjp(lambda x, kernel, *rest: (_direct(x, kernel, *rest), (x, kernel)), _backward)
 
 
 def convolve_patches(x: Array, kernel: Array, stride: int = 1) -> Array:
@@ -85,15 +99,3 @@ def convolve(x: Array, kernel: Array, stride: int = 1, *, padded: bool = True) -
 def convolve_unpadded(x: Array, kernel: Array, strides: tuple, *_: object, **__: object) -> Array:
     """The `conv_general_dilated` of an `nnx.Conv` with "VALID" padding and one stride."""
     return convolve(x, kernel, strides[0], padded=False)
-
-
-def convolve_fixed(x: Array, kernel: Array, stride: int) -> Array:
-    """Winograd where it pays. The kernel is stored plain, so that any device can load it.
-
-    It is transformed at each call, so the wider a layer, the more pixels it needs to gain.
-    """
-    pixels, channels = math.prod(x.shape[:-1]), x.shape[-1]
-    pays = len(kernel) == 3 and stride == 1 and channels >= 64 and pixels >= 4 * channels
-    if pays and x.dtype == jnp.float32 and _tuned_for_cpu():
-        return winograd.convolve(x, winograd.transform_kernel(kernel))
-    return convolve(x, kernel, stride)

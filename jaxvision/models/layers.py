@@ -9,7 +9,7 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array
 
-from jaxvision.models.convolution import convolve, convolve_fixed, portable
+from jaxvision.models.convolution import convolve, portable
 
 _MEAN = 255 * np.array([0.485, 0.456, 0.406], np.float32)
 _DEVIATION = 255 * np.array([0.229, 0.224, 0.225], np.float32)
@@ -70,10 +70,8 @@ class ConvNorm(nnx.Module):
         self.bias: Any = nnx.data(None)
 
     def __call__(self, x: Array) -> Array:
-        if self.norm is None:
-            y = convolve_fixed(x, self.kernel[...], self.stride) + self.bias[...].astype(x.dtype)
-        else:
-            y = self.norm(convolve(x, self.kernel[...], self.stride))
+        y = convolve(x, self.kernel[...], self.stride)
+        y = y + self.bias[...].astype(x.dtype) if self.norm is None else self.norm(y)
         return (jax.nn.relu(y) if self.relu else y).astype(x.dtype)
 
     def freeze(self) -> None:

@@ -1,4 +1,4 @@
-"""The 3 x 3 convolution as Winograd's F(4 x 4, 3 x 3) (Lavin and Gray, 2016), for fixed weights.
+"""The 3 x 3 convolution as Winograd's F(4 x 4, 3 x 3) (Lavin and Gray, 2016).
 
 A tile of 4 x 4 outputs takes 36 products for each pair of channels in place of 144, which on a
 CPU outweighs the transforms from about 64 channels on. It needs float32: in bfloat16 the
@@ -72,13 +72,16 @@ def _convolve_tiles(x: Array, transformed: Array, backward: bool) -> Array:
     return y.reshape(batch, rows * _TILE, columns * _TILE, -1)
 
 
-@jax.jit(static_argnames="backward")
-def _convolve(x: Array, transformed: Array, *, backward: bool) -> Array:
-    """Works through the picture in strips whose windows fit in the processor's cache."""
-    batch, height, width, _ = x.shape
+@jax.jit(static_argnames=("border", "backward"))
+def convolve_in_strips(
+    x: Array, transformed: Array, *, border: int = 1, backward: bool = False
+) -> Array:
+    """Adds a `border` of zeros, and takes strips whose windows fit in the processor's cache."""
+    batch, height, width = len(x), x.shape[1] + 2 * border - 2, x.shape[2] + 2 * border - 2
     rows, columns = math.ceil(height / _TILE), math.ceil(width / _TILE)
     strip = _TILE * math.ceil(rows / math.ceil(batch * rows * columns / _TILES_IN_A_STRIP))
-    x = jnp.pad(x, ((0, 0), (1, 1 + -height % strip), (1, 1 + -width % _TILE), (0, 0)))
+    below, right = border + -height % strip, border + -width % _TILE
+    x = jnp.pad(x, ((0, 0), (border, below), (border, right), (0, 0)))
 
     def add_strip(index: Array, y: Array) -> Array:
         part = jax.lax.dynamic_slice_in_dim(x, index * strip, strip + 2, axis=1)
@@ -96,11 +99,11 @@ def convolve(
     x: Float[Array, "batch height width inputs"], transformed: Float[Array, "36 inputs outputs"]
 ) -> Float[Array, "batch height width outputs"]:
     """Convolves at stride 1 with a border of zeros. The kernel gets no gradient."""
-    return _convolve(x, transformed, backward=False)
+    return convolve_in_strips(x, transformed)
 
 
 def _backward(transformed: Array, cotangent: Array) -> tuple[Array, None]:
-    return _convolve(cotangent, transformed, backward=True), None
+    return convolve_in_strips(cotangent, transformed, backward=True), None
 
 
 convolve.defvjp(lambda x, transformed: (convolve(x, transformed), transformed), _backward)

@@ -5,6 +5,11 @@ import pytest
 from jaxvision.models.convolution import convolve
 
 
+def plain(x, kernel, stride, padded):
+    padding, layout = [(padded * (n // 2),) * 2 for n in kernel.shape[:2]], ("NHWC", "HWIO", "NHWC")
+    return jax.lax.conv_general_dilated(x, kernel, (stride,) * 2, padding, None, None, layout)
+
+
 @pytest.mark.parametrize(
     ("size", "taps", "stride", "padded"),
     [
@@ -23,10 +28,6 @@ from jaxvision.models.convolution import convolve
 def test_value_and_both_gradients_are_those_of_the_plain_convolution(size, taps, stride, padded):
     rng = np.random.default_rng(0)
     x, kernel = rng.normal(size=(2, *size, 3)), rng.normal(size=(*taps, 3, 5))
-    padding, layout = [(padded * (n // 2),) * 2 for n in taps], ("NHWC", "HWIO", "NHWC")
-
-    def plain(x, kernel):
-        return jax.lax.conv_general_dilated(x, kernel, (stride,) * 2, padding, None, None, layout)
 
     @jax.jit(static_argnums=0)
     def with_gradients(function, x, kernel):
@@ -34,5 +35,16 @@ def test_value_and_both_gradients_are_those_of_the_plain_convolution(size, taps,
         return y, *backward(y)
 
     found = with_gradients(lambda x, kernel: convolve(x, kernel, stride, padded=padded), x, kernel)
-    for ours, expected in zip(found, with_gradients(plain, x, kernel), strict=True):
+    reference = with_gradients(lambda x, kernel: plain(x, kernel, stride, padded), x, kernel)
+    for ours, expected in zip(found, reference, strict=True):
         np.testing.assert_allclose(ours, expected, rtol=1e-4, atol=1e-3)
+
+
+@pytest.mark.parametrize("padded", [True, False])
+def test_a_wide_layer_that_does_not_train_takes_winograd_and_gives_the_same(padded):
+    rng = np.random.default_rng(0)
+    x, kernel = rng.random((1, 17, 19, 64), "f"), rng.random((3, 3, 64, 5), "f")
+    fast = jax.jit(lambda x, kernel: convolve(x, kernel, padded=padded))
+    np.testing.assert_allclose(fast(x, kernel), plain(x, kernel, 1, padded), rtol=1e-4)
+    toward_a_later_layer = jax.jit(jax.grad(lambda w, x: (w * fast(x, kernel)).sum()))
+    assert "convolution" not in toward_a_later_layer.lower(1.0, x).as_text()
