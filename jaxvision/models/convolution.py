@@ -37,7 +37,7 @@ def _suits_winograd(x: Array, kernel: Array, stride: int) -> bool:
 
 def _direct(x: Array, kernel: Array, stride: int, padded: bool) -> Array:
     rows = (x.shape[1] - len(kernel)) // stride + 1
-    if padded or len(kernel) == 1 or rows < 4:
+    if padded or rows < 4:
         return _plain(x, kernel, stride, padded)
     # With no padding at all, XLA lays out every patch at once, and takes up to four times as long.
     return _plain(x, kernel, stride, padded, extra_rows=1)[:, :rows]
@@ -91,8 +91,9 @@ def convolve(x: Array, kernel: Array, stride: int = 1, *, padded: bool = True) -
     kernel = kernel.astype(x.dtype)
     if not _tuned_for_cpu():
         return _plain(x, kernel, stride, padded)
-    if _border(kernel, padded) == (1, 1) and max(x.shape[1:3]) <= 2 * stride:
-        return convolve_patches(x, kernel, stride)  # XLA's own is many times slower on such a map.
+    is_tiny = _border(kernel, padded) == (1, 1) and max(x.shape[1:3]) <= 2 * stride
+    if is_tiny or kernel.shape[:2] == (1, 1):
+        return convolve_patches(x, kernel, stride)  # XLA's own takes several times as long.
     return _on_cpu(x, kernel, stride, padded)
 
 
