@@ -19,7 +19,7 @@ def _tuned_for_cpu() -> bool:
 
 
 def _border(kernel: Array, padded: bool) -> tuple[int, int]:
-    return padded * (kernel.shape[0] // 2), padded * (kernel.shape[1] // 2)
+    return padded * ((kernel.shape[0] - 1) // 2), padded * ((kernel.shape[1] - 1) // 2)
 
 
 def _plain(x: Array, kernel: Array, stride: int, padded: bool, extra_rows: int = 0) -> Array:
@@ -43,7 +43,7 @@ def _direct(x: Array, kernel: Array, stride: int, padded: bool) -> Array:
     return _plain(x, kernel, stride, padded, extra_rows=1)[:, :rows]
 
 
-@partial(jax.custom_vjp, nondiff_argnums=(2, 3))
+@partial(jax.custom_jvp, nondiff_argnums=(2, 3))
 def _on_cpu(x: Array, kernel: Array, stride: int, padded: bool) -> Array:
     """This runs in inference and in frozen stages. A layer that trains takes `_direct`."""
     if _suits_winograd(x, kernel, stride):
@@ -51,30 +51,39 @@ def _on_cpu(x: Array, kernel: Array, stride: int, padded: bool) -> Array:
     return _direct(x, kernel, stride, padded)
 
 
-def _kernel_gradient(x: Array, kernel: Array, stride: int, padded: bool, cotangent: Array) -> Array:
-    """One product, of the input shifted down by each tap with the cotangent shifted across.
+def _stacked_rows(
+    x: Array, kernel: Array, stride: int, padded: bool, rows: int, cells: int
+) -> Array:
+    """`[batch * rows * cells, -1]`. A cell holds `stride` columns, as tall as the kernel."""
+    (batch, height, width, channels), (top, left) = x.shape, _border(kernel, padded)
+    border = (0, 0, 0), (top, top, 0), (left, cells * stride - width - left, 0), (0, 0, 0)
+    x = jax.lax.pad(x, x.dtype.type(0), border)
+    x = x.reshape(batch, height + 2 * top, cells, stride * channels)
+    shifted = [x[:, i : i + (rows - 1) * stride + 1 : stride] for i in range(len(kernel))]
+    return jax.lax.collapse(jnp.concatenate(shifted, axis=-1), 0, 3)
 
-    XLA's own form transposes both arrays and convolves them, which takes up to five times as long.
+
+def _as_one_product(x: Array, kernel: Array, stride: int, padded: bool, shape: tuple) -> Array:
+    """The convolution whose result has `shape`. Its gradient by the kernel is one product too.
+
+    XLA's own gradient transposes both arrays and convolves them, in up to five times as long.
     """
-    (batch, rows, columns, _), (down, across, inputs, outputs) = cotangent.shape, kernel.shape
-    (top, left), shifts = _border(kernel, padded), math.ceil(across / stride)
-    cells = columns + shifts - 1  # Each holds `stride` neighbours of a row as its channels.
-    border = (0, 0, 0), (top, top, 0), (left, cells * stride - x.shape[2] - left, 0), (0, 0, 0)
-    x = jax.lax.pad(x, x.dtype.type(0), border).reshape(batch, -1, cells, stride * inputs)
-    xs = [x[:, i : i + (rows - 1) * stride + 1 : stride] for i in range(down)]
-    ys = [jnp.pad(cotangent, ((0, 0), (0, 0), (j, shifts - 1 - j), (0, 0))) for j in range(shifts)]
-    a, b = (jax.lax.collapse(jnp.concatenate(parts, axis=-1), 0, 3) for parts in (xs, ys))
-    taps = (a.T @ b).reshape(down, stride, inputs, shifts, outputs).transpose(0, 3, 1, 2, 4)
-    return taps.reshape(down, -1, inputs, outputs)[:, :across]
+    (batch, rows, columns, outputs), (down, across, inputs, _) = shape, kernel.shape
+    shifts = math.ceil(across / stride)
+    stacked = _stacked_rows(x, kernel, stride, padded, rows, columns + shifts - 1)
+    taps = jnp.pad(kernel, ((0, 0), (0, -across % stride), (0, 0), (0, 0)))
+    taps = taps.reshape(down, shifts, stride * inputs, outputs).swapaxes(1, 2)
+    products = stacked @ taps.reshape(-1, shifts * outputs)
+    products = products.reshape(batch, rows, columns + shifts - 1, shifts * outputs)
+    return sum(y[:, :, j : j + columns] for j, y in enumerate(jnp.split(products, shifts, -1)))
 
 
-def _backward(stride: int, padded: bool, saved: tuple, cotangent: Array) -> tuple[Array, Array]:
-    x, kernel = saved
-    (toward_x,) = jax.linear_transpose(lambda x: _plain(x, kernel, stride, padded), x)(cotangent)
-    return toward_x, _kernel_gradient(x, kernel, stride, padded, cotangent)
-
-
-_on_cpu.defvjp(lambda x, kernel, *rest: (_direct(x, kernel, *rest), (x, kernel)), _backward)
+@_on_cpu.defjvp
+def _on_cpu_jvp(stride: int, padded: bool, primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    (x, kernel), (dx, dkernel) = primals, tangents
+    y = _direct(x, kernel, stride, padded)
+    along_x = _plain(dx, kernel, stride, padded)
+    return y, along_x + _as_one_product(x, dkernel, stride, padded, y.shape)
 
 
 def convolve_patches(x: Array, kernel: Array, stride: int = 1) -> Array:
@@ -91,7 +100,7 @@ def convolve(x: Array, kernel: Array, stride: int = 1, *, padded: bool = True) -
     kernel = kernel.astype(x.dtype)
     if not _tuned_for_cpu():
         return _plain(x, kernel, stride, padded)
-    is_tiny = _border(kernel, padded) == (1, 1) and max(x.shape[1:3]) <= 2 * stride
+    is_tiny = padded and kernel.shape[:2] == (3, 3) and max(x.shape[1:3]) <= 2 * stride
     if is_tiny or kernel.shape[:2] == (1, 1):
         return convolve_patches(x, kernel, stride)  # XLA's own takes several times as long.
     return _on_cpu(x, kernel, stride, padded)

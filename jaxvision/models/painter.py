@@ -32,11 +32,11 @@ def enlarging_convolve(x: Array, kernel: Array) -> Array:
 
     Taps that fall on copies of one pixel are summed first, which leaves four products of nine.
     """
-    (batch, height, width, inputs), taps = x.shape, _TAPS_ON_A_PIXEL
+    (batch, height, width, inputs), outputs, taps = x.shape, kernel.shape[-1], _TAPS_ON_A_PIXEL
     merged = jnp.einsum("ayi,bxj,ijco->yxcabo", taps, taps, kernel, precision="highest")
     y = convolve(jnp.pad(x, _BORDER, mode="edge"), merged.reshape(2, 2, inputs, -1), padded=False)
-    y = y.reshape(batch, height + 1, width + 1, 2, -1).swapaxes(2, 3)
-    return y.reshape(batch, 2 * height + 2, 2 * width + 2, -1)[:, 1:-1, 1:-1]
+    y = y.reshape(batch, height + 1, width + 1, 2, 2 * outputs).swapaxes(2, 3)
+    return y.reshape(batch, 2 * height + 2, 2 * width + 2, outputs)[:, 1:-1, 1:-1]
 
 
 class _Conv(nnx.Module):

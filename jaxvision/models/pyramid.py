@@ -6,7 +6,7 @@ from flax import nnx
 from jaxtyping import Array
 
 from jaxvision.models.backbones import STRIDES
-from jaxvision.models.layers import ConvNorm, Residual
+from jaxvision.models.layers import ConvNorm, Frozen, Residual
 
 
 class Conv(ConvNorm):
@@ -15,6 +15,9 @@ class Conv(ConvNorm):
     def __init__(self, inputs: int, outputs: int, size: int, *, relu: bool, rngs: nnx.Rngs) -> None:
         super().__init__(inputs, outputs, size, relu=relu, rngs=rngs)
         self.norm, self.bias = None, nnx.Param(jax.device_put(np.zeros(outputs, np.float32)))
+
+    def freeze(self) -> None:
+        self.kernel, self.bias = Frozen(self.kernel.get_value()), Frozen(self.bias.get_value())
 
 
 def _mixer(width: int, normalized: bool, rngs: nnx.Rngs) -> nnx.Module:

@@ -12,7 +12,7 @@ from flax import nnx
 from jaxtyping import Array
 
 from jaxvision.errors import UserError
-from jaxvision.models.convolution import convolve_unpadded
+from jaxvision.models.convolution import convolve_unpadded, portable
 
 _CROPS_AT_ONCE = 128
 _COPYING = ("CIRCULAR", "REFLECT", "CAUSAL")
@@ -40,7 +40,8 @@ def _unnested(layer: Callable) -> list[Callable]:
 
 def _output_shape(layer: Callable, shape: tuple[int, ...], place: int) -> tuple[int, ...]:
     """What a layer makes of one window, unless it would do otherwise inside a picture."""
-    traced = jax.make_jaxpr(lambda x: layer(x))(jax.ShapeDtypeStruct((1, *shape), jnp.float32))
+    with portable(True):  # A CPU's own convolution hides its padding.
+        traced = jax.make_jaxpr(lambda x: layer(x))(jax.ShapeDtypeStruct((1, *shape), jnp.float32))
     output, parts = traced.out_avals[0].shape[1:], [part for _, part in nnx.iter_graph(layer)]
     wraps = any(isinstance(part, nnx.Conv) and part.padding in _COPYING for part in parts)
     if wraps or any(np.any(equation.params.get("padding", 0)) for equation in traced.eqns):

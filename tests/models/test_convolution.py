@@ -6,7 +6,10 @@ from jaxvision.models.convolution import convolve
 
 
 def plain(x, kernel, stride, padded):
-    padding, layout = [(padded * (n // 2),) * 2 for n in kernel.shape[:2]], ("NHWC", "HWIO", "NHWC")
+    padding, layout = (
+        [(padded * ((n - 1) // 2),) * 2 for n in kernel.shape[:2]],
+        ("NHWC", "HWIO", "NHWC"),
+    )
     return jax.lax.conv_general_dilated(x, kernel, (stride,) * 2, padding, None, None, layout)
 
 
@@ -20,19 +23,20 @@ def plain(x, kernel, stride, padded):
         ((7, 8), (3, 3), 2, True),
         ((13, 16), (7, 7), 4, True),
         ((6, 7), (1, 1), 2, True),
+        ((4, 4), (2, 2), 2, True),
         ((12, 10), (3, 3), 2, False),
         ((11, 13), (2, 4), 3, False),
         ((4, 4), (4, 4), 1, False),
     ],
 )
-def test_value_and_both_gradients_are_those_of_the_plain_convolution(size, taps, stride, padded):
+def test_value_and_derivatives_are_those_of_the_plain_convolution(size, taps, stride, padded):
     rng = np.random.default_rng(0)
     x, kernel = rng.normal(size=(2, *size, 3)), rng.normal(size=(*taps, 3, 5))
 
     @jax.jit(static_argnums=0)
     def with_gradients(function, x, kernel):
         y, backward = jax.vjp(function, x, kernel)
-        return y, *backward(y)
+        return y, *backward(y), jax.jvp(function, (x, kernel), (x**2, kernel**2))[1]
 
     found = with_gradients(lambda x, kernel: convolve(x, kernel, stride, padded=padded), x, kernel)
     reference = with_gradients(lambda x, kernel: plain(x, kernel, stride, padded), x, kernel)
@@ -48,3 +52,17 @@ def test_a_wide_layer_that_does_not_train_takes_winograd_and_gives_the_same(padd
     np.testing.assert_allclose(fast(x, kernel), plain(x, kernel, 1, padded), rtol=1e-4)
     toward_a_later_layer = jax.jit(jax.grad(lambda w, x: (w * fast(x, kernel)).sum()))
     assert "convolution" not in toward_a_later_layer.lower(1.0, x).as_text()
+
+
+def test_the_gradient_under_shard_map_is_that_of_the_whole_batch():
+    rng = np.random.default_rng(0)
+    x, kernel = rng.random((4, 5, 6, 3), "f"), rng.random((3, 3, 3, 2), "f")
+    mesh, across = jax.sharding.Mesh(jax.devices(), "batch"), jax.P("batch")
+
+    @jax.jit
+    @jax.shard_map(mesh=mesh, in_specs=(jax.P(), across), out_specs=jax.P())
+    def gradient(kernel, x):
+        return jax.grad(lambda kernel: jax.lax.psum(convolve(x, kernel).sum(), "batch"))(kernel)
+
+    expected = jax.grad(lambda kernel: plain(x, kernel, 1, True).sum())(kernel)
+    np.testing.assert_allclose(gradient(kernel, x), expected, rtol=1e-5)

@@ -73,3 +73,10 @@ def test_freezing_and_bfloat16_keep_the_outputs():
     models.freeze(model)
     np.testing.assert_allclose(forward(model, IMAGES), before, atol=1e-4)
     assert not nnx.state(model, nnx.BatchStat)
+
+
+def test_a_pyramid_without_batch_norm_freezes_too():
+    pyramid = models.FeaturePyramid((4, 4), (8,), width=4, normalized=False, rngs=nnx.Rngs(0))
+    assert nnx.state(pyramid, nnx.Param)
+    models.freeze(pyramid)
+    assert not nnx.state(pyramid, nnx.Param)

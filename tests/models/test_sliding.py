@@ -8,7 +8,7 @@ import pytest
 from flax import nnx
 
 from jaxvision import UserError
-from jaxvision.models.layers import random_kernel
+from jaxvision.models.layers import ConvNorm, random_kernel
 from jaxvision.models.sliding import SlidingClassifier, dense_to_convolutions, flatten
 from jaxvision.models.window_classifier import window_classifier
 
@@ -99,6 +99,7 @@ def test_nested_layers_are_converted_too(textbook):
     [
         (lambda: nnx.Conv(3, 16, (5, 5), padding="SAME", **RANDOM), "pads"),
         (lambda: nnx.Conv(3, 16, (5, 5), padding="CIRCULAR", **RANDOM), "pads"),
+        (lambda: ConvNorm(3, 16, rngs=RNGS), "pads"),
         (lambda: nnx.GroupNorm(3, num_groups=1, rngs=RNGS), "normalises"),
         (lambda: lambda x: x.mean(axis=(1, 2)), "reduces"),
         (lambda: lambda x: 2 * flatten(x), "reduces"),
