@@ -10,7 +10,7 @@ from jaxvision.ops.boxes import from_corners, to_corners
 from jaxvision.ops.columns import at_least, at_most, from_columns, to_columns
 
 _MAX_STRETCH = math.log(1000 / 16)
-_MIN_SIDE, _MIN_RATIO = 1e-3, 1e-6
+_MIN_SIDE, _MIN_RATIO = 1e-3, 1e-30
 
 
 def _centres_and_sizes(boxes: Array) -> tuple[Array, ...]:
@@ -32,8 +32,9 @@ def encode_deltas(
     [0.5, 0.0, 0.0, 0.0]
     """
     (x, y, *size), (x0, y0, *unit) = _centres_and_sizes(boxes), _centres_and_sizes(references)
-    width, height = (at_least(side, _MIN_SIDE) for side in unit)
-    shifts, ratios = ((x - x0) / width, (y - y0) / height), (size[0] / width, size[1] / height)
+    width, height, across, down = (at_least(side, _MIN_SIDE) for side in (*unit, *size))
+    shifts, ratios = ((x - x0) / width, (y - y0) / height), (across / width, down / height)
+    # The floor also parts the logarithm from the strided reads, so that XLA can vectorise it.
     stretches = (weights[1] * jnp.log(at_least(ratio, _MIN_RATIO)) for ratio in ratios)
     return from_columns([*(weights[0] * shift for shift in shifts), *stretches])
 

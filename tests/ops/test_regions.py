@@ -14,7 +14,7 @@ def test_deltas_of_a_worked_example_and_back():
 
 
 def test_deltas_stay_finite_for_flat_boxes_and_wild_outputs():
-    assert np.isfinite(ops.encode_deltas(np.zeros(4), np.zeros(4))).all()
+    assert ops.encode_deltas(np.zeros(4), np.zeros(4)).tolist() == [0] * 4
     huge = ops.decode_deltas(np.array([0, 0, 1e4, 1e4]), np.array([-8, -8, 8, 8]))
     np.testing.assert_allclose(huge, [-500, -500, 500, 500], rtol=1e-5)
 
