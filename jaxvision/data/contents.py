@@ -1,44 +1,39 @@
 """The bytes of a file, with a UserError if it cannot be read."""
 
-import io
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
 
 from jaxvision.data.limits import check_file_size
 from jaxvision.errors import UserError
 
+Result = TypeVar("Result")
 _READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
-_SMALL = 16_384
 
 
-@contextmanager
-def opened(path: str | os.PathLike) -> Iterator[io.FileIO]:
+def read_with(path: str | os.PathLike, read: Callable[[int], Result]) -> Result:
+    """`read` gets a descriptor, as a file object takes as long to make as a small file to read."""
     try:
-        with io.FileIO(path) as file:
-            yield file
-    except OSError as error:
-        raise UserError(f"{path}: {error.strerror}") from None
-
-
-def read_start(path: str | os.PathLike, size: int = 4096) -> bytes:
-    """Enough to tell what a file is. A file object would take as long again to make."""
-    try:
-        descriptor, start = os.open(path, _READ_ONLY), b""
+        descriptor = os.open(path, _READ_ONLY)
         try:
-            while len(start) < size and (more := os.read(descriptor, size - len(start))):
-                start += more
-            return start
+            return read(descriptor)
         finally:
             os.close(descriptor)
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}") from None
 
 
+def read_start(path: str | os.PathLike, size: int = 4096) -> bytes:
+    """Enough to tell what a file is."""
+    return read_with(path, lambda descriptor: os.read(descriptor, size))
+
+
 def read_bytes(path: str | os.PathLike) -> bytes:
-    """A whole file, if it is within the limit for its kind."""
-    if len(start := read_start(path, _SMALL)) < _SMALL:
-        return start
-    with opened(path) as file:
-        check_file_size(path, os.fstat(file.fileno()).st_size)
-        return file.read()
+    """A whole file or pipe, if it is within the limit for its kind."""
+
+    def whole(descriptor: int) -> bytes:
+        check_file_size(path, size := os.fstat(descriptor).st_size)
+        return b"".join(iter(partial(os.read, descriptor, size or 1 << 16), b""))
+
+    return read_with(path, whole)

@@ -1,5 +1,7 @@
 """Pillow's antialiased bilinear filter, but for rounding, and several times faster."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 from PIL import Image
 
@@ -8,8 +10,10 @@ try:
 except ModuleNotFoundError:  # It is not built for Linux on ARM.
     simd = None  # type: ignore[assignment]
 
-_STRIP_PIXELS = 1 << 20
+_STRIP_PIXELS = 1 << 19
 """The resizer copies what it is given, which is quick only for what fits the cache."""
+_THREADS = 2
+"""That copy holds the GIL, so more would only wait."""
 
 Extent = tuple[float, float]
 """The height and width of the part to resize, from the top left corner."""
@@ -29,6 +33,15 @@ def _with_simd(pixels: np.ndarray, size: tuple[int, int], extent: Extent) -> np.
     return np.frombuffer(result.get_buffer(), np.uint8).reshape(*size, 3).copy()
 
 
+def _narrowed(pixels: np.ndarray, rows: int, new_width: int, width: float) -> np.ndarray:
+    def narrow(top: int) -> np.ndarray:
+        strip = pixels[top : top + rows]
+        return _with_simd(strip, (len(strip), new_width), (len(strip), width))
+
+    with ThreadPoolExecutor(_THREADS) as pool:
+        return np.concatenate(list(pool.map(narrow, range(0, len(pixels), rows))))
+
+
 def resize(pixels: np.ndarray, size: tuple[int, int], extent: Extent | None = None) -> np.ndarray:
     """uint8 `[height, width, 3]` as a new array of `size`, which is (height, width)."""
     height, width = extent or pixels.shape[:2]
@@ -37,9 +50,5 @@ def resize(pixels: np.ndarray, size: tuple[int, int], extent: Extent | None = No
     if simd is None:
         return _with_pillow(pixels, size, (height, width))
     if (rows := 1 + _STRIP_PIXELS // pixels.shape[1]) < len(pixels) and size[1] < width:
-        strips = (pixels[top : top + rows] for top in range(0, len(pixels), rows))
-        narrowed = [
-            _with_simd(strip, (len(strip), size[1]), (len(strip), width)) for strip in strips
-        ]
-        pixels, width = np.concatenate(narrowed), size[1]
+        pixels, width = _narrowed(pixels, rows, size[1], width), size[1]
     return _with_simd(pixels, size, (height, width))

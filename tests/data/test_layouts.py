@@ -1,12 +1,14 @@
 """The folders that labelling tools and downloads produce, as their own manuals describe them."""
 
 import json
+import os
 
 import numpy as np
 import pytest
 
 from jaxvision import UserError, data
 from jaxvision.data import problems
+from jaxvision.data.contents import read_bytes
 from jaxvision.data.files import Folder
 from tests.writers import picture, voc_xml, write
 
@@ -278,23 +280,20 @@ def test_names_that_are_no_utf8_or_steer_a_terminal_stay_text(tmp_path, command)
         (["Train", "holdout", "default"], ["0", "2"], ["holdout"]),
         (["", "holdout"], ["0"], ["holdout"]),
         (["day 1", "day 1", "Test"], ["0", "1"], []),
-        (["day 1", "holdout"], None, ["day 1", "holdout"]),
+        (["day 1", "day 2", "day 1"], ["0", "1", "2"], []),
     ],
 )
-def test_a_cvat_subset_of_unknown_name_trains_only_if_it_is_alone(
+def test_a_cvat_subset_of_unknown_name_trains_only_if_none_is_for_training(
     tmp_path, subsets, trained, apart
 ):
     image = '<image name="{}" subset="{}" width="100" height="100"/>'
     images = "".join(image.format(*entry) for entry in enumerate(subsets))
     splits = data.Splits(lay_out(tmp_path, {"a.xml": f"<annotations>{images}</annotations>"}))
     assert [name for name in splits.names if name not in ("train", "test")] == apart
-    counted = [kind for kind, _ in splits.read(splits.names[0]).problems]
-    assert counted == [problems.ODD_SUBSET] * len(apart)
-    if trained:
-        assert [example.id for example in splits.read("train")] == trained
-    else:
-        with pytest.raises(UserError, match="no split 'train'; it has day 1, holdout"):
-            splits.for_training()
+    train, days = splits.read("train"), {name for name in subsets if name.startswith("day")}
+    expected = [problems.ODD_SUBSET] * len(apart) + [problems.ODD_SUBSET_TRAINED] * len(days)
+    assert [kind for kind, _ in train.problems] == expected
+    assert [example.id for example in train] == trained
 
 
 def test_a_picture_under_two_spellings_counts_once(tmp_path, monkeypatch):
@@ -318,3 +317,16 @@ def test_frames_that_share_names_are_found_without_weighing_them_all(tmp_path, m
     lay_out(tmp_path, {f"frames/{name}": PICTURE for name in names} | {"a.csv": table})
     monkeypatch.delattr(Folder, "_likeliest")
     assert [e.locate() for e in data.load(tmp_path)] == [tmp_path / "frames" / n for n in names]
+
+
+def test_a_copy_of_a_table_does_not_double_a_pictures_boxes(tmp_path):
+    dataset = data.load(lay_out(tmp_path, {"a.jpg": PICTURE, "a.csv": CSV, "old/a.csv": CSV}))
+    assert {len(example.boxes) for example in dataset} == {1}
+
+
+def test_a_pipe_is_read_whole():
+    content, (reading, writing) = b"0123456789" * 3000, os.pipe()
+    with os.fdopen(reading, "rb"):
+        with os.fdopen(writing, "wb") as pipe:
+            pipe.write(content)
+        assert read_bytes(f"/dev/fd/{reading}") == content

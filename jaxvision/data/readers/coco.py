@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from jaxvision.data.contents import opened
+from jaxvision.data.contents import read_with
 from jaxvision.data.dataset import Dataset, areas_of
 from jaxvision.data.documents import read_json
 from jaxvision.data.files import Folder
@@ -140,7 +140,7 @@ def _looks_like_coco(path: Path) -> bool:
     if not path.is_file() or path.stat().st_size == 0:
         return False
     check_file_size(path, path.stat().st_size)
-    with opened(path) as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+    with read_with(path, lambda file: mmap.mmap(file, 0, access=mmap.ACCESS_READ)) as data:
         if data.find(b'"images"') >= 0 and data.rfind(b'"annotations"') >= 0:
             return True
         return bool(_OPENING.match(data[:4096])) and not _is_whole(path)

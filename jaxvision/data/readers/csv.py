@@ -130,18 +130,21 @@ def _objects(layout: _Layout, table: Columns, listings: dict[str, int]) -> _Obje
     return _Objects(_texts(table, layout.label), listing, boxes, difficult)
 
 
-def _file_or_name(picture: Picture, parent: Path) -> object:
+def _file_or_name(picture: Picture) -> object:
     with suppress(UserError):  # A missing picture is reported when its pixels are needed.
         return picture.locate()
-    return parent, picture.id
+    return picture.id
 
 
 def _merged(listed: list[Picture], parents: list[Path]) -> tuple[list[Picture], np.ndarray]:
-    """Each picture once, however its name is spelled, and the place of each listing among them."""
+    """Each picture once, however its name is spelled, and the place of each listing among them.
+
+    A table in another folder may be a copy, whose boxes must not double a picture's own.
+    """
     stems = [folded(str(picture.id).rpartition("/")[2].partition(".")[0]) for picture in listed]
     namesakes, first = Counter(stems), dict[object, int]()
     same = [
-        first.setdefault(_file_or_name(listed[i], parents[i]), i) if namesakes[stem] > 1 else i
+        first.setdefault((parents[i], _file_or_name(listed[i])), i) if namesakes[stem] > 1 else i
         for i, stem in enumerate(stems)
     ]
     kept, places = np.unique(np.array(same, int), return_inverse=True)

@@ -15,7 +15,7 @@ from jaxvision.data.documents import read_xml
 from jaxvision.data.files import Folder, split_named_in
 from jaxvision.data.images import image_size
 from jaxvision.data.listing import File
-from jaxvision.data.problems import NO_BOX, ODD_SUBSET
+from jaxvision.data.problems import NO_BOX, ODD_SUBSET, ODD_SUBSET_TRAINED
 from jaxvision.data.readers import columns
 from jaxvision.data.readers.columns import Picture
 from jaxvision.data.readers.source import Source, as_one_split, lazily, parse_number, stated_size
@@ -115,17 +115,18 @@ def _split_of(subset: str, of_file: str) -> tuple[str, bool]:
 
 
 def _source(folder: Folder, files: dict[str, list[Path]]) -> Source:
-    """A subset of unknown name may be held out, so it trains only if nothing else could."""
-    by_split, odd, split_of = defaultdict(list), dict[str, Problem](), cache(_split_of)
+    """Beside a subset for training, one of unknown name may be held out, and stays apart."""
+    entries, split_of = [], cache(_split_of)
     for of_file, path in ((split, str(path)) for split, paths in files.items() for path in paths):
         for image in _images_in(path):
-            split, is_odd = split_of(image.get("subset", "").strip(), of_file)
-            by_split[split].append((path, image))
-            if is_odd and split not in odd:
-                odd[split] = Problem(ODD_SUBSET, f"{path}: {split}")
-    if len(odd) == 1 and "train" not in by_split:
-        by_split["train"] = by_split.pop(odd.popitem()[0])
-    return Source("cvat", lazily(partial(_read, folder), by_split), False, tuple(odd.values()))
+            entries.append((*split_of(image.get("subset", "").strip(), of_file), path, image))
+    has_train, by_split = any(entry[0] == "train" for entry in entries), defaultdict(list)
+    for split, is_odd, path, image in entries:
+        by_split[split if has_train or not is_odd else "train"].append((path, image))
+    odd = {split: path for split, is_odd, path, _ in entries if is_odd}
+    kind = ODD_SUBSET if has_train else ODD_SUBSET_TRAINED
+    problems = tuple(Problem(kind, f"{path}: {split}") for split, path in odd.items())
+    return Source("cvat", lazily(partial(_read, folder), by_split), False, problems)
 
 
 def is_export(path: File) -> bool:
