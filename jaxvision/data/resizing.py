@@ -10,7 +10,7 @@ try:
 except ModuleNotFoundError:  # It is not built for Linux on ARM.
     simd = None  # type: ignore[assignment]
 
-_STRIP_PIXELS = 1 << 19
+_WHOLE_PIXELS, _STRIP_PIXELS = 1 << 22, 1 << 19
 """The resizer copies what it is given, which is quick only for what fits the cache."""
 _THREADS = 2
 """That copy holds the GIL, so more would only wait."""
@@ -25,15 +25,19 @@ def _with_pillow(pixels: np.ndarray, size: tuple[int, int], extent: Extent) -> n
 
 
 def _with_simd(pixels: np.ndarray, size: tuple[int, int], extent: Extent) -> np.ndarray:
-    source = simd.ImageData(pixels.shape[1], len(pixels), simd.PixelType.U8x3, pixels.tobytes())
-    result = simd.ImageData(size[1], size[0], simd.PixelType.U8x3)
-    bilinear = simd.ResizeAlg.convolution(simd.FilterType.bilinear)
-    options = simd.ResizeOptions(bilinear, crop_box=simd.CropBox(0, 0, extent[1], extent[0]))
-    simd.Resizer().resize(source, result, options)
-    return np.frombuffer(result.get_buffer(), np.uint8).reshape(*size, 3).copy()
+    """Narrows and then shortens, as Pillow does. The other order rounds a fifth differently."""
+    kind, bilinear = simd.PixelType.U8x3, simd.ResizeAlg.convolution(simd.FilterType.bilinear)
+    image = simd.ImageData(pixels.shape[1], len(pixels), kind, pixels.tobytes())
+    for height, part in ((len(pixels), (extent[1], len(pixels))), (size[0], (size[1], extent[0]))):
+        source, image = image, simd.ImageData(size[1], height, kind)
+        options = simd.ResizeOptions(bilinear, crop_box=simd.CropBox(0, 0, *part))
+        simd.Resizer().resize(source, image, options)
+    return np.frombuffer(image.get_buffer(), np.uint8).reshape(*size, 3).copy()
 
 
-def _narrowed(pixels: np.ndarray, rows: int, new_width: int, width: float) -> np.ndarray:
+def _narrowed(pixels: np.ndarray, new_width: int, width: float) -> np.ndarray:
+    rows = 1 + _STRIP_PIXELS // pixels.shape[1]
+
     def narrow(top: int) -> np.ndarray:
         strip = pixels[top : top + rows]
         return _with_simd(strip, (len(strip), new_width), (len(strip), width))
@@ -49,6 +53,6 @@ def resize(pixels: np.ndarray, size: tuple[int, int], extent: Extent | None = No
         return pixels.copy()
     if simd is None:
         return _with_pillow(pixels, size, (height, width))
-    if (rows := 1 + _STRIP_PIXELS // pixels.shape[1]) < len(pixels) and size[1] < width:
-        pixels, width = _narrowed(pixels, rows, size[1], width), size[1]
+    if height * width > _WHOLE_PIXELS and size[1] < width:
+        pixels, width = _narrowed(pixels, size[1], width), size[1]
     return _with_simd(pixels, size, (height, width))

@@ -89,11 +89,13 @@ def test_a_picture_that_is_cut_off_fares_as_with_pillow(format, capfd):
 @pytest.mark.parametrize("strip", [200, 1 << 20])
 @pytest.mark.parametrize("extent", [(27, 43), (26.25, 42.125)])
 def test_resizing_is_within_one_level_of_pillows(monkeypatch, strip, extent):
+    monkeypatch.setattr(resizing, "_WHOLE_PIXELS", strip)
     monkeypatch.setattr(resizing, "_STRIP_PIXELS", strip)
     for size in [(1, 1), (9, 14), (27, 43), (27, 20), (13, 43), (26, 42), (61, 5), (80, 99)]:
         pixels = resizing.resize(PIXELS[..., ::-1], size, extent)
         expected = resizing._with_pillow(PIXELS[..., ::-1], size, extent)
         np.testing.assert_allclose(pixels.astype(int), expected, atol=1)
+        assert size != (9, 14) or (pixels != expected).mean() < 0.02  # Shrinking rounds alike.
         assert pixels.flags.writeable and not np.shares_memory(pixels, PIXELS)
 
 
