@@ -136,18 +136,30 @@ def _file_or_name(picture: Picture) -> object:
     return picture.id
 
 
+def _refuse_namesakes(pictures: list[Picture]) -> None:
+    """These come to one file. If they name different folders, one picture may be missing."""
+    by_folder = {folded(posixpath.basename(posixpath.dirname(str(p.id)))): p for p in pictures}
+    named = [picture for folder, picture in by_folder.items() if folder not in ("", "..")]
+    if len(named) > 1:
+        raise UserError(
+            f"{named[1].origin}: {named[0].id} and {named[1].id} both lead to "
+            f"{named[0].locate()}; add the missing picture, or spell the two alike"
+        )
+
+
 def _merged(listed: list[Picture], parents: list[Path]) -> tuple[list[Picture], np.ndarray]:
     """Each picture once, however its name is spelled, and the place of each listing among them.
 
     A table in another folder may be a copy, whose boxes must not double a picture's own.
     """
     stems = [folded(str(picture.id).rpartition("/")[2].partition(".")[0]) for picture in listed]
-    namesakes, first = Counter(stems), dict[object, int]()
-    same = [
-        first.setdefault((parents[i], _file_or_name(listed[i])), i) if namesakes[stem] > 1 else i
-        for i, stem in enumerate(stems)
-    ]
-    kept, places = np.unique(np.array(same, int), return_inverse=True)
+    namesakes, same, by_file = Counter(stems), np.arange(len(listed)), defaultdict(list)
+    for index in (index for index, stem in enumerate(stems) if namesakes[stem] > 1):
+        by_file[parents[index], _file_or_name(listed[index])].append(index)
+    for indices in (indices for indices in by_file.values() if len(indices) > 1):
+        _refuse_namesakes([listed[index] for index in indices])
+        same[indices] = indices[0]
+    kept, places = np.unique(same, return_inverse=True)
     return [listed[index] for index in kept.tolist()], places
 
 
