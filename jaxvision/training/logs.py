@@ -1,9 +1,11 @@
 """A run's `metrics.jsonl`, its TensorBoard events and its curves."""
 
 import json
+import sys
 import time
 from collections import defaultdict
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,11 +24,23 @@ def read_log(run: Path) -> list[dict[str, Any]]:
     return rows
 
 
+@contextmanager
+def _without_torch() -> Iterator[None]:
+    """tensorboardX would load an installed PyTorch for one annotation: 1.5 s and 0.5 GB."""
+    is_hidden = sys.modules.setdefault("torch", None) is None  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        if is_hidden:
+            del sys.modules["torch"]
+
+
 class _Events:
     """Written at once: tensorboardX's own thread would die on a full disk and block the loop."""
 
     def __init__(self, folder: Path, step: int) -> None:
-        from tensorboardX.event_file_writer import EventsWriter  # Slow to import.
+        with _without_torch():
+            from tensorboardX.event_file_writer import EventsWriter  # Slow to import.
 
         folder.mkdir(exist_ok=True)
         self._file = EventsWriter(str(folder.absolute() / "events"), f".{step}")

@@ -168,3 +168,13 @@ def test_a_timed_run_uses_its_time_as_the_machine_slows_or_quickens(pace):
             break
     assert 94 < clock.elapsed < 97
     assert stored[-1] == done
+
+
+def test_logging_leaves_an_installed_pytorch_unloaded(tmp_path):
+    (tmp_path / "torch.py").write_text("print('loaded'); Tensor = None")
+    code = (
+        "import pathlib; from jaxvision.training.logs import Log\n"
+        "Log(pathlib.Path(), 0).close(); print('logged'); import torch"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
+    assert printed.split() == ["logged", "loaded"]
