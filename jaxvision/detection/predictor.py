@@ -19,6 +19,7 @@ from jaxvision.plots.boxes import draw_boxes
 from jaxvision.training import best_figures
 from jaxvision.training.devices import on_cpu
 
+_PIXELS_IN_A_CPU_BATCH = 100_000
 DEFAULT_SCORE_THRESHOLD = 0.25
 """For a model whose validation found nothing to calibrate on."""
 
@@ -55,6 +56,11 @@ def _detect(limit: int, model: Any, inputs: Any, **thresholds: Array) -> Detecti
     return suppress(model.candidates(inputs), limit, thresholds)
 
 
+def _batch_size(canvas: tuple[int, int]) -> int:
+    """On a CPU a batch pays only while its features stay in the cache."""
+    return int(np.clip(_PIXELS_IN_A_CPU_BATCH // np.prod(canvas), 1, 4)) if on_cpu() else 32
+
+
 class Detector(Predictor[Detections]):
     """Finds objects. A call takes `score_threshold` and `iou_threshold`.
 
@@ -71,7 +77,7 @@ class Detector(Predictor[Detections]):
         score_threshold: float = DEFAULT_SCORE_THRESHOLD,
         max_detections: int = 300,
     ) -> None:
-        super().__init__(model, _detect, max_detections, batch_size=4 if on_cpu() else 32)
+        super().__init__(model, _detect, max_detections, batch_size=_batch_size(canvas))
         self.classes, self.canvas, self.score_threshold = list(classes), canvas, score_threshold
 
     def prepare(self, image: ImageSource) -> Prepared:

@@ -41,7 +41,7 @@ class Embedder(Predictor[np.ndarray]):
     def __init__(
         self, model: Siamese | FaceNet, plan: FacesPlan, align: Align | None = None
     ) -> None:
-        super().__init__(model, _embed, plan, batch_size=(64 if on_cpu() else 512) // plan.views)
+        super().__init__(model, _embed, plan, batch_size=(32 if on_cpu() else 512) // plan.views)
         self.plan, self.align = plan, align
 
     @cached_property

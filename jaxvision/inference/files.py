@@ -29,10 +29,6 @@ class _Job:
     draw: Draw
     options: dict[str, Any]
 
-    @property
-    def depth(self) -> int:
-        return 2 * self.predictor.batch_size
-
     def _report(self, name: str, out: Path | None, result: Any) -> Report:
         if isinstance(result, UserError):
             return result
@@ -45,7 +41,7 @@ class _Job:
 
     def pictures(self, names: Sequence[str], outs: Sequence[Path | None]) -> Iterator[Report]:
         done = zip(names, outs, self.predictor.stream(names, **self.options), strict=True)
-        return map_ahead(lambda item: self._report(*item), done, self.depth)
+        return map_ahead(lambda item: self._report(*item), done, self.predictor.depth)
 
     def _with_results(self, video: Video) -> Iterator[tuple[np.ndarray, Any]]:
         waiting: deque[np.ndarray] = deque()
@@ -54,7 +50,7 @@ class _Job:
             waiting.append(frame)
             return self.predictor.prepare(frame)
 
-        prepared = prefetch(map(prepare, video.frames()), self.depth)
+        prepared = prefetch(map(prepare, video.frames()), self.predictor.depth)
         for result in self.predictor.stream_prepared(prepared, **self.options):
             yield waiting.popleft(), result
 
@@ -68,7 +64,7 @@ class _Job:
             return pair[1]
 
         with VideoWriter(out, video.rate) as writer:
-            yield from map_ahead(write, self._with_results(video), self.depth, threads=1)
+            yield from map_ahead(write, self._with_results(video), self.predictor.depth, threads=1)
 
     def video(self, name: str, out: Path | None) -> Iterator[Report]:
         try:

@@ -3,20 +3,22 @@
 import abc
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from functools import lru_cache
-from itertools import islice
+from functools import lru_cache, partial
+from itertools import chain, islice
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import jax
 import numpy as np
 from flax import nnx
 
+from jaxvision.config.cores import usable_cores
 from jaxvision.data.images import ImageSource
 from jaxvision.errors import UserError
 from jaxvision.inference.threads import map_ahead
 
 Result = TypeVar("Result")
 Compute = Callable[..., Any]
+_MAX_LANES = 4
 
 
 class Prepared(NamedTuple):
@@ -54,10 +56,17 @@ class Predictor(abc.ABC, Generic[Result]):
     ) -> None:
         self.model: Any = model
         self.batch_size = batch_size
+        self.lanes = min(usable_cores(), _MAX_LANES) if jax.default_backend() == "cpu" else 1
+        """Batches that run at once. Cores gain more from one each than from sharing each layer."""
         graph, state = nnx.split(model)
         self.weights = nnx.to_pure_dict(state)
         self.program = _compile(compute, settings, graph)
         """The jitted `program(weights, inputs, options)`."""
+
+    @property
+    def depth(self) -> int:
+        """How many pictures to have ready."""
+        return 2 * self.batch_size * self.lanes
 
     @abc.abstractmethod
     def prepare(self, image: ImageSource) -> Prepared: ...
@@ -81,7 +90,7 @@ class Predictor(abc.ABC, Generic[Result]):
 
     def stream(self, images: Sequence[ImageSource], **options: Any) -> Iterator[Result | UserError]:
         """Yields each picture's result, or the reason why it cannot be read."""
-        prepare, depth = self._prepare_or_error, 2 * self.batch_size
+        prepare, depth = self._prepare_or_error, self.depth
         prepared = map(prepare, images) if len(images) == 1 else map_ahead(prepare, images, depth)
         return self.stream_prepared(prepared, **options)
 
@@ -89,19 +98,27 @@ class Predictor(abc.ABC, Generic[Result]):
         self, prepared: Iterable[Prepared | UserError], **options: Any
     ) -> Iterator[Any]:
         """As `stream`, for pictures that have been through `prepare`."""
-        items, traced = iter(prepared), self.options(**options)
-        while window := list(islice(items, self.batch_size)):
-            results: list[Any] = list(window)
-            for group in _by_shape(window):
-                for index, result in zip(group, self._run(group.values(), traced), strict=True):
-                    results[index] = result
-            yield from results
+        items, run = iter(prepared), partial(self._run_window, options=self.options(**options))
+        windows = iter(lambda: list(islice(items, self.batch_size)), [])
+        first = list(islice(windows, self.lanes))
+        if len(first) > 1:
+            done = map_ahead(run, chain(first, windows), self.lanes, threads=self.lanes)
+        else:
+            done = map(run, chain(first, windows))
+        yield from chain.from_iterable(done)
 
     def _prepare_or_error(self, image: ImageSource) -> Prepared | UserError:
         try:
             return self.prepare(image)
         except UserError as error:
             return error
+
+    def _run_window(self, window: list[Prepared | UserError], options: dict) -> list[Any]:
+        results: list[Any] = list(window)
+        for group in _by_shape(window):
+            for index, result in zip(group, self._run(group.values(), options), strict=True):
+                results[index] = result
+        return results
 
     def _run(self, prepared: Iterable[Prepared], options: dict) -> Iterator[Result]:
         inputs, contexts = zip(*prepared, strict=True)

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import jax
 
+from jaxvision.config.cores import usable_cores
+
 # Multiply-adds a second that training sustains, to within a factor of two or so.
 _CPU_CORE = 22e9
 _ACCELERATOR = 15e12
@@ -17,15 +19,11 @@ def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def multiply_adds_per_second() -> float:
     if not on_cpu():
         return _ACCELERATOR * jax.device_count()
     # All processes must choose the same sizes, whatever their machines.
-    cores = _cores() if jax.process_count() == 1 else 2 * jax.process_count()
+    cores = usable_cores() if jax.process_count() == 1 else 2 * jax.process_count()
     return _CPU_CORE * min(cores, 8)  # Small batches stop gaining from more cores at about eight.
 
 
@@ -46,7 +44,7 @@ def describe_devices() -> str:
     where = f" in {processes} processes" if processes > 1 else ""
     if not on_cpu():
         return f"{count} x {jax.local_devices()[0].device_kind}{where}, bfloat16"
-    described = f"{count} CPU device(s){where or f' on {_cores()} cores'}, float32"
+    described = f"{count} CPU device(s){where or f' on {usable_cores()} cores'}, float32"
     if _misses_a_gpu():
         described += (
             "\nThis machine has an NVIDIA GPU that JAX cannot see. Install jaxvision with its "

@@ -38,6 +38,7 @@ class OnePassStylizer(Predictor[np.ndarray]):
     def __init__(self, model: Painter, *, keep_colours: bool = False) -> None:
         super().__init__(model, _paint, batch_size=1 if on_cpu() else 4)
         self.keep_colours = keep_colours
+        self.lanes = 1  # One large photograph may take most of the memory.
         self._bytes_per_pixel = _BYTES_PER_PIXEL_AND_CHANNEL * model.width * self.batch_size
 
     def prepare(self, image: ImageSource) -> Prepared:
