@@ -312,10 +312,13 @@ def test_a_picture_under_two_spellings_counts_once(tmp_path, monkeypatch):
 
 
 def test_a_missing_picture_does_not_lend_its_boxes_to_a_namesake(tmp_path):
-    table = "".join(CSV.replace("a.jpg", name) for name in ("day/a.jpg", "night/a.jpg"))
-    lay_out(tmp_path, {"day/a.jpg": PICTURE, "a.csv": table})
-    with pytest.raises(UserError, match=r"line 4: day/a\.jpg and night/a\.jpg both lead to"):
-        data.load(tmp_path)
+    def load(*names):
+        table = "".join(CSV.replace("a.jpg", name) for name in names)
+        return data.load(lay_out(tmp_path, {"day/img/a.jpg": PICTURE, "a.csv": table}))
+
+    assert [len(e.boxes) for e in load("day/img/a.jpg", "../img/a.jpg", "D:/a.jpg")] == [3]
+    with pytest.raises(UserError, match=r"line 4: day/img/a\.jpg and night/img/a\.jpg both lead"):
+        load("day/img/a.jpg", "night/img/a.jpg")
 
 
 def test_frames_that_share_names_are_found_without_weighing_them_all(tmp_path, monkeypatch):

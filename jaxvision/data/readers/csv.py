@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import chain, count, repeat
+from operator import ne
 from pathlib import Path
 from typing import NamedTuple
 
@@ -136,15 +137,21 @@ def _file_or_name(picture: Picture) -> object:
     return picture.id
 
 
+def _folders_in(picture: Picture) -> list[str]:
+    """From its own upward."""
+    folders = folded(str(picture.id)).split("/")[-2::-1]
+    return [name for name in folders if name not in ("", "..") and not name.endswith(":")]
+
+
 def _refuse_namesakes(pictures: list[Picture]) -> None:
-    """These come to one file. If they name different folders, one picture may be missing."""
-    by_folder = {folded(posixpath.basename(posixpath.dirname(str(p.id)))): p for p in pictures}
-    named = [picture for folder, picture in by_folder.items() if folder not in ("", "..")]
-    if len(named) > 1:
-        raise UserError(
-            f"{named[1].origin}: {named[0].id} and {named[1].id} both lead to "
-            f"{named[0].locate()}; add the missing picture, or spell the two alike"
-        )
+    """These come to one file. Unless one path is the end of the other, a picture may be missing."""
+    fullest = max(pictures, key=lambda picture: len(_folders_in(picture)))
+    for picture in pictures:
+        if any(map(ne, _folders_in(picture), _folders_in(fullest))):
+            raise UserError(
+                f"{picture.origin}: {fullest.id} and {picture.id} both lead to "
+                f"{picture.locate()!s}; add the missing picture, or spell the two alike"
+            )
 
 
 def _merged(listed: list[Picture], parents: list[Path]) -> tuple[list[Picture], np.ndarray]:
