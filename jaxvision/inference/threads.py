@@ -1,5 +1,6 @@
 """Work on the host that goes on while the network runs."""
 
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -14,12 +15,16 @@ def map_ahead(
     function: Callable[[Item], Done], items: Iterable[Item], depth: int, threads: int | None = None
 ) -> Iterator[Done]:
     """`map` on other threads, never more than `depth` items ahead. One thread works in order."""
-    with ThreadPoolExecutor(threads) as pool:
+    pool, is_finalizing = ThreadPoolExecutor(threads), sys.is_finalizing
+    try:
         futures = (pool.submit(function, item) for item in items)
         ahead = deque(islice(futures, depth))
         while ahead:
             ahead.extend(islice(futures, 1))
             yield ahead.popleft().result()
+    finally:
+        if not is_finalizing():  # Python closes a half-read stream when threads can do no more.
+            pool.shutdown(cancel_futures=True)
 
 
 def prefetch(items: Iterator[Item], depth: int) -> Iterator[Item]:
