@@ -25,7 +25,7 @@ def _with_pillow(pixels: np.ndarray, size: tuple[int, int], extent: Extent) -> n
 
 
 def _with_simd(pixels: np.ndarray, size: tuple[int, int], extent: Extent) -> np.ndarray:
-    """Narrows and then shortens, as Pillow does. The other order rounds a fifth differently."""
+    """Narrows and then shortens, as Pillow mostly does. The other order rounds otherwise."""
     kind, bilinear = simd.PixelType.U8x3, simd.ResizeAlg.convolution(simd.FilterType.bilinear)
     image = simd.ImageData(pixels.shape[1], len(pixels), kind, pixels.tobytes())
     for height, part in ((len(pixels), (extent[1], len(pixels))), (size[0], (size[1], extent[0]))):

@@ -1,7 +1,7 @@
 """The convolution of all networks. On a CPU it steers around XLA's slow forms of it."""
 
 import math
-from functools import partial
+from functools import partial, reduce
 
 import jax
 import jax.numpy as jnp
@@ -75,7 +75,8 @@ def _as_one_product(x: Array, kernel: Array, stride: int, padded: bool, shape: t
     taps = taps.reshape(down, shifts, stride * inputs, outputs).swapaxes(1, 2)
     products = stacked @ taps.reshape(-1, shifts * outputs)
     products = products.reshape(batch, rows, columns + shifts - 1, shifts * outputs)
-    return sum(y[:, :, j : j + columns] for j, y in enumerate(jnp.split(products, shifts, -1)))
+    parts = (y[:, :, j : j + columns] for j, y in enumerate(jnp.split(products, shifts, -1)))
+    return reduce(jnp.add, parts)
 
 
 @_on_cpu.defjvp
