@@ -24,15 +24,21 @@ def _with_pillow(pixels: np.ndarray, size: tuple[int, int], extent: Extent) -> n
     return np.array(Image.fromarray(pixels).resize(size[::-1], Image.Resampling.BILINEAR, region))
 
 
+def _one_pass(source: "simd.ImageData", size: tuple[int, int], extent: Extent) -> "simd.ImageData":
+    result = simd.ImageData(size[1], size[0], simd.PixelType.U8x3)
+    bilinear = simd.ResizeAlg.convolution(simd.FilterType.bilinear)
+    options = simd.ResizeOptions(bilinear, crop_box=simd.CropBox(0, 0, extent[1], extent[0]))
+    simd.Resizer().resize(source, result, options)
+    return result
+
+
 def _with_simd(pixels: np.ndarray, size: tuple[int, int], extent: Extent) -> np.ndarray:
     """Narrows and then shortens, as Pillow mostly does. The other order rounds otherwise."""
-    kind, bilinear = simd.PixelType.U8x3, simd.ResizeAlg.convolution(simd.FilterType.bilinear)
-    image = simd.ImageData(pixels.shape[1], len(pixels), kind, pixels.tobytes())
-    for height, part in ((len(pixels), (extent[1], len(pixels))), (size[0], (size[1], extent[0]))):
-        source, image = image, simd.ImageData(size[1], height, kind)
-        options = simd.ResizeOptions(bilinear, crop_box=simd.CropBox(0, 0, *part))
-        simd.Resizer().resize(source, image, options)
-    return np.frombuffer(image.get_buffer(), np.uint8).reshape(*size, 3).copy()
+    rows, columns, _ = pixels.shape
+    source = simd.ImageData(columns, rows, simd.PixelType.U8x3, pixels.tobytes())
+    narrow = _one_pass(source, (rows, size[1]), (rows, extent[1]))
+    result = _one_pass(narrow, size, (extent[0], size[1]))
+    return np.frombuffer(result.get_buffer(), np.uint8).reshape(*size, 3).copy()
 
 
 def _narrowed(pixels: np.ndarray, new_width: int, width: float) -> np.ndarray:

@@ -160,12 +160,15 @@ def _merged(listed: list[Picture], parents: list[Path]) -> tuple[list[Picture], 
     A table in another folder may be a copy, whose boxes must not double a picture's own.
     """
     stems = [folded(str(picture.id).rpartition("/")[2].partition(".")[0]) for picture in listed]
-    namesakes, same, by_file = Counter(stems), np.arange(len(listed)), defaultdict(list)
-    for index in (index for index, stem in enumerate(stems) if namesakes[stem] > 1):
-        by_file[parents[index], _file_or_name(listed[index])].append(index)
-    for indices in (indices for indices in by_file.values() if len(indices) > 1):
-        _refuse_namesakes([listed[index] for index in indices])
-        same[indices] = indices[0]
+    namesakes, by_file = Counter(stems), defaultdict(list)
+    for index, stem in enumerate(stems):
+        if namesakes[stem] > 1:
+            by_file[parents[index], _file_or_name(listed[index])].append(index)
+    same = np.arange(len(listed))
+    for indices in by_file.values():
+        if len(indices) > 1:
+            _refuse_namesakes([listed[index] for index in indices])
+            same[indices] = indices[0]
     kept, places = np.unique(same, return_inverse=True)
     return [listed[index] for index in kept.tolist()], places
 
