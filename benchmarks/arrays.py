@@ -127,7 +127,7 @@ def picture_cases(*shape: int) -> Iterator[Case]:
         ours=lambda a, gram: losses.weighted_style_loss([a, a[::2, ::2]], [gram] * 2, [0.5] * 2)
     )
     costs = _normal(2, shape[0])
-    yield _case(losses.style_transfer_loss, f"{shape[0]} pictures", *costs, peer="PyTorch")
+    yield _case(losses.style_transfer_loss, f"{shape[0]} images", *costs, peer="PyTorch")
 
 
 def rows(quick: bool) -> Iterator[Row]:

@@ -50,7 +50,7 @@ def face_rows(run: Path) -> Iterator[Row]:
 
 
 def stylize_row(size: int, steps: int) -> Row:
-    """The two take different steps. `benchmarks.style_transfer` compares their pictures."""
+    """The two take different steps. `benchmarks.style_transfer` compares their images."""
     arguments = jpeg(0), jpeg(1), "--size", size, "--steps", steps, "--out", SCRATCH / "styled.png"
     ours = time_command([*JAXVISION, "stylize", *arguments])
     peer = time_once([sys.executable, _STYLE_PEER, *arguments])

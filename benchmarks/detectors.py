@@ -17,10 +17,10 @@ from benchmarks.generated import LARGE, QUICK, SCRATCH, USUAL, trained
 from benchmarks.runs import predictor_rows, training_row
 from benchmarks.timing import JAXVISION, Row, time_calls, time_once, time_torch
 from jaxvision import models, ops
-from jaxvision.config.run import Run
 from jaxvision.detection.predictor import Detector
 from jaxvision.detection.rcnn.plan import RcnnPlan
 from jaxvision.detection.yolo.plan import YoloPlan
+from jaxvision.run import Run
 
 _INPUTS = ((1, USUAL), (32, USUAL), (1, LARGE))
 _NARROW = "torchvision at our widths and counts"

@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks.timing import Row, time_calls
 from jaxvision import data, faces, ops
 from jaxvision.config.faces import FacesConfig
-from jaxvision.data.readers.cartoons import draw_face
+from jaxvision.data.cartoons import draw_face
 from jaxvision.faces.defaults import derive_plan
 
 
@@ -40,5 +40,5 @@ def rows(quick: bool) -> Iterator[Row]:
         whole = time_calls(lambda: gallery.identify(picture, threshold=0.1))
         search = time_calls(lambda: gallery.search(embedding, threshold=0.1))
     assert whole.result.name == search.result.name == "wanted"
-    yield Row(f"`identify` a picture among {count:,}", whole)
+    yield Row(f"`identify` an image among {count:,}", whole)
     yield Row(f"`search` an embedding among {count:,}", search)

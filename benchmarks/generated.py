@@ -1,4 +1,4 @@
-"""Generated pictures, data sets and briefly trained runs, each made once in a process."""
+"""Generated images, data sets and briefly trained runs, each made once in a process."""
 
 import tempfile
 from functools import cache

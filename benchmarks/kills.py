@@ -20,9 +20,9 @@ import tyro
 
 from benchmarks.timing import print_header, print_row
 from jaxvision import cli, data, tasks
-from jaxvision.config.run import Run
-from jaxvision.data.pictures import write_image
+from jaxvision.data.io.outputs import write_image
 from jaxvision.data.writers import write_labels
+from jaxvision.run import Run
 from jaxvision.training import best_figures, loop
 from jaxvision.training.checkpoints import read_arrays, saved
 from jaxvision.training.logs import read_log

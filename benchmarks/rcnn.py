@@ -6,13 +6,13 @@ from pathlib import Path
 
 from benchmarks.timing import Row, Timing, time_calls
 from jaxvision import data, models
-from jaxvision.config.rcnn import RegionsConfig
+from jaxvision.config.detection import RegionsConfig
 from jaxvision.detection.rcnn.defaults import derive_plan
 from jaxvision.detection.rcnn.predictor import make_detector
 
 
 def time_network(kind: str, config: RegionsConfig, scenes: data.Dataset) -> Timing:
-    """Shapes are fixed, so neither the weights nor the picture change the time."""
+    """Shapes are fixed, so neither the weights nor the image change the time."""
     model = (plan := derive_plan(kind, config, scenes, scenes)).build_model()
     models.freeze(model)
     detector = make_detector(plan, model)

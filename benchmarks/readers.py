@@ -1,7 +1,7 @@
-"""Opening labels in each format, people, landmarks, pictures and videos.
+"""Opening labels in each format, people, landmarks, images and videos.
 
 Labels stand beside pycocotools, torchvision's VOC parser, or the plain loop that one would write,
-which checks nothing. Pictures stand beside torchvision. `python -m benchmarks.readers` opens labels
+which checks nothing. Images stand beside torchvision. `python -m benchmarks.readers` opens labels
 of COCO's size in every format, which takes some minutes.
 """
 
@@ -23,7 +23,7 @@ from benchmarks import labels as generated
 from benchmarks import subjects
 from benchmarks.timing import Row, Timing, print_rows, time_calls, time_once
 from jaxvision import data
-from jaxvision.data.video import Video, VideoWriter
+from jaxvision.data.io.video import Video, VideoWriter
 
 SHAPES = ((101, 707, 80), (4_999, 34_993, 80), (1_001, 1_001, 1), (21, 10_500, 1_000))
 """Images, boxes and classes."""
@@ -76,7 +76,7 @@ def plain_cvat(path: Path) -> Boxes:
 
 def plain_createml(path: Path) -> Boxes:
     def read(entry: dict) -> np.ndarray:
-        Image.open(path.parent / entry["image"]).close()  # Only the picture tells its size.
+        Image.open(path.parent / entry["image"]).close()  # Only the image tells its size.
         rows = ((o["label"], *o["coordinates"].values()) for o in entry["annotations"])
         corners = [(c, x - w / 2, y - h / 2, x + w / 2, y + h / 2) for c, x, y, w, h in rows]
         return np.array(corners, float)

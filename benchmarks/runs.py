@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.generated import Trained, photograph
 from benchmarks.timing import Row, Timing, time_calls, time_torch
-from jaxvision.config.run import Run
+from jaxvision.run import Run
 from jaxvision.training.logs import read_log
 
 Input = tuple[int, tuple[int, int]]

@@ -14,9 +14,8 @@ from flax import nnx
 from numpy.lib.stride_tricks import sliding_window_view
 
 from benchmarks.timing import Row, Timing, time_calls
-from jaxvision.config.sliding_window import SlidingWindowConfig
-from jaxvision.models.sliding import SlidingClassifier
-from jaxvision.models.window_classifier import window_classifier
+from jaxvision.config.detection import SlidingWindowConfig
+from jaxvision.models.sliding import SlidingClassifier, window_classifier
 
 
 def time_crops(classifier: SlidingClassifier, image: np.ndarray, batch_size: int) -> Timing:

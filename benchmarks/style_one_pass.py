@@ -2,7 +2,7 @@
 
     python -m benchmarks.style_one_pass RUN PHOTOGRAPHS [--quick]
 
-PHOTOGRAPHS, a picture or a folder, should be new to the run. --quick optimises for two steps.
+PHOTOGRAPHS, an image or a folder, should be new to the run. --quick optimises for two steps.
 """
 
 import time
@@ -14,13 +14,13 @@ import tyro
 import jaxvision
 from benchmarks.style_transfer import score
 from benchmarks.timing import print_header, print_row, time_calls
-from jaxvision.config.run import Run
 from jaxvision.config.style import StylizeConfig
 from jaxvision.data import read_image
-from jaxvision.data.pictures import list_pictures
+from jaxvision.data.io.outputs import list_images
+from jaxvision.run import Run
 from jaxvision.style import Stylizer
+from jaxvision.style.images import resize
 from jaxvision.style.one_pass.plan import StylePlan
-from jaxvision.style.pictures import resize
 
 COLUMNS = ("plain", "one pass", "optimised", "one pass, ms", "optimising, s", "ratio")
 
@@ -45,7 +45,7 @@ def main(run: Path, photographs: str, /, quick: bool = False) -> None:
     config = StylizeConfig(**vars(plan.objective), size=plan.image_size, steps=steps)
     (painting,) = plan.painting_files(run)
     print_header("photograph", *COLUMNS)
-    for path in list_pictures([photographs]):
+    for path in list_images([photographs]):
         compare(run, config, str(painting), path)
 
 

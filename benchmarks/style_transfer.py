@@ -2,9 +2,9 @@
 
     python -m benchmarks.style_transfer PHOTOGRAPHS PAINTINGS [--size N] [--peer SCRIPT] [--quick]
 
-Each of the two is a picture or a folder, and every pair is painted. With --peer it also runs
+Each of the two is an image or a folder, and every pair is painted. With --peer it also runs
 `python SCRIPT PHOTOGRAPH PAINTING --size N --steps 300 --out PICTURE`, as benchmarks/peers/style.py
-takes it. The score is the default objective of the saved picture, in float32. --compiled times a
+takes it. The score is the default objective of the saved image, in float32. --compiled times a
 second call inside one process.
 """
 
@@ -22,10 +22,10 @@ import tyro
 from benchmarks.timing import print_header, print_row, time_calls, time_process
 from jaxvision.config.style import StylizeConfig
 from jaxvision.data import read_image
-from jaxvision.data.pictures import list_pictures
-from jaxvision.models.vgg_weights import load_vgg
+from jaxvision.data.io.outputs import list_images
+from jaxvision.models.vgg import load_vgg
 from jaxvision.style import Stylizer, make_objective
-from jaxvision.style.pictures import resize
+from jaxvision.style.images import resize
 
 _load_vgg = cache(load_vgg)
 _costs = jax.jit(lambda objective, x, photograph: objective(x, objective.content_of(photograph)))
@@ -41,7 +41,7 @@ def score(config: StylizeConfig, photograph: str, painting: str, picture: np.nda
 
 def run_command(command: list, config: StylizeConfig, pair: tuple[str, str]) -> tuple[str, ...]:
     with tempfile.TemporaryDirectory() as folder:
-        out = Path(folder, "picture.png")
+        out = Path(folder, "image.png")
         process = time_process(
             [sys.executable, *command, "--size", config.size, "--out", out], cold=True
         )
@@ -69,7 +69,7 @@ def main(
     config = small if quick else StylizeConfig(size=size, steps=steps)
     options = ["--backbone", config.backbone, *(["--steps", config.steps] if config.steps else [])]
     print_header("photograph", "painting", "by", "score", "seconds", "peak memory, GB")
-    for pair in itertools.product(list_pictures([photographs]), list_pictures([paintings])):
+    for pair in itertools.product(list_images([photographs]), list_images([paintings])):
         names = [Path(path).stem for path in pair]
         ours = ["-m", "jaxvision", "stylize", *pair, *options]
         print_row(*names, "jaxvision", *run_command(ours, config, pair))

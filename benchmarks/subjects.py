@@ -1,4 +1,4 @@
-"""The rows of `readers` for people and landmarks. Each has five pictures for each of `count`."""
+"""The rows of `readers` for people and landmarks. Each has five images for each of `count`."""
 
 import contextlib
 import csv
@@ -39,7 +39,7 @@ def compare_folders(count: int, folder: Path, quick: bool) -> Row:
     ours, peer = _time_both(read, partial(_image_folder, folder), quick)
     assert [face.origin for face in ours.result.faces] == list(map(str, paths))
     assert not peer or ours.result.labels.tolist() == peer.result.targets
-    return Row(f"`PeopleSplits`, {len(paths):,} pictures", ours, peer, "torchvision")
+    return Row(f"`PeopleSplits`, {len(paths):,} images", ours, peer, "torchvision")
 
 
 def compare_archive(count: int, folder: Path, quick: bool) -> Row:
@@ -54,11 +54,11 @@ def compare_archive(count: int, folder: Path, quick: bool) -> Row:
 
     ours, peer = _time_both(lambda: data.PeopleSplits(path).read("train"), plain, quick)
     assert [face.person for face in ours.result.faces] == (peer.result if peer else plain())
-    return Row(f"`PeopleSplits`, a zip of {len(names):,} pictures", ours, peer, "`zipfile` alone")
+    return Row(f"`PeopleSplits`, a zip of {len(names):,} images", ours, peer, "`zipfile` alone")
 
 
 def compare_pairs(count: int, folder: Path, quick: bool) -> Row:
-    """The baseline lists the pictures, and makes each pair's paths from its row."""
+    """The baseline lists the images, and makes each pair's paths from its row."""
     _write_people(count, folder)
     rows = (f"p{p:05}\t1\t2\np{p:05}\t3\tp{(p + 1) % count:05}\t4\n" for p in range(count))
     (folder / "pairs.txt").write_text("".join(rows))
@@ -89,7 +89,7 @@ def compare_point_table(count: int, folder: Path, quick: bool) -> Row:
         csv.writer(file).writerows([["image", *columns], *rows])
 
     def read_row(row: dict) -> np.ndarray:
-        Image.open(folder / row["image"]).close()  # Only the picture tells its size.
+        Image.open(folder / row["image"]).close()  # Only the image tells its size.
         return np.reshape([float(row[column]) for column in columns], (-1, 2))
 
     def plain() -> list[np.ndarray]:
@@ -98,7 +98,7 @@ def compare_point_table(count: int, folder: Path, quick: bool) -> Row:
 
     ours, peer = _time_both(lambda: data.SubjectSplits(path).read("train"), plain, quick)
     np.testing.assert_array_equal(ours.result.points(), peer.result if peer else points)
-    work = f"`SubjectSplits`, CSV, {len(names):,} pictures"
+    work = f"`SubjectSplits`, CSV, {len(names):,} images"
     return Row(work, ours, peer, "`csv.DictReader`, Pillow")
 
 
@@ -110,7 +110,7 @@ def _with_pycocotools(path: Path) -> list[np.ndarray]:
 
 
 def compare_keypoints(count: int, folder: Path, quick: bool) -> Row:
-    """Four people a picture, each with an outline, as in COCO."""
+    """Four people an image, each with an outline, as in COCO."""
     names, points = _write_points(count, 4 * 17, folder)
     triples = np.insert(points, 2, 2, axis=2).reshape(-1, 17 * 3).tolist()
     size, outline = {"height": HEIGHT, "width": WIDTH}, [np.linspace(9, 99, 60).round(2).tolist()]

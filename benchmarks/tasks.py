@@ -11,7 +11,7 @@ import jaxvision
 from benchmarks.generated import LARGE, QUICK, USUAL, trained
 from benchmarks.runs import predictor_rows, training_row
 from benchmarks.timing import Row
-from jaxvision.config.run import Run
+from jaxvision.run import Run
 
 _INPUTS = ((1, USUAL), (9, USUAL), (1, LARGE))
 _RESNET_OUTPUTS = {"localizer": 8, "landmarks": 11, "faces": 128}

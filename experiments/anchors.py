@@ -17,11 +17,11 @@ import tyro
 
 import jaxvision
 from jaxvision import data, ops, training
-from jaxvision.config.run import Run
-from jaxvision.config.yolo import YoloConfig
+from jaxvision.config.detection import YoloConfig
 from jaxvision.data.batches import stack
 from jaxvision.detection.yolo.objective import ASSIGNMENTS
 from jaxvision.detection.yolo.plan import YoloPlan
+from jaxvision.run import Run
 
 BASE = {"strides": (16,), "anchors": 2}
 VARIANTS: dict[str, dict[str, Any]] = {

@@ -39,7 +39,7 @@ class Result(NamedTuple):
 
 
 def measure(detector: Detector, dataset: data.Dataset) -> Result:
-    """The time runs from decoded pictures to boxes, and leaves out compiling."""
+    """The time runs from decoded images to boxes, and leaves out compiling."""
     images = [example.image for example in dataset]
     detector(images[: detector.batch_size + len(images) % detector.batch_size])
     began = time.perf_counter()

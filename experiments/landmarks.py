@@ -15,8 +15,8 @@ from jaxtyping import Array
 
 from jaxvision import data, losses, models, training
 from jaxvision.landmarks import Landmarker
-from jaxvision.landmarks.anatomy import measure_anatomy
 from jaxvision.landmarks.evaluation import HeldOut
+from jaxvision.landmarks.schema import measure_schema
 from jaxvision.models.locator import LandmarkNet
 
 
@@ -27,7 +27,7 @@ def main(
     train, val = data.SubjectSplits(source, images).for_training()
     if quick:
         train, val = train[:64], val[:16]
-    anatomy, canvas = measure_anatomy(train, source), (side, side)
+    anatomy, canvas = measure_schema(train, source), (side, side)
     examples = data.PointCanvases(train, canvas)
     backgrounds = data.Backgrounds(train.examples(), train.sizes(), canvas)
     batches = backgrounds.mixed_into(examples, examples.blank(), 16, seed=0)

@@ -3,7 +3,7 @@
     python -m experiments.localization [--source DATA] [--backbone NAME] [--epochs N] [--quick]
 
 Both have squared errors for the box. For presence and class, one has the log-loss and the other
-squared errors too. The scores are those of the validation pictures, since they choose a default.
+squared errors too. The scores are those of the validation images, since they choose a default.
 
 On two CPU cores it takes about a minute and a half. The log-loss reaches a presence accuracy of
 0.97 and a class accuracy of 0.81, against 0.92 and 0.79. Both have a mean IoU of 0.49.
@@ -15,7 +15,7 @@ import tyro
 
 import jaxvision
 from jaxvision import training
-from jaxvision.config.localizer import LocalizerConfig
+from jaxvision.config.detection import LocalizerConfig
 from jaxvision.config.training import BackboneName
 
 FIGURES = ("presence_accuracy", "class_accuracy", "box_accuracy", "mean_iou")

@@ -16,10 +16,10 @@ from jaxtyping import Array
 
 from jaxvision import data, losses, metrics, models, ops, training
 from jaxvision.console import track
-from jaxvision.data.drawings import read_drawing
-from jaxvision.data.portraits import LabelledImages
+from jaxvision.data.identities.batches import LabelledImages
+from jaxvision.data.identities.drawings import read_drawing
 from jaxvision.faces.protocols import draw_trials
-from jaxvision.models.siamese import Siamese
+from jaxvision.models.faces.siamese import Siamese
 
 SIDE = 48
 WOBBLE = data.Augmentation(flip=False, scale=0.15, stretch=0.3, shift=0.06, rotation=15, colour=0)

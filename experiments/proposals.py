@@ -21,7 +21,7 @@ COUNTS = (1, 10, 30, 100, 300, 1000)
 
 
 def search(example: data.Example, side: int) -> np.ndarray:
-    """The proposals at the size that a detector would see, in the picture's own pixels."""
+    """The proposals at the size that a detector would see, in the image's own pixels."""
     letterbox = data.Letterbox(example.size, (side, side))
     canvas = letterbox.paint(example.image)
     found = propose_on_canvas(canvas, letterbox, COUNTS[-1], cached_selective_search)

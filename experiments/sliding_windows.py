@@ -15,7 +15,7 @@ import tyro
 import jaxvision
 from experiments.detectors import measure, spread_sample
 from jaxvision import data
-from jaxvision.config.sliding_window import SlidingWindowConfig
+from jaxvision.config.detection import SlidingWindowConfig
 from jaxvision.detection.sliding_window.pyramid import Form
 from jaxvision.plots.charts import Chart, save_charts
 

@@ -3,7 +3,7 @@
     python -m experiments.style_transfer PHOTOGRAPH PAINTING [--size N] [--steps N] [--quick]
 
 It draws a grid whose rows vary alpha / beta, the style layers and the starting image.
-Its nine pictures take 450 steps in all.
+Its nine images take 450 steps in all.
 """
 
 from pathlib import Path
@@ -17,11 +17,10 @@ from jaxtyping import Array
 from PIL import Image, ImageDraw
 
 from jaxvision import data, losses
-from jaxvision.data.pictures import check_outputs, write_image
-from jaxvision.models.vgg import Vgg
-from jaxvision.models.vgg_weights import load_vgg
-from jaxvision.plots.boxes import contact_sheet
-from jaxvision.style.pictures import resize, shape_at, to_bytes
+from jaxvision.data.io.outputs import check_outputs, write_image
+from jaxvision.models.vgg import Vgg, load_vgg
+from jaxvision.plots.overlays import contact_sheet
+from jaxvision.style.images import resize, shape_at, to_bytes
 
 CONTENT_LAYER = "relu4_2"
 STYLE_LAYERS = ("relu1_1", "relu2_1", "relu3_1", "relu4_1", "relu5_1")

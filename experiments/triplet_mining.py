@@ -16,7 +16,7 @@ import tyro
 import jaxvision
 from jaxvision import training
 from jaxvision.config.faces import FacesConfig, LossName
-from jaxvision.config.run import Run
+from jaxvision.run import Run
 from jaxvision.training.logs import read_log
 
 

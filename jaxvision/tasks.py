@@ -5,7 +5,7 @@ A task's module offers:
 - `train(config, run, clock)`
 - `load(run)`, which gives an `inference.Predictor`
 - `evaluate(predictor, run, source, split)`, which gives a dict for JSON
-- `predict(predictor, images, pictures, config)`, which yields a dict or a UserError for each image
+- `predict(predictor, images, images, config)`, which yields a dict or a UserError for each image
 
 A task that uses another is handed a function for it, as a further keyword of `train` and `load`.
 """
@@ -17,18 +17,21 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from jaxvision.config.clock import Clock
+from jaxvision.config.detection import (
+    FasterRcnnConfig,
+    FastRcnnConfig,
+    LandmarksConfig,
+    LocalizerConfig,
+    RcnnConfig,
+    SlidingWindowConfig,
+    YoloConfig,
+)
 from jaxvision.config.faces import FacesConfig
-from jaxvision.config.landmarks import LandmarksConfig
-from jaxvision.config.localizer import LocalizerConfig
-from jaxvision.config.rcnn import FasterRcnnConfig, FastRcnnConfig, RcnnConfig
-from jaxvision.config.run import Run
-from jaxvision.config.sliding_window import SlidingWindowConfig
 from jaxvision.config.style import StyleConfig
 from jaxvision.config.training import TrainConfig
-from jaxvision.config.yolo import YoloConfig
 from jaxvision.console import say
 from jaxvision.errors import UserError
+from jaxvision.run import Clock, Run
 
 
 class Task(NamedTuple):
@@ -74,10 +77,10 @@ def train(config: TrainConfig, clock: Clock | None = None) -> None:
     config.check()
     task = next(name for name, task in TASKS.items() if type(config) is task.config)
     run = Run.for_training(task, config)
-    from jaxvision.training.checkpoints import can_mend_best  # These import JAX.
-    from jaxvision.training.processes import joined
+    from jaxvision.training.checkpoints import can_rebuild_best  # These import JAX.
+    from jaxvision.training.distributed import joined
 
-    if run.finished and not can_mend_best(run.folder):
+    if run.finished and not can_rebuild_best(run.folder):
         say(f"{run.folder} has already finished its {run.steps} steps.")
         return
     with joined(config, run):

@@ -13,7 +13,7 @@ def total(settings, model, inputs):
 
 
 class Adder(Predictor):
-    """Takes a number in place of a picture, and gives the sum of 0 to it."""
+    """Takes a number in place of an image, and gives the sum of 0 to it."""
 
     def __init__(self, batch_size, lanes):
         super().__init__(nnx.Sequential(), total, batch_size=batch_size)

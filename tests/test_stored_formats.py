@@ -11,12 +11,12 @@ import pytest
 
 import jaxvision
 from jaxvision import faces, tasks, training
-from jaxvision.config.run import Run
 from jaxvision.detection.localizer.plan import LocalizerPlan
 from jaxvision.detection.rcnn.plan import RcnnPlan
 from jaxvision.detection.sliding_window.plan import WindowPlan
 from jaxvision.detection.yolo.plan import YoloPlan
 from jaxvision.landmarks.plan import LandmarksPlan
+from jaxvision.run import Run
 from jaxvision.style.one_pass.plan import StylePlan
 from jaxvision.training.checkpoints import shapes_of
 from jaxvision.training.saving import resume

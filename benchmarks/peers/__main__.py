@@ -23,7 +23,7 @@ def main(
     size: int = 320,
     images: Path | None = None,
 ) -> None:
-    """--size is a detector's long side. --images is the zip of the pictures, for landmarks."""
+    """--size is a detector's long side. --images is the zip of the images, for landmarks."""
     torch.manual_seed(0)
     peers = {
         "yolo": lambda: yolo.score(data, seconds, size),

@@ -1,4 +1,4 @@
-"""Small pictures from a zip archive, as tensors, and shaken."""
+"""Small images from a zip archive, as tensors, and shaken."""
 
 import io
 import zipfile

@@ -18,12 +18,12 @@ class Inspect(Command):
     source: Annotated[str, tyro.conf.Positional, tyro.conf.arg(metavar="SOURCE")]
     """A folder, an annotation file, a folder or zip of people, "tfds:NAME" or "synthetic"."""
     out: Path | None = None
-    """A picture file for a contact sheet of labelled images."""
+    """An image file for a contact sheet of labelled images."""
     json: Flag = False
     """Print one JSON document."""
 
     def run(self) -> None:
-        from jaxvision.detection.inspection import inspect_source
+        from jaxvision.inspection import inspect_source
 
         print_report(inspect_source(self.source, self.out), as_json=self.json)
         if self.out is None and not self.json:
@@ -41,7 +41,7 @@ class Score(Command):
     split: str | None = None
     """By default test, or val if there is no test split."""
     out: Path | None = None
-    """A picture file for the precision-recall curves."""
+    """An image file for the precision-recall curves."""
     json: Flag = False
     """Print one JSON document."""
 

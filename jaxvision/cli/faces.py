@@ -9,18 +9,20 @@ from tyro.extras import SubcommandApp
 from jaxvision import tasks
 from jaxvision.cli.command import Command, Flag, RunFolder
 from jaxvision.cli.output import print_json, print_report, raise_failures
-from jaxvision.config.run import Run
 from jaxvision.console import printable, say
 from jaxvision.errors import UserError
+from jaxvision.run import Run
 
 _Positional, _arg = tyro.conf.Positional, tyro.conf.arg
 GalleryFile = Annotated[
     str, _Positional, _arg(metavar="GALLERY", help="The enrolled people's file.")
 ]
 Name = Annotated[str, _Positional, _arg(metavar="NAME", help="A person's name.")]
-Picture = Annotated[str, _Positional, _arg(metavar="IMAGE", help="A picture of one face.")]
-Pictures = Annotated[
-    list[str], _Positional, _arg(metavar="IMAGE...", help="Pictures of one face each, or folders.")
+FaceImage = Annotated[str, _Positional, _arg(metavar="IMAGE", help="An image of one face.")]
+FaceImages = Annotated[
+    list[str],
+    _Positional,
+    _arg(metavar="IMAGE...", help="FaceImages of one face each, or folders."),
 ]
 Threshold = Annotated[
     float | None, _arg(help="The largest squared distance to accept. By default, as calibrated.")
@@ -35,10 +37,10 @@ def _open(folder: str, gallery: str) -> Any:
     return faces.Recognizer(embedder, gallery)
 
 
-def _pictures(given: list[str]) -> list[str]:
-    from jaxvision.data.pictures import list_pictures
+def _images(given: list[str]) -> list[str]:
+    from jaxvision.data.io.outputs import list_images
 
-    return list_pictures(given)
+    return list_images(given)
 
 
 def _compared(found: Any) -> str:
@@ -52,11 +54,11 @@ class Enroll(Command):
     folder: RunFolder
     gallery: GalleryFile
     name: Name
-    images: Pictures
+    images: FaceImages
 
     def run(self) -> None:
         with _open(self.folder, self.gallery) as gallery:
-            images = _pictures(self.images)
+            images = _images(self.images)
             gallery.enroll(self.name, images)
             total = len(gallery.person(self.name).names)
         say(f"Enrolled {len(images)} photograph(s) of {self.name}, who now has {total}.")
@@ -69,7 +71,7 @@ class Verify(Command):
     folder: RunFolder
     gallery: GalleryFile
     name: Name
-    image: Picture
+    image: FaceImage
     threshold: Threshold = None
     json: Json = False
 
@@ -88,14 +90,14 @@ class Identify(Command):
 
     folder: RunFolder
     gallery: GalleryFile
-    images: Pictures
+    images: FaceImages
     threshold: Threshold = None
     json: Json = False
 
     def run(self) -> None:
         results, failures = [], []
         with _open(self.folder, self.gallery) as gallery:
-            images = _pictures(self.images)
+            images = _images(self.images)
             for image, embedding in zip(images, gallery.embedder.stream(images), strict=True):
                 if isinstance(embedding, UserError):
                     failures.append(embedding)

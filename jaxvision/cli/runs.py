@@ -1,4 +1,4 @@
-"""The commands that use a trained run."""
+"""The commands that use, import or export a run."""
 
 import dataclasses
 from collections.abc import Iterable, Iterator
@@ -10,9 +10,10 @@ import tyro
 from jaxvision import tasks
 from jaxvision.cli.command import Command, Flag, RunFolder
 from jaxvision.cli.output import print_json_list, print_prediction, print_report, raise_failures
-from jaxvision.config.prediction import PredictConfig
-from jaxvision.config.run import Run
+from jaxvision.config.detection import PredictConfig
+from jaxvision.console import say
 from jaxvision.errors import UserError
+from jaxvision.run import Run
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,13 +45,13 @@ def _without_failures(results: Iterable[Any], failures: list[UserError]) -> Iter
 
 @dataclasses.dataclass(frozen=True)
 class Predict(Command):
-    """Apply a run to pictures or videos."""
+    """Apply a run to images or videos."""
 
     folder: RunFolder
     images: Annotated[list[str], tyro.conf.Positional, tyro.conf.arg(metavar="INPUT...")]
-    """Pictures, folders of pictures, videos, or "synthetic" for a few generated pictures."""
+    """Images, folders of images, videos, or "synthetic" for a few generated images."""
     out: Path | None = None
-    """A folder for the pictures and videos with the results drawn on them."""
+    """A folder for the images and videos with the results drawn on them."""
     labels: Path | None = None
     """A new folder for the detections as a data set, to correct or to train on."""
     label_format: Literal["coco", "yolo"] = "coco"
@@ -71,11 +72,11 @@ class Predict(Command):
         raise_failures(failures)
 
     def _results(self, run: Run, failures: list[UserError]) -> Iterator[dict[str, Any]]:
-        from jaxvision.data.pictures import list_pictures, output_paths
-        from jaxvision.data.samples import with_samples
+        from jaxvision.cli.samples import with_samples
+        from jaxvision.data.io.outputs import list_images, output_paths
         from jaxvision.exchange.labels import check_labelling, writing_labels
 
-        images = list_pictures(with_samples(self.images, run), self.out)
+        images = list_images(with_samples(self.images, run), self.out)
         pictures = output_paths(images, self.out) if self.out else None
         predictor = tasks.load(run.folder)
         reports = tasks.module_of(run).predict(predictor, images, pictures, self.config)
@@ -84,3 +85,50 @@ class Predict(Command):
             return results
         check_labelling(predictor, images, self.labels)
         return writing_labels(results, predictor.classes, self.labels, self.label_format)
+
+
+@dataclasses.dataclass(frozen=True)
+class Import(Command):
+    """Make a run from torchvision's Faster R-CNN or facenet-pytorch's weights."""
+
+    weights: Annotated[Path, tyro.conf.Positional, tyro.conf.arg(metavar="WEIGHTS")]
+    """fasterrcnn_resnet50_fpn or InceptionResnetV1: .safetensors, or with PyTorch .pth or .pt."""
+    out: Path
+    """The new run folder."""
+    classes: Annotated[list[str] | None, tyro.conf.arg(metavar="NAME...")] = None
+    """A detector's classes in order, without the background. By default, COCO's."""
+
+    def run(self) -> None:
+        from jaxvision.exchange import import_weights
+
+        imported = import_weights(self.weights, self.out, classes=self.classes)
+        say(f"Imported {imported.model} as the {imported.task} run {self.out}.")
+        if imported.task == "faces":
+            say(f"Give it a threshold: jaxvision faces calibrate {self.out} --data PEOPLE")
+
+
+@dataclasses.dataclass(frozen=True)
+class Export(Command):
+    """Write a run's model as StableHLO or ONNX, for use without jaxvision."""
+
+    folder: RunFolder
+    format: Literal["stablehlo", "onnx"] | None = None
+    """By default, what --out ends in, or else stablehlo."""
+    out: Path | None = None
+    """A .stablehlo or .onnx file. By default, RUN/export/model.FORMAT."""
+    batch_size: int = 1
+    """How many images the model takes at a time."""
+    picture_size: Annotated[tuple[int, int], tyro.conf.arg(metavar="HEIGHT WIDTH")] = (480, 640)
+    """The size of your images. It matters where the network's input follows it, as in style."""
+    config: Annotated[PredictConfig, tyro.conf.arg(name="")] = PredictConfig()  # noqa: RUF009
+
+    def run(self) -> None:
+        self.config.check()
+        out = self.out or Path(self.folder, "export", f"model.{self.format or 'stablehlo'}")
+        if self.format and out.suffix.lower() != f".{self.format}":
+            raise UserError(f"{out}: with --format {self.format}, this must end in .{self.format}")
+        from jaxvision.exchange import export
+
+        size, options = self.picture_size, self.config.chosen()
+        export(self.folder, out, batch_size=self.batch_size, picture_size=size, **options)
+        say(f"Wrote {out}, and how to use it to {out}.json")

@@ -19,7 +19,7 @@ class Stylize(Command):
     styles: Annotated[list[Path], tyro.conf.Positional, tyro.conf.arg(metavar="STYLE...")]
     """A painting, or several to blend."""
     out: Path
-    """The picture file to write. For a folder of photographs, a folder."""
+    """The image file to write. For a folder of photographs, a folder."""
     config: Annotated[StylizeConfig, tyro.conf.arg(name="")] = StylizeConfig()  # noqa: RUF009
     record: Annotated[RecordConfig, tyro.conf.arg(name="")] = RecordConfig()  # noqa: RUF009
 

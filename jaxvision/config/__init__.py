@@ -1,1 +1,27 @@
-"""Settings and the run folder's format. Nothing here imports JAX, so `--help` is instant."""
+"""The settings of each task. Nothing here imports JAX, so `--help` is instant."""
+
+from jaxvision.config.detection import (
+    FasterRcnnConfig,
+    FastRcnnConfig,
+    LandmarksConfig,
+    LocalizerConfig,
+    RcnnConfig,
+    SlidingWindowConfig,
+    YoloConfig,
+)
+from jaxvision.config.faces import FacesConfig
+from jaxvision.config.style import StyleConfig
+from jaxvision.config.training import TrainConfig
+
+__all__ = [
+    "FacesConfig",
+    "FastRcnnConfig",
+    "FasterRcnnConfig",
+    "LandmarksConfig",
+    "LocalizerConfig",
+    "RcnnConfig",
+    "SlidingWindowConfig",
+    "StyleConfig",
+    "TrainConfig",
+    "YoloConfig",
+]

@@ -34,7 +34,7 @@ class FacesConfig(TrainConfig):
     """The length of an embedding. That of a drawing is eight times as long."""
     subject: Literal["photographs", "drawings"] | None = None
     """A mirrored photograph shows the same person; a mirrored or turned drawing is a new class.
-    Measured from the pictures if not given."""
+    Measured from the images if not given."""
     align: Path | None = None
     """A landmarks run, by whose points every face is turned, scaled and centred."""
     false_accept_rate: float = DEFAULT_FALSE_ACCEPT_RATE

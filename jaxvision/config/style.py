@@ -9,7 +9,7 @@ from jaxvision.config.training import TrainConfig, require, require_positive
 from jaxvision.errors import UserError
 
 SMALLEST_SIDE = 16
-"""VGG's deepest layers see a picture at a sixteenth of its size."""
+"""VGG's deepest layers see an image at a sixteenth of its size."""
 LARGEST_SIDE = 16384
 
 
@@ -28,14 +28,14 @@ def _require_weights(field: str, weights: tuple[float, ...] | None, count: int, 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ObjectiveConfig:
-    """What a good picture is: J = alpha * content + beta * style + smoothness * variation."""
+    """What a good image is: J = alpha * content + beta * style + smoothness * variation."""
 
     alpha: float = 1.0
     """The weight of the content cost."""
     beta: float = 100.0
     """The weight of the style cost."""
     smoothness: float = 0.0
-    """The weight of the total variation. Raise it to calm a grainy picture."""
+    """The weight of the total variation. Raise it to calm a grainy image."""
     content_layers: tuple[str, ...] = ("relu4_2",)
     """Where the photograph's features are kept. Earlier layers keep more detail."""
     style_layers: tuple[str, ...] = ("relu1_1", "relu2_1", "relu3_1", "relu4_1", "relu5_1")
@@ -45,7 +45,7 @@ class ObjectiveConfig:
     blend: tuple[float, ...] | None = None
     """Each painting's share of the style. Equal by default."""
     style_scale: float = 1.0
-    """The painting's long side over the picture's. More gives larger strokes."""
+    """The painting's long side over the image's. More gives larger strokes."""
     keep_colours: bool = False
     """Keep the photograph's colours, and take only light and dark from the painting."""
     backbone: Literal["vgg16", "vgg19", "tiny"] = "vgg16"
@@ -73,11 +73,11 @@ class ObjectiveConfig:
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class StylizeConfig(ObjectiveConfig):
     size: int | None = None
-    """The picture's long side. By default the photograph's, up to 512 on a CPU and 1,024 else."""
+    """The image's long side. By default the photograph's, up to 512 on a CPU and 1,024 else."""
     steps: int | None = None
     """Steps at each size from coarse to fine. By default 150, but a CPU refines with 60."""
     start: str = "content"
-    """What to start from: "content", "noise", or a picture file."""
+    """What to start from: "content", "noise", or an image file."""
     optimizer: Literal["lbfgs", "adam", "sgd"] = "lbfgs"
     """L-BFGS, Adam, or gradient descent with steps of a set length."""
     learning_rate: float | None = None
@@ -103,7 +103,7 @@ class StylizeConfig(ObjectiveConfig):
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RecordConfig:
     snapshots: Path | None = None
-    """A folder for pictures of the progress."""
+    """A folder for images of the progress."""
     gif: Path | None = None
     """A .gif file for an animation of the progress."""
     plot: Path | None = None

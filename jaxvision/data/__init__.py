@@ -3,15 +3,15 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from jaxvision.data.dataset import Dataset, Example
-from jaxvision.data.images import read_image
+from jaxvision.data.boxes import Dataset, Example
+from jaxvision.data.boxes.splits import Splits, load
+from jaxvision.data.identities import People
+from jaxvision.data.identities.splits import PeopleSplits
+from jaxvision.data.io.images import read_image
+from jaxvision.data.keypoints import Subject, Subjects
+from jaxvision.data.keypoints.splits import SubjectSplits
 from jaxvision.data.letterbox import Letterbox
-from jaxvision.data.loading import Splits, load
-from jaxvision.data.people import People
-from jaxvision.data.people_splits import PeopleSplits
 from jaxvision.data.proposals import selective_search
-from jaxvision.data.subject_splits import SubjectSplits
-from jaxvision.data.subjects import Subject, Subjects
 from jaxvision.data.writers import write_labels
 
 if TYPE_CHECKING:
@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     )
     from jaxvision.data.backgrounds import Backgrounds
     from jaxvision.data.batches import Batch, Canvases, batches_in_order, shuffled_batches
-    from jaxvision.data.point_batches import PointBatch, PointCanvases
-    from jaxvision.data.portraits import Portraits, people_batches
+    from jaxvision.data.identities.batches import Portraits, people_batches
+    from jaxvision.data.keypoints.batches import PointBatch, PointCanvases
 
 __all__ = [
     "Augmentation",
@@ -56,7 +56,7 @@ __all__ = [
     "shuffled_batches",
     "write_labels",
 ]
-_NEED_JAX = ("batches", "point_batches", "portraits", "backgrounds", "augmentation")
+_NEED_JAX = ("batches", "keypoints.batches", "identities.batches", "backgrounds", "augmentation")
 
 
 def __getattr__(name: str) -> Any:

@@ -16,8 +16,8 @@ from jaxtyping import Array
 
 from jaxvision import ops
 from jaxvision.data.batches import Batch
+from jaxvision.data.keypoints.batches import PointBatch
 from jaxvision.data.letterbox import BACKGROUND
-from jaxvision.data.point_batches import PointBatch
 from jaxvision.ops.batching import map_leading_axes
 
 MOSAIC_GROUP = 4
@@ -50,7 +50,7 @@ def _product(a: Array, b: Array) -> Array:
 
 
 def _random_transform(key: Array, size: tuple[int, int], settings: Augmentation) -> Array:
-    """An affine map `[2, 3]` from a picture's (x, y, 1) to where that point will be."""
+    """An affine map `[2, 3]` from an image's (x, y, 1) to where that point will be."""
     zoom, stretch, turn, side, *shift = jax.random.uniform(key, (6,), minval=-1, maxval=1)
     zoom, stretch = (1 + settings.scale) ** zoom, (1 + settings.stretch) ** (stretch / 2)
     mirror = jnp.where(settings.flip & (side < 0), -1.0, 1.0)
@@ -74,7 +74,7 @@ def _move_boxes(transform: Array, boxes: Array) -> Array:
 
 
 def _sources(transform: Array, size: tuple[int, int]) -> tuple[Array, Array]:
-    """The x and y in the picture that each pixel's centre comes from."""
+    """The x and y in the image that each pixel's centre comes from."""
     (a, b, shift_x), (c, d, shift_y) = transform
     x = jnp.arange(size[1], dtype=jnp.float32) + 0.5 - shift_x
     y = jnp.arange(size[0], dtype=jnp.float32)[:, None] + 0.5 - shift_y
@@ -152,7 +152,7 @@ def move_named_points(
 def augment_points(
     keys: Array, batch: PointBatch, *, mirror: tuple[int, ...] | None, settings: Augmentation
 ) -> PointBatch:
-    """As `augment_images`, with the points moved too. Those that leave the picture are kept.
+    """As `augment_images`, with the points moved too. Those that leave the image are kept.
 
     `mirror` names each point's counterpart on the other side. With None, nothing is flipped.
     """
@@ -163,7 +163,7 @@ def augment_points(
 
 
 def _mosaic_centre(key: Array, size: tuple[int, int], share: float) -> Array:
-    """Where the four quadrants meet. In the far corner, the first fills the picture."""
+    """Where the four quadrants meet. In the far corner, the first fills the image."""
     draws = jax.random.uniform(key, (3,))
     place = jnp.where(draws[0] < share, 0.3 + 0.4 * draws[1:], 1)
     return jnp.round(place * np.array(size[::-1], np.float32))

@@ -1,4 +1,4 @@
-"""Pictures of no object, from which a network learns to say that nothing is there."""
+"""Images of no object, from which a network learns to say that nothing is there."""
 
 import zlib
 from collections.abc import Iterator, Sequence
@@ -8,21 +8,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from PIL import Image, ImageDraw
 
-from jaxvision.config.run import Run
 from jaxvision.data.batches import CACHE_BYTES, ImageCache, stack
-from jaxvision.data.cutting import cut
-from jaxvision.data.dataset import Example, areas_of
-from jaxvision.data.images import read_image
+from jaxvision.data.boxes import Example, areas_of, cut
+from jaxvision.data.boxes.formats.columns import without_objects
+from jaxvision.data.io.images import read_image
+from jaxvision.data.io.outputs import list_images
 from jaxvision.data.letterbox import Letterbox
-from jaxvision.data.pictures import list_pictures
-from jaxvision.data.readers.unlabelled import without_objects
 from jaxvision.errors import UserError
+from jaxvision.run import Run
 
 if TYPE_CHECKING:
     import grain
 
 BACKGROUND_SHARE = 1 / 8
-"""Of the pictures in a training batch."""
+"""Of the images in a training batch."""
 _MOST_OF_OBJECT, _MOST_OF_WINDOW = 0.1, 0.25
 _SMALLEST_WINDOW, _WINDOWS_TRIED = 0.2, 32
 _FEWEST, _MOST = 200, 2000
@@ -30,7 +29,7 @@ _MOST_TO_SCORE = 1000
 
 
 def windows_that_miss(rng: np.random.Generator, example: Example, shape: np.ndarray) -> np.ndarray:
-    """Random `xyxy` windows of a picture, proportioned as the (height, width) `shape`.
+    """Random `xyxy` windows of an image, proportioned as the (height, width) `shape`.
 
     None shows over a tenth of an object, nor is over a quarter object. The largest come first.
     """
@@ -50,7 +49,7 @@ def windows_that_miss(rng: np.random.Generator, example: Example, shape: np.ndar
 def background_crops(
     examples: Sequence[Example], shapes: np.ndarray, canvas: tuple[int, int]
 ) -> Iterator[np.ndarray]:
-    """For evaluation: a fixed crop that misses the objects, from each picture with room for one."""
+    """For evaluation: a fixed crop that misses the objects, from each image with room for one."""
     for index, example in enumerate(examples[:_MOST_TO_SCORE]):
         shape = shapes[index % len(shapes)]
         if len(windows := windows_that_miss(np.random.default_rng(index), example, shape)):
@@ -89,18 +88,18 @@ def _clutter(rng: np.random.Generator, size: tuple[int, int]) -> np.ndarray:
 
 
 def refuse_changed_backgrounds(run: Run, folder: Path | None) -> None:
-    """Notes the pictures in `folder`, and refuses to resume the run with others."""
+    """Notes the images in `folder`, and refuses to resume the run with others."""
     if folder is None:
         return
-    mark = zlib.crc32(repr([Path(p).stat().st_size for p in list_pictures([str(folder)])]).encode())
+    mark = zlib.crc32(repr([Path(p).stat().st_size for p in list_images([str(folder)])]).encode())
     if run.plan.setdefault("backgrounds", mark) != mark:
-        raise UserError(f"{folder}: the pictures have changed since {run.folder} began")
+        raise UserError(f"{folder}: the images have changed since {run.folder} began")
 
 
 class Backgrounds(Sequence[np.ndarray]):
     """Canvases for training, from crops that miss the objects of `examples` and from `folder`.
 
-    Nothing but the object should tell them from the other pictures. So they have the same
+    Nothing but the object should tell them from the other images. So they have the same
     `shapes`, and so the same borders. And since the room beside an object is small and blurs when
     enlarged, some are patchworks of several crops, and some are generated.
     """
@@ -112,7 +111,7 @@ class Backgrounds(Sequence[np.ndarray]):
         canvas: tuple[int, int],
         folder: Path | None = None,
     ) -> None:
-        given = list_pictures([str(folder)]) if folder else []
+        given = list_images([str(folder)]) if folder else []
         self._sources = [examples, [without_objects(Path(p), p) for p in given] or examples]
         self._shapes, self._canvas = shapes, canvas
         self._count = int(np.clip(len(examples) // 4 + 2 * len(given), _FEWEST, _MOST))

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jaxvision.console import track
-from jaxvision.data.dataset import Dataset
+from jaxvision.data.boxes import Dataset
 from jaxvision.data.letterbox import Letterbox
 
 # Grain is slow to import and prediction does without it, so each function imports it on use.
@@ -45,7 +45,7 @@ class ImageCache:
         return self._kept[index]
 
     def preload(self, check: Callable[[int], object] | None = None) -> None:
-        """Fills the cache, so that a bad picture is found at once. The rest only get `check`."""
+        """Fills the cache, so that a bad image is found at once. The rest only get `check`."""
 
         def touch(index: int) -> None:
             (check if check and index >= self.capacity else self.__getitem__)(index)

@@ -1,16 +1,16 @@
-"""Fitting a picture of any shape on a canvas of fixed shape, and finding the way back."""
+"""Fitting an image of any shape on a canvas of fixed shape, and finding the way back."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from jaxvision.data.images import ImageSource, read_image
+from jaxvision.data.io.images import ImageSource, read_image
 
 BACKGROUND = 114
 
 
 class Letterbox(NamedTuple):
-    """A picture scaled to fit a canvas and centred on it. All sizes are (height, width)."""
+    """An image scaled to fit a canvas and centred on it. All sizes are (height, width)."""
 
     original: tuple[int, int]
     canvas: tuple[int, int]
@@ -44,3 +44,15 @@ class Letterbox(NamedTuple):
     def to_original(self, boxes: np.ndarray) -> np.ndarray:
         scale, shift = self._scale_and_shift()
         return self._inside((boxes - shift) / scale).astype(np.float32)
+
+
+def usual_shape(sizes: np.ndarray) -> np.ndarray:
+    """The sides as shares of the long one, so that most images fit with little border."""
+    shape = np.quantile(sizes / sizes.max(axis=1, keepdims=True), 0.75, axis=0)
+    return shape / shape.max()
+
+
+def canvas_of(long_side: float, shape: np.ndarray) -> tuple[int, int]:
+    """The nearest canvas whose sides are multiples of 32, as the backbones need."""
+    height, width = (32 * max(1, round(round(long_side / 32) * share)) for share in shape)
+    return height, width

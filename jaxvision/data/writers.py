@@ -11,9 +11,9 @@ import msgspec
 import numpy as np
 import yaml
 
-from jaxvision.data.dataset import Dataset, Example
-from jaxvision.data.files import folded, is_image, walk
-from jaxvision.data.pictures import make_folder, write_image
+from jaxvision.data.boxes import Dataset, Example
+from jaxvision.data.io.folders import folded, is_image, walk
+from jaxvision.data.io.outputs import make_folder, write_image
 from jaxvision.errors import UserError
 
 LabelFormat = Literal["coco", "yolo"]
@@ -31,7 +31,7 @@ def check_label_folder(folder: Path) -> None:
         raise UserError(f"{taken[0]}: labels are never overwritten; choose a new folder for them")
 
 
-def _picture_file(example: Example) -> Path | None:
+def _image_file(example: Example) -> Path | None:
     source = example.locate()
     return Path(source) if isinstance(source, str | os.PathLike) and is_image(source) else None
 
@@ -56,7 +56,7 @@ def _distinct_names(names: Iterable[str]) -> list[str]:
     return distinct
 
 
-def _place_picture(example: Example, file: Path | None, target: Path) -> None:
+def _place_image(example: Example, file: Path | None, target: Path) -> None:
     if file is None:
         write_image(target, example.image)
         return
@@ -66,14 +66,14 @@ def _place_picture(example: Example, file: Path | None, target: Path) -> None:
         shutil.copyfile(file, target)
 
 
-def _place_pictures(dataset: Dataset, folder: Path) -> list[Path]:
-    files = list(map(_picture_file, dataset))
+def _place_images(dataset: Dataset, folder: Path) -> list[Path]:
+    files = list(map(_image_file, dataset))
     wanted = (file.stem if file else str(e.id) for e, file in zip(dataset, files, strict=True))
     stems, targets = _distinct_names(map(_plain_stem, wanted)), []
     make_folder(folder)
     for example, file, stem in zip(dataset, files, stems, strict=True):
         targets.append(folder / f"{stem}{file.suffix if file else '.png'}")
-        _place_picture(example, file, targets[-1])
+        _place_image(example, file, targets[-1])
     return targets
 
 
@@ -103,7 +103,7 @@ def _write_coco(dataset: Dataset, folder: Path, pictures: list[Path]) -> None:
 
 
 def yolo_rows(example: Example) -> str:
-    """The format has no flags and no room outside the picture, so boxes are clipped."""
+    """The format has no flags and no room outside the image, so boxes are clipped."""
     fractions = np.clip(example.boxes / np.tile(example.size[::-1], 2), 0, 1)
     low, high = fractions[:, :2], fractions[:, 2:]
     rows = zip(example.labels, np.hstack([(low + high) / 2, high - low]).tolist(), strict=True)
@@ -123,10 +123,10 @@ def _write_yolo(dataset: Dataset, folder: Path, pictures: list[Path]) -> None:
 def write_labels(dataset: Dataset, folder: str | os.PathLike, format: LabelFormat) -> None:
     """Writes `annotations.json`, or `data.yaml` and `labels`, beside a folder `images`.
 
-    That holds a link to each picture's own file, or a PNG of a picture that has none.
+    That holds a link to each image's own file, or a PNG of an image that has none.
     """
     writers, folder = {"coco": _write_coco, "yolo": _write_yolo}, Path(folder)
     if format not in writers:
         raise UserError(f"labels are written as {' or '.join(writers)}, not as {format!r}")
     check_label_folder(folder)
-    writers[format](dataset, folder, _place_pictures(dataset, folder / "images"))
+    writers[format](dataset, folder, _place_images(dataset, folder / "images"))

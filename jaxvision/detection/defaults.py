@@ -12,15 +12,15 @@ import jax
 import numpy as np
 
 from jaxvision import ops
-from jaxvision.config.backbone import BackboneConfig
-from jaxvision.config.run import Run
+from jaxvision.backend import on_cpu, work_allowed
+from jaxvision.config.detection import BackboneConfig
 from jaxvision.data import Augmentation, Dataset
 from jaxvision.data.augmentation import MOSAIC_GROUP
-from jaxvision.data.canvas_sizes import canvas_of, usual_shape
+from jaxvision.data.letterbox import canvas_of, usual_shape
 from jaxvision.detection.measurements import Objects, measure_objects
 from jaxvision.detection.plan import DetectorPlan
 from jaxvision.models.backbones import BACKBONES, STRIDES, training_cost
-from jaxvision.training.devices import on_cpu, work_allowed
+from jaxvision.run import Run
 
 _ENOUGH_IMAGES = 3500
 """A frozen backbone's head has learnt the most of what it can after seeing this many."""

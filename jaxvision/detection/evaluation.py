@@ -5,15 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from jaxvision.config.run import Run
 from jaxvision.console import say, track
-from jaxvision.data.dataset import Dataset, fingerprint
-from jaxvision.data.loading import Splits
+from jaxvision.data.boxes import Dataset, fingerprint
+from jaxvision.data.boxes.splits import Splits
 from jaxvision.detection.predictor import Detections, Detector
-from jaxvision.detection.results import write_results
-from jaxvision.detection.scoring import draw_precision_recall, score_detections
+from jaxvision.detection.scoring import draw_precision_recall, score_detections, write_results
 from jaxvision.errors import UserError
 from jaxvision.metrics import Found
+from jaxvision.run import Run
 
 EVALUATION_THRESHOLDS = {"score_threshold": 0.001, "iou_threshold": 0.5}
 """AP measures the whole curve, so nearly every detection is kept."""

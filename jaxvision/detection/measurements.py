@@ -1,4 +1,4 @@
-"""The shapes of a data set's pictures and objects, from which detectors derive their sizes."""
+"""The shapes of a data set's images and objects, from which detectors derive their sizes."""
 
 from typing import NamedTuple
 

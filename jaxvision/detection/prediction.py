@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from jaxvision.config.prediction import PredictConfig
+from jaxvision.config.detection import PredictConfig
 from jaxvision.detection.predictor import Detections, Detector
 from jaxvision.inference.files import Report, predict_files
 

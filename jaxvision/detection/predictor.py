@@ -1,4 +1,4 @@
-"""A network as a predictor: pictures of any size in, boxes in their own pixels out."""
+"""A network as a predictor: images of any size in, boxes in their own pixels out."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -11,13 +11,13 @@ from jaxtyping import Array
 from PIL import Image
 
 from jaxvision import ops
-from jaxvision.config.run import Run
-from jaxvision.data.images import ImageSource, image_size
+from jaxvision.backend import on_cpu
+from jaxvision.data.io.images import ImageSource, image_size
 from jaxvision.data.letterbox import Letterbox
 from jaxvision.inference import Predictor, Prepared
-from jaxvision.plots.boxes import draw_boxes
+from jaxvision.plots.overlays import draw_boxes
+from jaxvision.run import Run
 from jaxvision.training import best_figures
-from jaxvision.training.devices import on_cpu
 
 _PIXELS_IN_A_CPU_BATCH = 100_000
 DEFAULT_SCORE_THRESHOLD = 0.25
@@ -25,10 +25,10 @@ DEFAULT_SCORE_THRESHOLD = 0.25
 
 
 class Detections(NamedTuple):
-    """One picture's objects, by falling score."""
+    """One image's objects, by falling score."""
 
     boxes: np.ndarray
-    """`[objects, 4]`: `xyxy` in the picture's pixels."""
+    """`[objects, 4]`: `xyxy` in the image's pixels."""
     scores: np.ndarray
     labels: Any
     """Indices into the predictor's `classes`."""

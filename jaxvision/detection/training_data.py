@@ -3,13 +3,12 @@
 import dataclasses
 
 from jaxvision import data
-from jaxvision.config.clock import Clock
-from jaxvision.config.run import Run
 from jaxvision.config.training import TrainConfig
 from jaxvision.data.batches import CACHE_BYTES
-from jaxvision.data.dataset import fingerprint
-from jaxvision.data.problems import summarize_problems
+from jaxvision.data.boxes import fingerprint
+from jaxvision.data.boxes.problems import summarize_problems
 from jaxvision.detection.validation import validation_sample
+from jaxvision.run import Clock, Run
 
 
 def open_training_data(

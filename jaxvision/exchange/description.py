@@ -3,10 +3,10 @@
 from importlib import metadata
 from typing import Any, NamedTuple
 
-from jaxvision.config.run import Run
 from jaxvision.data.letterbox import BACKGROUND
 from jaxvision.errors import UserError
 from jaxvision.exchange.program import Arrays, Program
+from jaxvision.run import Run
 
 
 class Usage(NamedTuple):
@@ -18,22 +18,22 @@ class Usage(NamedTuple):
 
 _RESIZE = "as Pillow's BILINEAR does, which smooths when it shrinks"
 _LETTERBOX = (
-    f"Scale the upright RGB picture to fit `images`, keeping its shape, {_RESIZE}. "
+    f"Scale the upright RGB image to fit `images`, keeping its shape, {_RESIZE}. "
     f"Centre it on a canvas filled with {BACKGROUND}."
 )
-_BACK = "on the canvas: subtract the picture's corner, and divide by the scale"
+_BACK = "on the canvas: subtract the image's corner, and divide by the scale"
 _BOXES = Usage(
     _LETTERBOX,
     f"Drop the rows whose label is -1. `boxes` are [x1, y1, x2, y2] {_BACK}. Clip them to the "
-    "picture, and drop those that are then empty. `labels` are places in `classes`.",
+    "image, and drop those that are then empty. `labels` are places in `classes`.",
     ("boxes", "scores", "labels"),
 )
 _PROPOSED = _BOXES._replace(
     before=f"{_LETTERBOX} `proposals` are boxes [x1, y1, x2, y2] on the canvas, padded with zeros. "
-    "Training took them from OpenCV's fast selective search on the scaled picture."
+    "Training took them from OpenCV's fast selective search on the scaled image."
 )
 _RESCALED = _BOXES._replace(
-    before="Scale the upright RGB picture, with bilinear samples and no smoothing, until its short "
+    before="Scale the upright RGB image, with bilinear samples and no smoothing, until its short "
     "or its long side reaches its limit in `sides`. Put it at the top left of `images`, from 0 to "
     "255, and fill the rest with (123.675, 116.28, 103.53). `sizes` are its height and width there."
 )
@@ -43,14 +43,14 @@ _POINTS = Usage(
     ("points", "scores", "present"),
 )
 _FACES = Usage(
-    f"Resize an upright RGB picture of one face to the size of `images`, {_RESIZE}.",
+    f"Resize an upright RGB image of one face to the size of `images`, {_RESIZE}.",
     "Two embeddings show one person if their squared distance is `threshold` or less. Against n "
     "photographs, use threshold * n ** -threshold_decay.",
     ("embeddings",),
 )
 _ALIGNED = _FACES._replace(
     before="Find the face's points with an export of this run's folder `alignment`. Turn, scale "
-    "and move the upright RGB picture so that, by least squares, they lie at that export's "
+    "and move the upright RGB image so that, by least squares, they lie at that export's "
     f"`template` times the side of `images`. Fill with {BACKGROUND}. Without a face, only resize."
 )
 _DRAWING = _FACES._replace(
@@ -59,7 +59,7 @@ _DRAWING = _FACES._replace(
     f"that axis and S the larger of the two. Resize the frame to the size of `images`, {_RESIZE}."
 )
 _STYLE = Usage(
-    "Give an upright RGB picture of the size of `images`.",
+    "Give an upright RGB image of the size of `images`.",
     "`pictures` are RGB. If `keep_colours` is true, keep their Y and take the photograph's Cb, Cr.",
     ("pictures",),
 )

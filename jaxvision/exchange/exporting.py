@@ -13,14 +13,14 @@ from typing import Any
 import numpy as np
 
 from jaxvision import tasks
-from jaxvision.config.run import Run, write_json
+from jaxvision.backend import portable
 from jaxvision.config.training import require
-from jaxvision.data.pictures import make_folder
+from jaxvision.data.io.outputs import make_folder
 from jaxvision.errors import UserError
 from jaxvision.exchange.description import describe, usage_of
 from jaxvision.exchange.program import trace
 from jaxvision.inference import Predictor
-from jaxvision.models.convolution import portable
+from jaxvision.run import Run, write_json
 
 FORMATS = ("stablehlo", "onnx")
 
@@ -51,8 +51,8 @@ def export(
 ) -> dict[str, Any]:
     """Writes a run's model to `out`, a `.stablehlo` or `.onnx` file, and how to use it beside it.
 
-    Shapes are fixed: the model takes `batch_size` pictures and, where its input follows the
-    picture, those of `picture_size`, as (height, width). `options` are the predictor's thresholds.
+    Shapes are fixed: the model takes `batch_size` images and, where its input follows the
+    image, those of `picture_size`, as (height, width). `options` are the predictor's thresholds.
     Returns the description, which `out` + ".json" holds too.
     """
     require(batch_size > 0, "batch_size", "above 0", batch_size)

@@ -6,9 +6,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from jaxvision.data.dataset import Dataset, Example
-from jaxvision.data.images import image_size
-from jaxvision.data.video import is_video
+from jaxvision.data.boxes import Dataset, Example
+from jaxvision.data.io.images import image_size
+from jaxvision.data.io.video import is_video
 from jaxvision.data.writers import LabelFormat, check_label_folder, write_labels
 from jaxvision.errors import UserError
 
@@ -28,7 +28,7 @@ def check_labelling(predictor: Any, images: list[str], folder: Path) -> None:
     if not hasattr(predictor, "classes"):
         raise UserError("this run finds no boxes to write as labels; drop --labels")
     if video := next(filter(is_video, images), None):
-        raise UserError(f"{video}: --labels needs pictures; --json gives the boxes of each frame")
+        raise UserError(f"{video}: --labels needs images; --json gives the boxes of each frame")
     check_label_folder(folder)
 
 

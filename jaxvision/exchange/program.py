@@ -22,7 +22,7 @@ class Program(NamedTuple):
 def trace(
     predictor: Predictor, example: Any, batch_size: int, options: dict, names: tuple[str, ...]
 ) -> Program:
-    """`example` is one picture's array or named tuple of them. `names` are for the outputs."""
+    """`example` is one image's array or named tuple of them. `names` are for the outputs."""
     batch: Any = jax.tree.map(
         lambda x: jax.ShapeDtypeStruct((batch_size, *x.shape), x.dtype), example
     )

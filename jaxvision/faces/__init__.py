@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxvision import training
-from jaxvision.config.prediction import PredictConfig
-from jaxvision.config.run import Run
+from jaxvision.config.detection import PredictConfig
 from jaxvision.errors import UserError
 from jaxvision.faces.alignment import COPY, OpenAligner
 from jaxvision.faces.calibration import read_calibration
@@ -18,6 +17,7 @@ from jaxvision.faces.pair_classifier import fit_pair_classifier
 from jaxvision.faces.plan import FacesPlan
 from jaxvision.faces.recognizer import Recognizer
 from jaxvision.faces.validation import recalibrate
+from jaxvision.run import Run
 
 __all__ = [
     "Embedder",

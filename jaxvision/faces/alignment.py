@@ -8,15 +8,15 @@ import jax
 import numpy as np
 
 from jaxvision.config.faces import FacesConfig
-from jaxvision.config.run import Run
 from jaxvision.console import say
-from jaxvision.data.images import ImageSource, read_image
-from jaxvision.data.people import People
+from jaxvision.data.identities import People
+from jaxvision.data.io.images import ImageSource, read_image
 from jaxvision.errors import UserError
+from jaxvision.run import Run
 from jaxvision.training.guards import locked
 
 Align = Callable[[ImageSource, int], np.ndarray]
-"""A picture of a face as an aligned square of the given side."""
+"""An image of a face as an aligned square of the given side."""
 OpenAligner = Callable[[Path], Align]
 """From a landmarks run. That task is not this one's to import, so `tasks` hands it over."""
 
@@ -32,13 +32,13 @@ def find_landmarks_run(config: FacesConfig, run: Run) -> Path | None:
 
 
 def check_alignment(align: Align, people: People, side: int, source: str) -> None:
-    """A picture in which no face is seen is only scaled, which must not be the rule."""
+    """An image in which no face is seen is only scaled, which must not be the rule."""
 
     def is_moved(image: ImageSource) -> np.ndarray:
         return np.asarray((align(image, side) != read_image(image, size=(side, side))).any())
 
     share = np.mean([face.read(is_moved) for face in people.sample(each=1, total=100).faces])
-    found = f"the landmarks run sees a face in {share:.0%} of a sample of the pictures"
+    found = f"the landmarks run sees a face in {share:.0%} of a sample of the images"
     if share < 0.5:
         raise UserError(f"{source}: {found}; crop them as its own were, or leave out --align")
     if share < 1:

@@ -8,13 +8,13 @@ import msgspec
 import numpy as np
 
 from jaxvision import metrics
-from jaxvision.config.run import write_json
 from jaxvision.console import say
 from jaxvision.errors import UserError
+from jaxvision.run import write_json
 
 _FILE = "calibration.json"
 _TRUSTED_RANK, _SHORTEST_TAIL = 5, 30
-_SAME_PICTURE = 0.02
+_SAME_IMAGE = 0.02
 """Of the typical distance between strangers."""
 
 
@@ -22,7 +22,7 @@ class Calibration(NamedTuple):
     """The chance that a stranger comes within d of a photograph falls as a power of d.
 
     That is the form which extreme-value theory gives a tail that ends at 0. It lets a thousand
-    validation pictures speak for rates far below one in their number of pairs.
+    validation images speak for rates far below one in their number of pairs.
     """
 
     false_accept_rate: float
@@ -51,10 +51,10 @@ def _tail_decay(strangers: np.ndarray, rate: float) -> float:
 
 
 def calibrate(distances: np.ndarray, same: np.ndarray, false_accept_rate: float) -> Calibration:
-    misfiled = ~same & (distances < _SAME_PICTURE * np.median(distances[~same]))
+    misfiled = ~same & (distances < _SAME_IMAGE * np.median(distances[~same]))
     # A model so poor that it lets in this many must not have them excused.
     if 0 < misfiled.sum() < false_accept_rate * (~same).sum() / 2:
-        say(f"{misfiled.sum()} pair(s) look like one picture under two names, and are left out")
+        say(f"{misfiled.sum()} pair(s) look like one image under two names, and are left out")
         distances, same = distances[~misfiled], same[~misfiled]
     threshold = metrics.threshold_at(distances, same, false_accept_rate)
     decay, pairs = _tail_decay(distances[~same], false_accept_rate), (~same).sum()

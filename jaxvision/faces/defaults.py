@@ -1,19 +1,19 @@
-"""Deriving a faces plan from the pictures and the devices."""
+"""Deriving a faces plan from the images and the devices."""
 
 import math
 from typing import NamedTuple
 
 import jax
 
+from jaxvision.backend import on_cpu
 from jaxvision.config.faces import FacesConfig
-from jaxvision.config.run import Run
 from jaxvision.config.training import require
 from jaxvision.data import Augmentation, read_image
-from jaxvision.data.drawings import are_drawings
-from jaxvision.data.people import People
-from jaxvision.data.portraits import ORIENTATIONS
+from jaxvision.data.identities import People
+from jaxvision.data.identities.batches import ORIENTATIONS
+from jaxvision.data.identities.drawings import are_drawings
 from jaxvision.faces.plan import FacesPlan
-from jaxvision.training.devices import on_cpu
+from jaxvision.run import Run
 
 
 class Recipe(NamedTuple):
@@ -86,7 +86,7 @@ def derive_plan(config: FacesConfig, train: People, *, aligned: bool = False) ->
     rate = recipe.learning_rate if backbone == "tiny" else _PRETRAINED_RATE
     loss = config.loss
     margins = {"arcface": recipe.arcface_margin, "contrastive": 1.0, "pairs": 0.0}
-    people = len(train.with_several_pictures().groups)
+    people = len(train.with_several_images().groups)
     classes = people * (ORIENTATIONS if drawings else 1)
     each = config.images_per_person or (2 if loss == "arcface" else 4)
     return FacesPlan(

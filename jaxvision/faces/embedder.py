@@ -1,4 +1,4 @@
-"""A network as a predictor: pictures of any size in, unit vectors out."""
+"""A network as a predictor: images of any size in, unit vectors out."""
 
 import hashlib
 from collections.abc import Sequence
@@ -11,16 +11,16 @@ import numpy as np
 from jaxtyping import Array
 
 from jaxvision import ops
-from jaxvision.data.images import ImageSource
-from jaxvision.data.portraits import orient
+from jaxvision.backend import on_cpu
+from jaxvision.data.identities.batches import orient
+from jaxvision.data.io.images import ImageSource
 from jaxvision.errors import UserError
 from jaxvision.faces.alignment import Align
 from jaxvision.faces.calibration import Calibration
 from jaxvision.faces.plan import FacesPlan
 from jaxvision.inference import Predictor, Prepared, is_several
-from jaxvision.models.facenet import FaceNet
-from jaxvision.models.siamese import Siamese
-from jaxvision.training.devices import on_cpu
+from jaxvision.models.faces.facenet import FaceNet
+from jaxvision.models.faces.siamese import Siamese
 
 
 def _embed(plan: FacesPlan, model: Siamese, images: Array) -> Array:
@@ -33,7 +33,7 @@ def _embed(plan: FacesPlan, model: Siamese, images: Array) -> Array:
 
 
 class Embedder(Predictor[np.ndarray]):
-    """Embeds a picture of one face, or a list of them: uint8 arrays, Pillow images or paths."""
+    """Embeds an image of one face, or a list of them: uint8 arrays, Pillow images or paths."""
 
     calibration: Calibration | None = None
     """Set when a run is loaded. An imported model has none at first."""
@@ -64,10 +64,10 @@ class Embedder(Predictor[np.ndarray]):
         return Prepared(self.plan.prepare(image, self.align))
 
     def __call__(self, images: Any, **options: Any) -> np.ndarray:
-        """`[size]` for a picture, `[pictures, size]` for a list."""
+        """`[size]` for an image, `[images, size]` for a list."""
         embeddings = np.array(super().__call__(images, **options), np.float32)
         return embeddings.reshape(-1, self.plan.output_size) if is_several(images) else embeddings
 
     def embed_prepared(self, images: Sequence[np.ndarray]) -> np.ndarray:
-        """For pictures that `plan.prepare` made."""
+        """For images that `plan.prepare` made."""
         return np.stack(list(self.stream_prepared(Prepared(images[i]) for i in range(len(images)))))

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from jaxvision import metrics, ops
-from jaxvision.config.run import Run
 from jaxvision.console import say
 from jaxvision.data import People, PeopleSplits, Portraits, read_image
-from jaxvision.data.files import split_named_in
-from jaxvision.data.people import Trial
-from jaxvision.data.pictures import write_image
+from jaxvision.data.identities import Trial
+from jaxvision.data.io.folders import split_named_in
+from jaxvision.data.io.outputs import write_image
 from jaxvision.faces.calibration import Calibration
 from jaxvision.faces.embedder import Embedder
+from jaxvision.faces.leakage import is_unchanged_own_data, without_inherited, without_trained
 from jaxvision.faces.protocols import draw_pairs, draw_trials, open_set_trial
-from jaxvision.faces.seen import is_unchanged_own_data, without_inherited, without_trained
+from jaxvision.run import Run
 
 _WORST_OF_EACH_KIND = 8
 
@@ -73,7 +73,7 @@ class Embedded:
         }
 
     def worst_pairs(self) -> list[tuple[np.ndarray, np.ndarray, str]]:
-        """The pictures of the farthest same pairs and the nearest different ones, with captions."""
+        """The images of the farthest same pairs and the nearest different ones, with captions."""
         order = np.argsort(self.distances)
         kinds = {"same": order[self.same[order]][::-1], "different": order[~self.same[order]]}
 
@@ -97,7 +97,7 @@ def _draw(folder: Path, embedded: Embedded, threshold: float) -> None:
 
 
 def evaluate(embedder: Embedder, run: Run, source: str | None, split: str | None) -> dict[str, Any]:
-    """Scores a split, and writes its pictures into the run."""
+    """Scores a split, and writes its images into the run."""
     calibration = embedder.require_calibration()
     splits = PeopleSplits(source or run.settings["data"])
     trained_on = is_unchanged_own_data(run, splits)

@@ -4,21 +4,20 @@ from functools import partial
 from pathlib import Path
 
 from jaxvision import training
-from jaxvision.config.clock import Clock
 from jaxvision.config.faces import FacesConfig
-from jaxvision.config.run import Run
-from jaxvision.data.people import People
-from jaxvision.data.people_splits import PeopleSplits
-from jaxvision.data.portraits import Portraits, people_batches
+from jaxvision.data.identities import People
+from jaxvision.data.identities.batches import Portraits, people_batches
+from jaxvision.data.identities.splits import PeopleSplits
 from jaxvision.errors import UserError
 from jaxvision.faces.alignment import OpenAligner, check_alignment, find_landmarks_run, keep_copy
 from jaxvision.faces.defaults import derive_plan
+from jaxvision.faces.leakage import inherit_people, remember_people, without_inherited
 from jaxvision.faces.objective import make_loss
 from jaxvision.faces.plan import FacesPlan
-from jaxvision.faces.seen import inherit_people, remember_people, without_inherited
 from jaxvision.faces.validation import make_validation, read_sample
+from jaxvision.run import Clock, Run
 
-_VALIDATION_PICTURES = 1000
+_VALIDATION_IMAGES = 1000
 _COLLAPSED = 1e-3
 """A squared distance. Unit vectors that are spread out are about 2 apart."""
 
@@ -27,15 +26,15 @@ def _stop_if_collapsed(folder: Path, step: int, figures: dict[str, float]) -> No
     if figures["negative_distance"] < _COLLAPSED:
         raise UserError(
             f"{folder}: step {step}: the embeddings have collapsed: different people are "
-            f"{figures['negative_distance']:.1g} apart; check that their pictures differ, or try "
+            f"{figures['negative_distance']:.1g} apart; check that their images differ, or try "
             "--loss semi_hard or a lower --learning-rate in a new run"
         )
 
 
 def _summary(plan: FacesPlan, train: People, paired: People, val: People) -> str:
-    lines = [f"{len(paired)} training pictures of {plan.people} people, {len(val.groups)} held out"]
+    lines = [f"{len(paired)} training images of {plan.people} people, {len(val.groups)} held out"]
     if single := len(train) - len(paired):
-        lines.append(f"  {single} people with one picture make no pair and are not trained on")
+        lines.append(f"  {single} people with one image make no pair and are not trained on")
     return "\n".join([*lines, plan.describe()])
 
 
@@ -56,10 +55,10 @@ def train(config: FacesConfig, run: Run, clock: Clock, open_aligner: OpenAligner
         val_set.require(2, splits.name, "validation")
     if align:
         check_alignment(align, train_set, plan.image_size, splits.name)
-    portraits = Portraits(train_set.with_several_pictures(), prepare)
+    portraits = Portraits(train_set.with_several_images(), prepare)
     portraits.preload()
     remember_people(run, plan, portraits)
-    held_out = read_sample(prepare, val_set, rate, _VALIDATION_PICTURES)
+    held_out = read_sample(prepare, val_set, rate, _VALIDATION_IMAGES)
     weights = training.backbone_weights(config, plan.backbone, clock)
     if landmarks:
         keep_copy(landmarks, run)

@@ -10,8 +10,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from jaxvision.config.run import require_known_format
 from jaxvision.errors import UserError
+from jaxvision.run import require_known_format
 
 FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"jxvG")

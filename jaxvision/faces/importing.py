@@ -5,9 +5,14 @@ from typing import Any
 from jaxvision.errors import UserError
 from jaxvision.faces.defaults import PHOTOGRAPHS
 from jaxvision.faces.plan import FacesPlan
-from jaxvision.models.facenet import EMBEDDING_SIZE, FACENET, IMAGE_SIZE, FaceNet
-from jaxvision.models.facenet_weights import load_facenet_weights
-from jaxvision.models.state_dicts import Tensors
+from jaxvision.models.faces.facenet import (
+    EMBEDDING_SIZE,
+    FACENET,
+    IMAGE_SIZE,
+    FaceNet,
+    load_facenet_weights,
+)
+from jaxvision.models.weights import Tensors
 
 # Only the fields in `FacesPlan.NETWORK` matter, for a run that fine-tunes derives the others anew.
 _PLAN = FacesPlan(

@@ -5,11 +5,11 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from jaxvision import data, losses, ops, training
-from jaxvision.data.portraits import LabelledImages
+from jaxvision.data.identities.batches import LabelledImages
 from jaxvision.faces.plan import FacesPlan
+from jaxvision.losses.embeddings import partner_loss
 from jaxvision.losses.mining import pair_masks, random_partners
-from jaxvision.losses.triplet import partner_loss
-from jaxvision.models.siamese import Siamese
+from jaxvision.models.faces.siamese import Siamese
 from jaxvision.training.step import LossFn, Metrics
 
 _WATCHED_MARGIN = 0.2

@@ -9,7 +9,7 @@ import optax
 from jaxtyping import Array
 
 from jaxvision import losses
-from jaxvision.losses.pairs import Difference, pair_logits
+from jaxvision.losses.embeddings import Difference, pair_logits
 
 
 class PairClassifier(NamedTuple):

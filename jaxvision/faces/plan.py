@@ -9,13 +9,13 @@ from flax import nnx
 from jaxvision import models
 from jaxvision.config.faces import LossName
 from jaxvision.data import Augmentation, read_image
-from jaxvision.data.drawings import read_drawing
-from jaxvision.data.images import ImageSource
-from jaxvision.data.portraits import ORIENTATIONS
+from jaxvision.data.identities.batches import ORIENTATIONS
+from jaxvision.data.identities.drawings import read_drawing
+from jaxvision.data.io.images import ImageSource
 from jaxvision.faces.alignment import Align
-from jaxvision.losses.pairs import Difference
-from jaxvision.models.facenet import FACENET, FaceNet
-from jaxvision.models.siamese import ClassCentres, PairHead, Siamese
+from jaxvision.losses.embeddings import Difference
+from jaxvision.models.faces.facenet import FACENET, FaceNet
+from jaxvision.models.faces.siamese import ClassCentres, PairHead, Siamese
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -24,7 +24,7 @@ class FacesPlan:
 
     drawings: bool
     image_size: int
-    """The side of the square that every picture becomes."""
+    """The side of the square that every image becomes."""
     backbone: str
     stages: int
     embedding_size: int
@@ -50,7 +50,7 @@ class FacesPlan:
 
     @property
     def views(self) -> int:
-        """In how many orientations a picture is embedded."""
+        """In how many orientations an image is embedded."""
         if self.backbone == FACENET:
             return 1  # So that its embeddings stay those of the library that it came from.
         return ORIENTATIONS if self.drawings else 2
@@ -60,7 +60,7 @@ class FacesPlan:
         return self.embedding_size * self.orientations
 
     def prepare(self, source: ImageSource, align: Align | None = None) -> np.ndarray:
-        """A picture as the network takes it."""
+        """An image as the network takes it."""
         if align:
             return align(source, self.image_size)
         if self.drawings:

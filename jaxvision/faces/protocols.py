@@ -3,20 +3,20 @@
 import numpy as np
 
 from jaxvision import ops
-from jaxvision.data.people import People, Trial, in_fixed_order
+from jaxvision.data.identities import People, Trial, in_fixed_order
 
 _MAX_PAIRS = 3000
 _WAYS, _TRIALS = 20, 200
 _MAX_GALLERY, _MAX_STRANGERS, _QUERIES_EACH = 1000, 5000, 10
 
 
-def _with_several_pictures(people: People) -> list[list[int]]:
+def _with_several_images(people: People) -> list[list[int]]:
     groups = (people.groups[name] for name in in_fixed_order(people.groups))
     return [group for group in groups if len(group) > 1]
 
 
 def every_pair(embeddings: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distance of every two pictures, and whether they show one person."""
+    """The distance of every two images, and whether they show one person."""
     first, second = np.triu_indices(len(labels), 1)
     distances = np.asarray(ops.pairwise_squared_distances(embeddings, embeddings))
     return distances[first, second], labels[first] == labels[second]
@@ -38,7 +38,7 @@ def draw_pairs(people: People) -> np.ndarray:
     if people.trials:
         return _pairs_within_trials(people)
     rng, everyone = np.random.default_rng(0), list(people.groups.values())
-    several = _with_several_pictures(people)
+    several = _with_several_images(people)
     draws = (several[index % len(several)] for index in range(_MAX_PAIRS))
     same = list(dict.fromkeys(tuple(sorted(rng.choice(g, 2, replace=False))) for g in draws))
     different = [
@@ -49,8 +49,8 @@ def draw_pairs(people: People) -> np.ndarray:
 
 
 def draw_trials(people: People) -> list[Trial]:
-    """Trials of twenty people, or all there are, with one picture enrolled and one to name."""
-    rng, several = np.random.default_rng(0), _with_several_pictures(people)
+    """Trials of twenty people, or all there are, with one image enrolled and one to name."""
+    rng, several = np.random.default_rng(0), _with_several_images(people)
 
     def trial() -> Trial:
         chosen = rng.permutation(len(several))[:_WAYS]
@@ -60,8 +60,8 @@ def draw_trials(people: People) -> list[Trial]:
 
 
 def open_set_trial(people: People) -> Trial:
-    """Half of those with several pictures enrol their first. Everyone else is a stranger."""
-    enrolled = _with_several_pictures(people)[::2][:_MAX_GALLERY]
+    """Half of those with several images enrol their first. Everyone else is a stranger."""
+    enrolled = _with_several_images(people)[::2][:_MAX_GALLERY]
     firsts = [group[0] for group in enrolled]
     known = [index for group in enrolled for index in group[1 : 1 + _QUERIES_EACH]]
     others = (group for group in people.groups.values() if group[0] not in firsts)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, overload
 import numpy as np
 
 from jaxvision.config.training import require
-from jaxvision.data.images import ImageSource
+from jaxvision.data.io.images import ImageSource
 from jaxvision.errors import UserError
 from jaxvision.faces.embedder import Embedder
 from jaxvision.faces.gallery import Enrolled, Gallery
@@ -37,7 +37,7 @@ class Identification(NamedTuple):
 
 
 class Recognizer(Gallery):
-    """`Recognizer(jaxvision.load(RUN), "people.db")` answers who is in a picture of one face.
+    """`Recognizer(jaxvision.load(RUN), "people.db")` answers who is in an image of one face.
 
     Without a `threshold`, a stranger gets in at the calibrated false-accept rate per query,
     however many photographs the query is compared with.
@@ -51,7 +51,7 @@ class Recognizer(Gallery):
         """Adds one or more photographs of a person. If any is unreadable, nothing changes."""
         embeddings = np.atleast_2d(self.embedder(images))
         if not len(embeddings):
-            raise UserError(f"{self.path}: enrolling {name!r} takes at least one picture")
+            raise UserError(f"{self.path}: enrolling {name!r} takes at least one image")
         self.add(name, embeddings)
 
     def verify(
@@ -66,12 +66,12 @@ class Recognizer(Gallery):
     @overload
     def identify(self, images: ImageSource, **options: Any) -> Identification: ...
     def identify(self, images: Any, **options: Any) -> Any:
-        """Who is this? A list of pictures gives a list. Takes `threshold`, as `search` does."""
+        """Who is this? A list of images gives a list. Takes `threshold`, as `search` does."""
         found = [self.search(row, **options) for row in np.atleast_2d(self.embedder(images))]
         return found if is_several(images) else found[0]
 
     def search(self, embedding: np.ndarray, *, threshold: float | None = None) -> Identification:
-        """`identify` for a picture that is already embedded."""
+        """`identify` for an image that is already embedded."""
         return self._search(self.everyone(), embedding, threshold)
 
     def _search(

@@ -1,4 +1,4 @@
-"""Scores and the calibrated threshold from every pair of some held-out people's pictures."""
+"""Scores and the calibrated threshold from every pair of some held-out people's images."""
 
 import os
 from collections.abc import Callable
@@ -7,25 +7,25 @@ from typing import Any
 
 from jaxvision import metrics, training
 from jaxvision.config.faces import DEFAULT_FALSE_ACCEPT_RATE, require_rate
-from jaxvision.config.run import Run
 from jaxvision.data import People, PeopleSplits, Portraits
 from jaxvision.faces.calibration import Calibration, calibrate, save_calibration, warn_if_few
 from jaxvision.faces.embedder import Embedder
+from jaxvision.faces.leakage import is_unchanged_own_data, without_inherited, without_trained
 from jaxvision.faces.plan import FacesPlan
 from jaxvision.faces.protocols import every_pair
-from jaxvision.faces.seen import is_unchanged_own_data, without_inherited, without_trained
+from jaxvision.run import Run
 
-_CALIBRATION_PICTURES = 4000
+_CALIBRATION_IMAGES = 4000
 _ENOUGH_TO_CHOOSE = 50
 """With fewer people, luck would pick the best checkpoint, so the last is kept."""
-_PICTURES_EACH = 10
+_IMAGES_EACH = 10
 """Pairs grow as the square of this, so more would let a few people decide the figures."""
 
 
 def read_sample(prepare: Callable, people: People, rate: float, total: int) -> Portraits:
-    """About `total` pictures to measure a false-accept rate on. Some people have several."""
-    several = people.with_several_pictures()
-    faces = list(several.sample(each=_PICTURES_EACH, total=total).faces)
+    """About `total` images to measure a false-accept rate on. Some people have several."""
+    several = people.with_several_images()
+    faces = list(several.sample(each=_IMAGES_EACH, total=total).faces)
     faces += people.without(several.groups).sample(each=1, total=total - len(faces)).faces
     portraits = Portraits(People(faces), prepare)
     portraits.preload()
@@ -69,7 +69,7 @@ def recalibrate(
         people = without_trained(run, embedder.plan, splits.all_but_test(), splits.name)
     people.require(2, splits.name, "calibration")
     prepare = partial(embedder.plan.prepare, align=embedder.align)
-    portraits = read_sample(prepare, people, rate, _CALIBRATION_PICTURES)
+    portraits = read_sample(prepare, people, rate, _CALIBRATION_IMAGES)
     figures = measure(embedder, portraits, rate)
     embedder.calibration = Calibration.among(figures)
     save_calibration(run.folder, embedder.fingerprint, embedder.calibration)

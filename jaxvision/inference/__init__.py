@@ -1,4 +1,4 @@
-"""Running a trained network on pictures. Nothing here knows a task."""
+"""Running a trained network on images. Nothing here knows a task."""
 
 from jaxvision.inference.predictor import Predictor, Prepared, is_several
 

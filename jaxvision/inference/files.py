@@ -1,4 +1,4 @@
-"""`jaxvision predict` for any task: pictures and videos in, JSON and drawings out."""
+"""`jaxvision predict` for any task: images and videos in, JSON and drawings out."""
 
 import dataclasses
 from collections import deque
@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from jaxvision.data.images import read_image
-from jaxvision.data.pictures import write_image
-from jaxvision.data.video import Video, VideoWriter, is_video
+from jaxvision.data.io.images import read_image
+from jaxvision.data.io.outputs import write_image
+from jaxvision.data.io.video import Video, VideoWriter, is_video
 from jaxvision.errors import UserError
 from jaxvision.inference.predictor import Predictor, Prepared
 from jaxvision.inference.threads import map_ahead, prefetch
@@ -85,7 +85,7 @@ def predict_files(
     draw: Draw,
     **options: Any,
 ) -> Iterator[Report]:
-    """Yields a dict for each picture and each frame of a video, or the reason for passing it over.
+    """Yields a dict for each image and each frame of a video, or the reason for passing it over.
 
     `describe(result)` gives the dict's own part, and `draw(pixels, result)` what is written to
     `pictures`. Decoding, drawing and writing go on while the network runs.

@@ -11,8 +11,8 @@ import jax
 import numpy as np
 from flax import nnx
 
-from jaxvision.config.cores import usable_cores
-from jaxvision.data.images import ImageSource
+from jaxvision.backend import usable_cores
+from jaxvision.data.io.images import ImageSource
 from jaxvision.errors import UserError
 from jaxvision.inference.threads import map_ahead
 
@@ -23,9 +23,9 @@ _MAX_LANES = 4
 
 class Prepared(NamedTuple):
     inputs: Any
-    """What the network takes for one picture: an array, or a tuple of them."""
+    """What the network takes for one image: an array, or a tuple of them."""
     context: Any = None
-    """What `finish` needs to find the way back to the picture."""
+    """What `finish` needs to find the way back to the image."""
 
 
 def is_several(images: Any) -> bool:
@@ -43,9 +43,9 @@ def _compile(compute: Compute, settings: Hashable, graph: Any) -> Any:
 
 
 class Predictor(abc.ABC, Generic[Result]):
-    """Takes a picture or a list of them: uint8 arrays, Pillow images or paths.
+    """Takes an image or a list of them: uint8 arrays, Pillow images or paths.
 
-    A picture goes through `prepare` on the host, then `compute(settings, model, inputs,
+    An image goes through `prepare` on the host, then `compute(settings, model, inputs,
     **options)` in a batch on the device, then `finish`. `compute` is a pure function of a module,
     and `settings` is whatever else it needs that is fixed. Options are traced. Each shape of
     input compiles twice at most: alone, and as a full batch.
@@ -65,14 +65,14 @@ class Predictor(abc.ABC, Generic[Result]):
 
     @property
     def depth(self) -> int:
-        """How many pictures to have ready."""
+        """How many images to have ready."""
         return 2 * self.batch_size * self.lanes
 
     @abc.abstractmethod
     def prepare(self, image: ImageSource) -> Prepared: ...
 
     def finish(self, outputs: Any, context: Any) -> Result:
-        """One picture's result, from its row of what `compute` gave."""
+        """One image's result, from its row of what `compute` gave."""
         return outputs
 
     def options(self) -> dict[str, np.float32]:
@@ -80,7 +80,7 @@ class Predictor(abc.ABC, Generic[Result]):
         return {}
 
     def __call__(self, images: Any, **options: Any) -> Any:
-        """A result for a picture, or a list of results for a list."""
+        """A result for an image, or a list of results for a list."""
         several, results = is_several(images), []
         for result in self.stream(images if several else [images], **options):
             if isinstance(result, UserError):
@@ -89,7 +89,7 @@ class Predictor(abc.ABC, Generic[Result]):
         return results if several else results[0]
 
     def stream(self, images: Sequence[ImageSource], **options: Any) -> Iterator[Result | UserError]:
-        """Yields each picture's result, or the reason why it cannot be read."""
+        """Yields each image's result, or the reason why it cannot be read."""
         prepare, depth = self._prepare_or_error, self.depth
         prepared = map(prepare, images) if len(images) == 1 else map_ahead(prepare, images, depth)
         return self.stream_prepared(prepared, **options)
@@ -97,7 +97,7 @@ class Predictor(abc.ABC, Generic[Result]):
     def stream_prepared(
         self, prepared: Iterable[Prepared | UserError], **options: Any
     ) -> Iterator[Any]:
-        """As `stream`, for pictures that have been through `prepare`."""
+        """As `stream`, for images that have been through `prepare`."""
         items, run = iter(prepared), partial(self._run_window, options=self.options(**options))
         windows = iter(lambda: list(islice(items, self.batch_size)), [])
         first = list(islice(windows, self.lanes))

@@ -1,4 +1,4 @@
-"""The landmarks task: the points of one face or body in a picture."""
+"""The landmarks task: the points of one face or body in an image."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from jaxvision import models, training
-from jaxvision.config.prediction import PredictConfig
-from jaxvision.config.run import Run
+from jaxvision.config.detection import PredictConfig
 from jaxvision.inference.files import Report, predict_files
 from jaxvision.landmarks.evaluation import evaluate
 from jaxvision.landmarks.fitting import train
 from jaxvision.landmarks.plan import LandmarksPlan
 from jaxvision.landmarks.predictor import Landmarker, Landmarks
-from jaxvision.plots.points import draw_points
+from jaxvision.plots.overlays import draw_points
+from jaxvision.run import Run
 
 __all__ = ["Landmarker", "Landmarks", "evaluate", "load", "predict", "train"]
 

@@ -6,21 +6,20 @@ from typing import Any
 import numpy as np
 
 from jaxvision import metrics
-from jaxvision.config.run import Run
 from jaxvision.console import say
 from jaxvision.data import PointCanvases, Subjects, SubjectSplits, read_image
 from jaxvision.data.backgrounds import background_crops
-from jaxvision.data.pictures import write_image
+from jaxvision.data.io.outputs import write_image
 from jaxvision.inference import Prepared
 from jaxvision.landmarks.predictor import SCORE_THRESHOLD, Landmarker
-from jaxvision.plots.boxes import contact_sheet
-from jaxvision.plots.points import draw_points
+from jaxvision.plots.overlays import contact_sheet, draw_points
+from jaxvision.run import Run
 
 _WORST = 16
 
 
 class HeldOut:
-    """Subjects to score on, and crops of their pictures that miss them."""
+    """Subjects to score on, and crops of their images that miss them."""
 
     def __init__(self, subjects: Subjects, canvas: tuple[int, int]) -> None:
         self.subjects, self._canvases = subjects, PointCanvases(subjects, canvas)

@@ -8,19 +8,18 @@ import numpy as np
 from jaxtyping import Array
 
 from jaxvision import data, losses, training
-from jaxvision.config.clock import Clock
-from jaxvision.config.landmarks import LandmarksConfig
-from jaxvision.config.run import Run
+from jaxvision.config.detection import LandmarksConfig
 from jaxvision.data.backgrounds import BACKGROUND_SHARE, refuse_changed_backgrounds
 from jaxvision.landmarks.evaluation import HeldOut
 from jaxvision.landmarks.plan import LandmarksPlan, derive_plan
 from jaxvision.landmarks.predictor import Landmarker
 from jaxvision.models.locator import LandmarkNet
+from jaxvision.run import Clock, Run
 from jaxvision.training.budget import SAVING_STEPS
 from jaxvision.training.step import LossFn, Metrics
 
 _POINT_WEIGHT = 15.0
-"""Distances, in shares of the picture, are far smaller than a log-loss."""
+"""Distances, in shares of the image, are far smaller than a log-loss."""
 _MOST_TO_VALIDATE = 600
 
 

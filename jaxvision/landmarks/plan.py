@@ -9,14 +9,14 @@ import numpy as np
 from flax import nnx
 
 from jaxvision import models
-from jaxvision.config.landmarks import LandmarksConfig
-from jaxvision.config.run import Run
+from jaxvision.backend import on_cpu, work_allowed
+from jaxvision.config.detection import LandmarksConfig
 from jaxvision.data import Augmentation, Subjects
-from jaxvision.data.canvas_sizes import canvas_of, usual_shape
-from jaxvision.landmarks.anatomy import Anatomy, measure_anatomy
+from jaxvision.data.letterbox import canvas_of, usual_shape
+from jaxvision.landmarks.schema import KeypointSchema, measure_schema
 from jaxvision.models.backbones import training_cost
 from jaxvision.models.locator import HEAD_COST, LandmarkNet
-from jaxvision.training.devices import on_cpu, work_allowed
+from jaxvision.run import Run
 
 _ENOUGH_IMAGES = {"tiny": 50000, "resnet18": 8000, "resnet50": 8000}
 """The canvas shrinks until the run gets to see this many."""
@@ -28,7 +28,7 @@ _ENOUGH_FOR_TINY = 500
 class LandmarksPlan:
     NETWORK = ("backbone", "stages", "frozen_stages")
 
-    anatomy: Anatomy
+    anatomy: KeypointSchema
     image_size: tuple[int, int]
     """Height and width of the canvas."""
     backbone: str
@@ -87,7 +87,7 @@ def _canvas(
 
 
 def derive_plan(config: LandmarksConfig, train: Subjects) -> LandmarksPlan:
-    anatomy = measure_anatomy(train, config.data)
+    anatomy = measure_schema(train, config.data)
     backbone, frozen = _backbone_and_frozen(config, len(train))
     canvas = _canvas(config, train, backbone, frozen)
     stages, flip = 3 if max(canvas) <= 128 else 4, config.flip and anatomy.mirror is not None

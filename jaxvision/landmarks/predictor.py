@@ -1,4 +1,4 @@
-"""A network as a predictor: pictures of any size in, points in their own pixels out."""
+"""A network as a predictor: images of any size in, points in their own pixels out."""
 
 from typing import NamedTuple
 
@@ -8,22 +8,22 @@ from jaxtyping import Array
 from PIL import Image
 
 from jaxvision import ops
-from jaxvision.data.images import ImageSource, image_size, read_image
+from jaxvision.backend import on_cpu
+from jaxvision.data.io.images import ImageSource, image_size, read_image
+from jaxvision.data.keypoints.batches import PointLetterbox
 from jaxvision.data.letterbox import BACKGROUND
-from jaxvision.data.point_batches import PointLetterbox
 from jaxvision.inference import Predictor, Prepared
-from jaxvision.landmarks.anatomy import Anatomy
+from jaxvision.landmarks.schema import KeypointSchema
 from jaxvision.models.locator import LandmarkNet
-from jaxvision.training.devices import on_cpu
 
 SCORE_THRESHOLD = 0.5
 
 
 class Landmarks(NamedTuple):
     points: np.ndarray
-    """`[points, 2]`: x and y in the picture's pixels, which mean little unless `present`."""
+    """`[points, 2]`: x and y in the image's pixels, which mean little unless `present`."""
     score: float
-    """The probability that the picture shows a subject."""
+    """The probability that the image shows a subject."""
     present: bool
 
 
@@ -35,9 +35,9 @@ def _locate(settings: None, model: LandmarkNet, images: Array, *, score_threshol
 
 
 def _warp(image: ImageSource, to_picture: np.ndarray, side: int) -> np.ndarray:
-    """The square whose (x, y, 1) shows the picture at `to_picture` of it."""
+    """The square whose (x, y, 1) shows the image at `to_picture` of it."""
     size = np.array(image_size(image))
-    # Sampling does not smooth, so a large picture is first reduced to the square's resolution.
+    # Sampling does not smooth, so a large image is first reduced to the square's resolution.
     reduced = np.ceil(size / max(np.hypot(*to_picture[:, 0]), 1)).astype(int)
     picture = Image.fromarray(read_image(image, size=tuple(reduced.tolist())))
     matrix = (to_picture * (reduced / size)[::-1, None]).ravel().tolist()
@@ -48,9 +48,11 @@ def _warp(image: ImageSource, to_picture: np.ndarray, side: int) -> np.ndarray:
 
 
 class Landmarker(Predictor[Landmarks]):
-    """Finds the points of the one subject in a picture. A call takes `score_threshold`."""
+    """Finds the points of the one subject in an image. A call takes `score_threshold`."""
 
-    def __init__(self, model: LandmarkNet, anatomy: Anatomy, canvas: tuple[int, int]) -> None:
+    def __init__(
+        self, model: LandmarkNet, anatomy: KeypointSchema, canvas: tuple[int, int]
+    ) -> None:
         super().__init__(model, _locate, batch_size=16 if on_cpu() else 128)
         self.anatomy, self.names, self.canvas = anatomy, list(anatomy.names), canvas
 
@@ -67,9 +69,9 @@ class Landmarker(Predictor[Landmarks]):
         return {"score_threshold": np.float32(threshold)}
 
     def align(self, image: ImageSource, side: int) -> np.ndarray:
-        """A square picture, turned, scaled and moved so that the points lie at their usual places.
+        """A square image, turned, scaled and moved so that the points lie at their usual places.
 
-        A picture with no subject is only scaled.
+        An image with no subject is only scaled.
         """
         found = self(image)
         if not found.present:

@@ -1,4 +1,4 @@
-"""Losses for pictures of one object: whether it is there, and if so where."""
+"""Losses for images of one object: whether it is there, and if so where."""
 
 from functools import partial
 

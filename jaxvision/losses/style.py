@@ -1,4 +1,4 @@
-"""The losses of neural style transfer. All are means, so their weights suit any picture size."""
+"""The losses of neural style transfer. All are means, so their weights suit any image size."""
 
 from collections.abc import Sequence
 
@@ -45,7 +45,7 @@ def content_loss(
     features: Real[Array, "*#batch height width channels"],
     target: Real[Array, "*#batch height width channels"],
 ) -> Float[Array, "*batch"]:
-    """sum((features - target)^2) / (4 H W C) for each picture (Gatys et al., 2016).
+    """sum((features - target)^2) / (4 H W C) for each image (Gatys et al., 2016).
 
     >>> float(content_loss(jnp.full((2, 2, 3), 5), jnp.full((2, 2, 3), 1)))
     4.0

@@ -1,16 +1,30 @@
 """Scores, as pure functions of NumPy arrays."""
 
-from jaxvision.metrics.coco import CocoScores, coco_scores
-from jaxvision.metrics.identification import OpenSet, nearest_is_right, open_set
-from jaxvision.metrics.objects import Found, Truth
+from jaxvision.metrics.detection import (
+    CocoScores,
+    Found,
+    Matches,
+    Truth,
+    best_f1_threshold,
+    coco_scores,
+    match_detections,
+    voc_ap,
+)
 from jaxvision.metrics.points import (
     landmark_scores,
     point_errors,
     presence_accuracy,
     presence_threshold,
 )
-from jaxvision.metrics.verification import Roc, fold_accuracies, roc, threshold_at
-from jaxvision.metrics.voc import Matches, best_f1_threshold, match_detections, voc_ap
+from jaxvision.metrics.recognition import (
+    OpenSet,
+    Roc,
+    fold_accuracies,
+    nearest_is_right,
+    open_set,
+    roc,
+    threshold_at,
+)
 
 __all__ = [
     "CocoScores",

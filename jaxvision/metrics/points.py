@@ -1,4 +1,4 @@
-"""Scores for pictures of one object: whether it is there, and how near its points are."""
+"""Scores for images of one object: whether it is there, and how near its points are."""
 
 import numpy as np
 
@@ -32,7 +32,7 @@ def landmark_scores(errors: np.ndarray) -> dict[str, float]:
 
 
 def presence_accuracy(objects: np.ndarray, backgrounds: np.ndarray, threshold: float) -> float:
-    """The share of pictures, given by their scores, that lie on the right side of `threshold`."""
+    """The share of images, given by their scores, that lie on the right side of `threshold`."""
     return float(np.concatenate([objects > threshold, backgrounds <= threshold]).mean())
 
 

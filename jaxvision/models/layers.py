@@ -9,9 +9,10 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array
 
-from jaxvision.models.convolution import convolve, portable
+from jaxvision.models.kernels.convolution import convolve
 
 _MEAN = 255 * np.array([0.485, 0.456, 0.406], np.float32)
+
 _DEVIATION = 255 * np.array([0.229, 0.224, 0.225], np.float32)
 
 blank = jax.make_user_context(False)
@@ -20,11 +21,6 @@ blank = jax.make_user_context(False)
 
 class Frozen(nnx.Variable):
     """A weight that training leaves alone."""
-
-
-def compute_dtype() -> Any:
-    """bfloat16 on accelerators and float32 on a CPU. Parameters are always float32."""
-    return jnp.float32 if portable.value or jax.default_backend() == "cpu" else jnp.bfloat16
 
 
 def normalize_images(images: Array, dtype: Any) -> Array:

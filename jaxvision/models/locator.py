@@ -1,7 +1,7 @@
-"""Networks that give one row for a picture: the box of its object, or its landmarks.
+"""Networks that give one row for an image: the box of its object, or its landmarks.
 
 Pooling the features would throw away where things are. So every cell of a feature map votes, and
-the surest cells weigh most. A vote is relative to its cell, and may leave the picture.
+the surest cells weigh most. A vote is relative to its cell, and may leave the image.
 """
 
 import jax
@@ -12,15 +12,15 @@ from jaxtyping import Array
 
 from jaxvision import ops
 from jaxvision.models.backbones import Backbone
+from jaxvision.models.detection.fpn import Neck
 from jaxvision.models.layers import random_kernel
-from jaxvision.models.neck import Neck
 
 HEAD_COST = 1700
 """Multiply-adds after the backbone, for a pixel of the input."""
 _AGREEMENT = 0.3
 """The IoU from which two votes are for one object."""
 _REACH = 0.25
-"""The share of the picture by which an output of 1 moves a vote."""
+"""The share of the image by which an output of 1 moves a vote."""
 
 
 def _corners(rows: Array) -> Array:

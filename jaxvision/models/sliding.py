@@ -1,9 +1,10 @@
-"""Sliding a classifier over pictures: window by window, or in one convolutional pass."""
+"""Sliding a classifier over images: window by window, or in one convolutional pass."""
 
 import math
 from collections.abc import Callable
 from itertools import product
 from numbers import Integral
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,12 +12,16 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array
 
+from jaxvision.backend import compute_dtype, portable
 from jaxvision.errors import UserError
-from jaxvision.models.convolution import convolve_unpadded, portable
+from jaxvision.models.kernels.convolution import convolve_unpadded
+from jaxvision.models.layers import normalize_images, random_kernel
 
 _CROPS_AT_ONCE = 128
+
 _COPYING = ("CIRCULAR", "REFLECT", "CAUSAL")
 """Kinds of padding that Flax does before the convolution."""
+
 _ANY_STRIDE = 2**6 * 3**3 * 5 * 7
 """A multiple of the stride of any likely network."""
 
@@ -39,13 +44,13 @@ def _unnested(layer: Callable) -> list[Callable]:
 
 
 def _output_shape(layer: Callable, shape: tuple[int, ...], place: int) -> tuple[int, ...]:
-    """What a layer makes of one window, unless it would do otherwise inside a picture."""
+    """What a layer makes of one window, unless it would do otherwise inside an image."""
     with portable(True):  # A CPU's own convolution hides its padding.
         traced = jax.make_jaxpr(lambda x: layer(x))(jax.ShapeDtypeStruct((1, *shape), jnp.float32))
     output, parts = traced.out_avals[0].shape[1:], [part for _, part in nnx.iter_graph(layer)]
     wraps = any(isinstance(part, nnx.Conv) and part.padding in _COPYING for part in parts)
     if wraps or any(np.any(equation.params.get("padding", 0)) for equation in traced.eqns):
-        raise UserError(f"layer {place} pads, so it treats a crop and a picture differently")
+        raise UserError(f"layer {place} pads, so it treats a crop and an image differently")
     if any(isinstance(part, nnx.GroupNorm | nnx.InstanceNorm) for part in parts):
         raise UserError(f"layer {place} normalises over a whole crop; use BatchNorm")
     only_reshapes = all(equation.primitive.name == "reshape" for equation in traced.eqns)
@@ -75,7 +80,7 @@ def _as_convolution(dense: nnx.Linear, size: tuple[int, ...], step: int) -> nnx.
 def dense_to_convolutions(
     network: nnx.Sequential, input_shape: tuple[int, ...], *, step: int = 1
 ) -> nnx.Sequential:
-    """A trained classifier of `input_shape`, (H, W, C), as one of all windows of a larger picture.
+    """A trained classifier of `input_shape`, (H, W, C), as one of all windows of a larger image.
 
     The layer that flattens goes. The `nnx.Linear` after it becomes a convolution as large as the
     features that were flattened, and each later one a 1 x 1 convolution (Sermanet et al., 2014).
@@ -98,7 +103,7 @@ def dense_to_convolutions(
 
 
 def _total_stride(network: nnx.Sequential, window: int) -> int:
-    """From how many more windows a much taller picture has. Nothing is computed."""
+    """From how many more windows a much taller image has. Nothing is computed."""
     taller = jax.ShapeDtypeStruct((1, window + _ANY_STRIDE, window, 3), jnp.float32)
     slid = jax.eval_shape(lambda x: dense_to_convolutions(network, (window, window, 3))(x), taller)
     return _ANY_STRIDE // (slid.shape[1] - 1)
@@ -128,7 +133,7 @@ class SlidingClassifier(nnx.Module):
         _, height, width, _ = images.shape
         if min(height, width) < self.window:
             raise UserError(
-                f"a picture of {width} x {height} is smaller than the window of "
+                f"an image of {width} x {height} is smaller than the window of "
                 f"{self.window} x {self.window}; enlarge it"
             )
         check_stride(stride)
@@ -151,7 +156,7 @@ class SlidingClassifier(nnx.Module):
         """The same outputs, with the work that overlapping windows have in common done once.
 
         A pass reaches only multiples of the network's stride. The windows between those come from
-        shifted copies of the picture, whose outputs are woven together.
+        shifted copies of the image, whose outputs are woven together.
         """
         rows, columns = self._count_windows(images, stride)
         period = math.lcm(stride, self.stride)
@@ -171,3 +176,43 @@ def _shifted_copies(images: Array, offsets: range, size: tuple[int, int]) -> Arr
     padded = jnp.pad(images, ((0, 0), (0, offsets[-1]), (0, offsets[-1]), (0, 0)))
     corners = product(offsets, offsets)
     return jnp.concatenate([padded[:, y : y + height, x : x + width] for y, x in corners])
+
+
+def _normalize(images: Array) -> Array:
+    return normalize_images(images, compute_dtype())
+
+
+def _with_norm(layer: nnx.Conv | nnx.Linear, rngs: nnx.Rngs) -> list[Callable]:
+    norm = nnx.BatchNorm(layer.out_features, momentum=0.9, dtype=compute_dtype(), rngs=rngs)
+    return [layer, norm, jax.nn.relu]
+
+
+def window_classifier(num_classes: int, window: int, *, rngs: nnx.Rngs) -> SlidingClassifier:
+    """RGB crops from 0 to 255 to the logits `[background, classes...]`. Nothing pads.
+
+    `window` is a multiple of 16. The first layer's kernel grows with it, so the features are always
+    15, 13, 6 and 4 wide, and the network's stride is an eighth of the window.
+    """
+
+    def draw_kernel(key: Array, shape: tuple[int, ...], dtype: Any) -> Array:
+        return random_kernel(rngs, shape)[...]
+
+    common: dict = {"kernel_init": draw_kernel, "rngs": rngs}
+    hidden: dict = common | {"use_bias": False, "dtype": compute_dtype()}
+    unpadded: dict = hidden | {"padding": "VALID", "conv_general_dilated": convolve_unpadded}
+
+    def convolution(inputs: int, outputs: int, size: int, stride: int) -> list[Callable]:
+        return _with_norm(nnx.Conv(inputs, outputs, (size, size), stride, **unpadded), rngs)
+
+    network = nnx.Sequential(
+        _normalize,
+        *convolution(3, 24, window // 8, window // 16),
+        *convolution(24, 48, 3, 1),
+        *convolution(48, 64, 3, 2),
+        *convolution(64, 48, 3, 1),
+        flatten,
+        *_with_norm(nnx.Linear(4 * 4 * 48, 96, **hidden), rngs),
+        *_with_norm(nnx.Linear(96, 96, **hidden), rngs),
+        nnx.Linear(96, 1 + num_classes, **common),
+    )
+    return SlidingClassifier(network, window=window)

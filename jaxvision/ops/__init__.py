@@ -2,15 +2,20 @@
 
 from jaxvision.ops.anchors import AnchorGrid, fit_anchors
 from jaxvision.ops.assignment import assign_best_anchor, assign_nearby, count_unplaced
-from jaxvision.ops.boxes import box_area, box_sizes, clip_boxes, convert_boxes
-from jaxvision.ops.deltas import decode_deltas, encode_deltas
+from jaxvision.ops.boxes import (
+    box_area,
+    box_sizes,
+    clip_boxes,
+    convert_boxes,
+    decode_deltas,
+    encode_deltas,
+)
 from jaxvision.ops.distances import l2_normalize, pairwise_squared_distances, squared_distances
 from jaxvision.ops.grid import boxes_in_cells, decode_grid, decode_slots, encode_grid, encode_slots
 from jaxvision.ops.iou import aligned_iou, box_iou, shape_iou
 from jaxvision.ops.matching import match_regions, sample_matches
-from jaxvision.ops.points import similarity_transform
 from jaxvision.ops.pooling import pyramid_roi_align, roi_align
-from jaxvision.ops.resampling import crop_and_resize
+from jaxvision.ops.resampling import crop_and_resize, similarity_transform
 from jaxvision.ops.suppression import nms, soft_nms
 from jaxvision.ops.voting import vote_boxes
 

@@ -31,7 +31,7 @@ def _mostly_inside(regions: Array, boxes: Array) -> Array:
 
 
 def _fit(regions: Array, boxes: Array, is_object: Array, crowd: Array | None) -> _Fit:
-    """Takes a few objects at a time: a crowded picture's whole table would fill the memory."""
+    """Takes a few objects at a time: a crowded image's whole table would fill the memory."""
     count, axis = is_object.shape[-1], is_object.ndim - 1
     size = min(count, _OBJECTS_A_TURN)
 

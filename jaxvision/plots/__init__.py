@@ -1,1 +1,1 @@
-"""Pictures of boxes, and charts. Import the module that you need: Matplotlib loads slowly."""
+"""Images of boxes, and charts. Import the module that you need: Matplotlib loads slowly."""

@@ -1,4 +1,4 @@
-"""Pictures of how well distances tell pairs of one person from pairs of two."""
+"""Images of how well distances tell pairs of one person from pairs of two."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,8 +7,8 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
 from jaxvision.metrics import Roc
-from jaxvision.plots.boxes import contact_sheet
 from jaxvision.plots.charts import Chart, save_charts
+from jaxvision.plots.overlays import contact_sheet
 
 _SIDE, _CAPTION = 96, 18
 _LOW_RATES = {
@@ -48,5 +48,5 @@ def _captioned(first: np.ndarray, second: np.ndarray, caption: str) -> Image.Ima
 
 
 def pair_sheet(pairs: Sequence[tuple[np.ndarray, np.ndarray, str]]) -> Image.Image:
-    """Each two pictures side by side, under their caption."""
+    """Each two images side by side, under their caption."""
     return contact_sheet([_captioned(*pair) for pair in pairs])

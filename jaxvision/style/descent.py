@@ -1,4 +1,11 @@
-"""Gradient steps on the pixels, for one picture on each device."""
+"""Gradient steps on the pixels, for one image on each device.
+
+L-BFGS descends an augmented Lagrangian of the style cost. In the eigenvectors of the target Gram
+matrix, the cost's curvature for entry (i, j) grows with the eigenvalues l[i] + l[j]. The largest
+are hundreds of times the usual, and they keep every step short. So the gradient sees only a share
+of the error there. A multiplier, which slowly sums up the error, makes up for the rest, so that
+the steps come to rest where the true cost is least.
+"""
 
 import dataclasses
 from functools import partial
@@ -6,16 +13,41 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array
 
 from jaxvision import losses
-from jaxvision.style.easing import Easing
 from jaxvision.style.objective import Costs, Objective
 from jaxvision.style.optimizers import OPTIMIZERS
 
+_STIFF = 5
+"""A sum of eigenvalues of this many times the mean one has half of its error seen at once."""
 
-class Descent(NamedTuple):
-    """Each array starts with an axis of pictures. Pixels run from 0 to 1."""
+_MULTIPLIER_RATE = 0.15
+
+
+class AugmentedLagrangian(NamedTuple):
+    """For one layer. The matrices are `[channels, channels]`."""
+
+    eigenvectors: Array
+    shares: Array
+
+    @classmethod
+    def of(cls, target: Array) -> "AugmentedLagrangian":
+        values, vectors = np.linalg.eigh(np.asarray(target))
+        values = np.maximum(values, 1e-20)
+        stiffness = (values[:, None] + values) / (_STIFF * values.mean())
+        return cls(jax.device_put(vectors), jax.device_put(1 / (1 + stiffness)))
+
+    def target(self, gram: Array, target: Array, multiplier: Array) -> tuple[Array, Array]:
+        """The target to take this step's gradient toward, and the next multiplier."""
+        basis = self.eigenvectors
+        push = self.shares * (basis.T @ (gram - target) @ basis - multiplier)
+        return gram - basis @ (multiplier + push) @ basis.T, multiplier + _MULTIPLIER_RATE * push
+
+
+class DescentState(NamedTuple):
+    """Each array starts with an axis of images. Pixels run from 0 to 1."""
 
     content: dict[str, Array]
     pixels: Array
@@ -28,9 +60,9 @@ class Descent(NamedTuple):
 
 
 @partial(jax.pmap, in_axes=(None, None, 0, 0), static_broadcasted_argnums=0)
-def begin(optimizer: str, objective: Objective, photograph: Array, pixels: Array) -> Descent:
+def begin(optimizer: str, objective: Objective, photograph: Array, pixels: Array) -> DescentState:
     unknown = jnp.float32("inf")
-    return Descent(
+    return DescentState(
         content=objective.content_of(photograph[None]),
         pixels=pixels,
         optimizer_state=OPTIMIZERS[optimizer].direction.init(pixels),
@@ -41,7 +73,7 @@ def begin(optimizer: str, objective: Objective, photograph: Array, pixels: Array
     )
 
 
-def _direction(optimizer: str, gradient: Array, state: Descent) -> tuple[Array, Any]:
+def _direction(optimizer: str, gradient: Array, state: DescentState) -> tuple[Array, Any]:
     """Leaves out the pixels that press against black or white, which would only mislead."""
     free = jnp.where(gradient > 0, state.pixels > 0, state.pixels < 1)
     direction, optimizer_state = OPTIMIZERS[optimizer].direction.update(
@@ -50,27 +82,31 @@ def _direction(optimizer: str, gradient: Array, state: Descent) -> tuple[Array, 
     return jnp.where(free, jnp.asarray(direction), 0), optimizer_state
 
 
-def _eased_cost(
-    pixels: Array, objective: Objective, easings: list[Easing], state: Descent
+def _augmented_cost(
+    pixels: Array, objective: Objective, lagrangians: list[AugmentedLagrangian], state: DescentState
 ) -> tuple[Array, tuple]:
     """The cost to descend, with the true costs and the next multipliers."""
     pictures = 255 * pixels[None]
     features = objective.features_of(pictures)
     costs = jax.tree.map(jnp.squeeze, objective.costs(pictures, features, state.content))
-    if not easings:
+    if not lagrangians:
         return costs.total, (costs, state.multipliers)
     grams = [losses.gram_matrix(features[name])[0] for name in objective.style_layers]
-    moved = map(Easing.target, easings, grams, objective.grams, state.multipliers)
+    moved = map(AugmentedLagrangian.target, lagrangians, grams, objective.grams, state.multipliers)
     targets, multipliers = map(list, zip(*moved, strict=True))
     eased = dataclasses.replace(objective, grams=jax.lax.stop_gradient(targets))
     return eased.costs(pictures, features, state.content).total[0], (costs, multipliers)
 
 
 def _step(
-    optimizer: str, objective: Objective, easings: list[Easing], rate: Array, state: Descent
-) -> Descent:
-    gradient, (costs, multipliers) = jax.grad(_eased_cost, has_aux=True)(
-        state.pixels, objective, easings, state
+    optimizer: str,
+    objective: Objective,
+    lagrangians: list[AugmentedLagrangian],
+    rate: Array,
+    state: DescentState,
+) -> DescentState:
+    gradient, (costs, multipliers) = jax.grad(_augmented_cost, has_aux=True)(
+        state.pixels, objective, lagrangians, state
     )
     direction, optimizer_state = _direction(optimizer, gradient, state)
     better = costs.total < state.best_total
@@ -88,16 +124,16 @@ def _step(
 def advance(
     optimizer: str,
     objective: Objective,
-    easings: list[Easing],
+    lagrangians: list[AugmentedLagrangian],
     rates: Array,
     first: int,
     last: int,
-    state: Descent,
-) -> Descent:
+    state: DescentState,
+) -> DescentState:
     """Takes a step at each of `rates[first:last]`.
 
     Several steps share a call, because every call costs an accelerator a wait for the host, and
     a CPU the page faults of fresh working memory.
     """
-    step = partial(_step, optimizer, objective, easings)
+    step = partial(_step, optimizer, objective, lagrangians)
     return jax.lax.fori_loop(first, last, lambda index, state: step(rates[index], state), state)

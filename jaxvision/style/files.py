@@ -1,4 +1,4 @@
-"""`jaxvision stylize`: check everything, paint, and write the pictures."""
+"""`jaxvision stylize`: checking the files, painting, and writing the images and their progress."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -7,20 +7,73 @@ from pathlib import Path
 from typing import NamedTuple
 
 import jax
+import numpy as np
+from PIL import Image
 from rich.progress import TaskID
 
 from jaxvision.config.style import RecordConfig, StylizeConfig
 from jaxvision.console import progress_bar, say, track
-from jaxvision.data.pictures import (
-    check_outputs,
-    list_pictures,
-    output_paths,
-    write_image,
-)
-from jaxvision.style.pictures import Shape
-from jaxvision.style.recording import Recording, recorded_files
+from jaxvision.data.io.outputs import check_outputs, list_images, output_paths, write_image
+from jaxvision.style.images import Shape, resize, shape_at
+from jaxvision.style.objective import Costs
 from jaxvision.style.stylizer import Progress, Stylizer
 from jaxvision.training.guards import stop_requests
+
+_GIF_SIDE = 512
+
+_FRAME_MS, _LAST_FRAME_MS = 120, 2000
+
+
+def _snapshot_file(folder: Path, step: int) -> Path:
+    return folder / f"step-{step:05d}.png"
+
+
+def recorded_files(config: RecordConfig, steps: int) -> list[Path]:
+    """Every file that a recording of this many steps writes."""
+    files = [path for path in (config.gif, config.plot) if path]
+    if config.snapshots:
+        taken = range(config.every, steps + 1, config.every)
+        files += [_snapshot_file(config.snapshots, step) for step in taken]
+    return files
+
+
+class Recording:
+    def __init__(self, config: RecordConfig) -> None:
+        self._config = config
+        self._costs: dict[int, list[float]] = {}
+        self._frames: list[Image.Image] = []
+
+    def add(self, progress: Progress) -> None:
+        self._costs[progress.step] = [cost.item(0) for cost in progress.costs]
+        if progress.step % self._config.every:
+            return
+        if self._config.snapshots:
+            write_image(_snapshot_file(self._config.snapshots, progress.step), progress.latest()[0])
+        if self._config.gif:
+            self._add_frame(progress.latest()[0])
+
+    def _add_frame(self, picture: np.ndarray) -> None:
+        shape = shape_at(picture.shape, min(_GIF_SIDE, max(picture.shape)))
+        self._frames.append(Image.fromarray(resize(picture, shape)))
+
+    def finish(self, picture: np.ndarray) -> None:
+        if self._config.gif:
+            self._add_frame(picture)
+            self._write_gif(self._config.gif)
+        if self._config.plot:
+            self._write_plot(self._config.plot)
+
+    def _write_gif(self, path: Path) -> None:
+        first, *others = self._frames
+        durations = [_FRAME_MS] * len(others) + [_LAST_FRAME_MS]
+        first.save(path, save_all=True, append_images=others, duration=durations, loop=0)
+
+    def _write_plot(self, path: Path) -> None:
+        from jaxvision.plots.charts import Chart, save_charts  # Matplotlib loads slowly.
+
+        steps, costs = list(self._costs), np.transpose(list(self._costs.values()))
+        lines = {name: (steps, cost) for name, cost in zip(Costs._fields, costs, strict=True)}
+        save_charts(path, Chart("Costs", "step", "", lines))
 
 
 class _Job(NamedTuple):
@@ -31,7 +84,7 @@ class _Job(NamedTuple):
 
 def _plan_jobs(stylizer: Stylizer, content: str, out: Path) -> list[_Job]:
     """Decodes every photograph, so that a damaged one is found now."""
-    photographs = list_pictures([content], out)
+    photographs = list_images([content], out)
     shapes = [stylizer.shape_for(p) for p in track(photographs, "Reading", len(photographs))]
     paths = output_paths(photographs, out) if Path(content).is_dir() else [out]
     return list(map(_Job, photographs, paths, shapes))
@@ -69,7 +122,7 @@ def _paint(stylizer: Stylizer, jobs: list[_Job], record: RecordConfig) -> None:
                 say(f"Stopped at step {progress.step} of {progress.steps}.")
                 break
         if not (progress.costs.total < 2 * progress.state.best_total).all():
-            say("The costs rose, so this is an early picture; try a lower --learning-rate.")
+            say("The costs rose, so this is an early image; try a lower --learning-rate.")
         pictures = progress.best()
         for job, picture in zip(jobs, pictures, strict=True):
             write_image(job.out, picture)

@@ -1,14 +1,14 @@
-"""Coarse to fine: the sizes that a picture goes through, and the steps at each."""
+"""Coarse to fine: the sizes that an image goes through, and the steps at each."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
+from jaxvision.backend import on_cpu
 from jaxvision.config.style import StylizeConfig
+from jaxvision.style.images import Shape, shape_at
 from jaxvision.style.optimizers import OPTIMIZERS
-from jaxvision.style.pictures import Shape, shape_at
-from jaxvision.training.devices import on_cpu
 
 _COARSEST_SIDE = 256
 _STEPS, _REFINING_STEPS_ON_CPU = 150, 60

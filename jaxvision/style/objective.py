@@ -11,11 +11,11 @@ from jaxtyping import Array
 from jaxvision import losses
 from jaxvision.config.style import ObjectiveConfig
 from jaxvision.models.vgg import Vgg
-from jaxvision.style.pictures import resize, shape_at
+from jaxvision.style.images import resize, shape_at
 
 
 class Costs(NamedTuple):
-    """For each picture: J, and its two main terms with their weights applied."""
+    """For each image: J, and its two main terms with their weights applied."""
 
     total: Array
     content: Array
@@ -27,7 +27,7 @@ class Costs(NamedTuple):
 class Objective:
     """A pytree, so that its arrays reach compiled code as arguments and are not baked into it.
 
-    Pictures are RGB from 0 to 255, `[batch, H, W, 3]`.
+    Images are RGB from 0 to 255, `[batch, H, W, 3]`.
     """
 
     vgg: Vgg
@@ -46,7 +46,7 @@ class Objective:
         return self.vgg(pictures, self.content_layers + self.style_layers)
 
     def __call__(self, pictures: Array, content: dict[str, Array]) -> Costs:
-        """The costs of pictures that should show `content`, which `content_of` gives."""
+        """The costs of images that should show `content`, which `content_of` gives."""
         return self.costs(pictures, self.features_of(pictures), content)
 
     def costs(
@@ -72,7 +72,7 @@ def _grams(vgg: Vgg, painting: Array, layers: tuple[str, ...]) -> list[Array]:
 def make_objective(
     config: ObjectiveConfig, vgg: Vgg, paintings: Sequence[np.ndarray], long_side: int
 ) -> Objective:
-    """The objective for pictures of this size. Styles blend as the mean of their Gram matrices."""
+    """The objective for images of this size. Styles blend as the mean of their Gram matrices."""
     scaled = [resize(p, shape_at(p.shape, long_side * config.style_scale)) for p in paintings]
     of_each = [_grams(vgg, painting, config.style_layers) for painting in scaled]
     grams = [np.average(layer, 0, config.blend) for layer in zip(*of_each, strict=True)]

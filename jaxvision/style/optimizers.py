@@ -32,8 +32,8 @@ def _scale_waves(picture: Array, power: float) -> Array:
     return jnp.fft.irfft2(spectrum, (height, width), axes=(0, 1))
 
 
-def _favouring_broad_strokes(inner: optax.GradientTransformation) -> optax.GradientTransformation:
-    """Runs `inner` on a sharpened picture, and softens its steps back.
+def _fourier_preconditioned(inner: optax.GradientTransformation) -> optax.GradientTransformation:
+    """Runs `inner` on a sharpened image, and softens its steps back.
 
     VGG reacts far more to fine patterns than to broad ones, so plain steps that are small enough
     for the fine ones leave the broad ones behind.
@@ -55,10 +55,10 @@ def _to_unit_size(gradient: Array, _: object) -> Array:
 
 # A line search would cost further passes through VGG, and the whole step is nearly always good.
 _LBFGS = optax.chain(
-    _favouring_broad_strokes(optax.scale_by_lbfgs(memory_size=8)),
+    _fourier_preconditioned(optax.scale_by_lbfgs(memory_size=8)),
     optax.clip_by_block_rms(_LONGEST_STEP),
 )
-_ADAM = _favouring_broad_strokes(optax.scale_by_adam(b1=0.9, b2=0.9, eps=1e-12))
+_ADAM = _fourier_preconditioned(optax.scale_by_adam(b1=0.9, b2=0.9, eps=1e-12))
 
 OPTIMIZERS = {
     "lbfgs": PixelOptimizer(_LBFGS, 1.0, decays=False, eased=True),

@@ -10,19 +10,23 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
+from jaxvision.backend import on_cpu
 from jaxvision.config.style import StylizeConfig
-from jaxvision.data.images import ImageSource, read_image
+from jaxvision.data.io.images import ImageSource, read_image
 from jaxvision.errors import UserError
-from jaxvision.models.vgg import Vgg, layers_up_to
-from jaxvision.models.vgg_weights import load_vgg
-from jaxvision.style.descent import Descent, advance, begin
-from jaxvision.style.easing import Easing
+from jaxvision.models.vgg import Vgg, layers_up_to, load_vgg
+from jaxvision.style.descent import AugmentedLagrangian, DescentState, advance, begin
+from jaxvision.style.images import (
+    Shape,
+    require_memory,
+    resize,
+    shape_at,
+    to_bytes,
+    with_colours_of,
+)
 from jaxvision.style.levels import Level, plan_levels
-from jaxvision.style.memory import require_memory
 from jaxvision.style.objective import Costs, Objective, make_objective
 from jaxvision.style.optimizers import OPTIMIZERS
-from jaxvision.style.pictures import Shape, resize, shape_at, to_bytes, with_colours_of
-from jaxvision.training.devices import on_cpu
 from jaxvision.training.state import on_all_devices
 
 Pictures = Sequence[np.ndarray]
@@ -33,8 +37,8 @@ class Progress(NamedTuple):
     steps: int
     level: Level
     costs: Costs
-    """On the host, for each picture."""
-    state: Descent
+    """On the host, for each image."""
+    state: DescentState
     photographs: np.ndarray
     """At the full size."""
     keep_colours: bool
@@ -46,13 +50,13 @@ class Progress(NamedTuple):
         return self._finished(self.state.best_pixels)
 
     def _finished(self, pixels: Array) -> list[np.ndarray]:
-        pictures = list(_resize_all(_as_pictures(pixels), self.photographs.shape[1:3]))
+        pictures = list(_resize_all(_as_images(pixels), self.photographs.shape[1:3]))
         if self.keep_colours:
             return list(map(with_colours_of, self.photographs, pictures))
         return pictures
 
 
-def _as_pictures(pixels: Array) -> Pictures:
+def _as_images(pixels: Array) -> Pictures:
     return list(to_bytes(255 * np.asarray(pixels)))
 
 
@@ -72,17 +76,17 @@ class Stylizer:
         layers_up_to(config.backbone, config.layers)
         self._paintings = list(map(read_image, paintings))
         self._start = read_image(config.start_file) if config.start_file else None
-        self._objectives: dict[int, tuple[Objective, list[Easing]]] = {}
+        self._objectives: dict[int, tuple[Objective, list[AugmentedLagrangian]]] = {}
 
     def __call__(self, photograph: ImageSource) -> np.ndarray:
         return deque(self.progress([photograph]), maxlen=1)[0].best()[0]
 
     def shape_for(self, photograph: ImageSource) -> Shape:
-        """The shape of this photograph's picture, once it is known to fit in memory."""
+        """The shape of this photograph's image, once it is known to fit in memory."""
         original = read_image(photograph).shape
         long_side = self.config.size or min(max(original[:2]), 512 if on_cpu() else 1024)
         shape = shape_at(original, long_side)
-        require_memory("the picture", shape, "--size")
+        require_memory("the image", shape, "--size")
         for painting in self._paintings:
             scaled = shape_at(painting.shape, long_side * self.config.style_scale)
             require_memory("the painting", scaled, "--size or --style-scale")
@@ -101,14 +105,14 @@ class Stylizer:
         if others:
             raise UserError("photographs that are painted together must have the same shape")
         levels, full = self.levels(shape), _resize_all(originals, shape)
-        pictures, keep = self._first_pictures(originals, levels[0].shape), self.config.keep_colours
+        pictures, keep = self._first_images(originals, levels[0].shape), self.config.keep_colours
         for level in levels:
             for step, state in self._descend(level, originals, pictures, every):
                 costs = jax.device_get(state.costs)
                 yield Progress(step, levels[-1].last_step, level, costs, state, full, keep)
-            pictures = _as_pictures(state.best_pixels)
+            pictures = _as_images(state.best_pixels)
 
-    def _first_pictures(self, photographs: Pictures, shape: Shape) -> Pictures:
+    def _first_images(self, photographs: Pictures, shape: Shape) -> Pictures:
         if self.config.start == "content":
             return photographs
         noise = to_bytes(np.random.default_rng(self.config.seed).normal(128, 32, (*shape, 3)))
@@ -116,20 +120,20 @@ class Stylizer:
 
     def _descend(
         self, level: Level, photographs: Pictures, pictures: Pictures, every: int
-    ) -> Iterator[tuple[int, Descent]]:
+    ) -> Iterator[tuple[int, DescentState]]:
         optimizer, devices = self.config.optimizer, jax.local_devices()[: len(photographs)]
-        objective, easings = on_all_devices(self._objective(max(level.shape)), devices)
+        objective, lagrangians = on_all_devices(self._objective(max(level.shape)), devices)
         pixels = _resize_all(pictures, level.shape) / np.float32(255)
         state = begin(optimizer, objective, _resize_all(photographs, level.shape), pixels)
         for first, last in pairwise([0, *level.pauses(every)]):
-            state = advance(optimizer, objective, easings, level.rates, first, last, state)
+            state = advance(optimizer, objective, lagrangians, level.rates, first, last, state)
             yield level.earlier_steps + last, state
 
-    def _objective(self, long_side: int) -> tuple[Objective, list[Easing]]:
+    def _objective(self, long_side: int) -> tuple[Objective, list[AugmentedLagrangian]]:
         if long_side not in self._objectives:
             objective = make_objective(self.config, self._vgg, self._paintings, long_side)
             eased = objective.grams if OPTIMIZERS[self.config.optimizer].eased else []
-            self._objectives[long_side] = objective, list(map(Easing.of, eased))
+            self._objectives[long_side] = objective, list(map(AugmentedLagrangian.of, eased))
         return self._objectives[long_side]
 
     @cached_property

@@ -5,8 +5,8 @@ import itertools
 import statistics
 from collections.abc import Callable
 
-from jaxvision.config.clock import Clock
 from jaxvision.errors import UserError
+from jaxvision.run import Clock
 from jaxvision.training.optimizers import WARMUP_STEPS
 
 SAVING_STEPS = 10

@@ -118,7 +118,7 @@ def read_arrays(folder: Path) -> Arrays:
     return arrays
 
 
-def can_mend_best(run: Path) -> bool:
+def can_rebuild_best(run: Path) -> bool:
     """Whether the best checkpoint is lost or damaged, with a latest one to make it from."""
     try:
         read_arrays(_require_newest(run, "best"))

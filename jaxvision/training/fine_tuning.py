@@ -9,7 +9,7 @@ from typing import Any
 
 from flax import nnx
 
-from jaxvision.config.run import Run
+from jaxvision.run import Run
 from jaxvision.training.checkpoints import shapes_of, take_weights_that_fit
 
 

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import filelock
 
-from jaxvision.data.pictures import make_folder
+from jaxvision.data.io.outputs import make_folder
 from jaxvision.errors import UserError
-from jaxvision.training.processes import is_first, is_same_everywhere, on_first
+from jaxvision.training.distributed import is_first, is_same_everywhere, on_first
 
 _LOCK = ".lock"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)

@@ -9,8 +9,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from jaxvision.config.run import write_whole
-from jaxvision.training.processes import is_first
+from jaxvision.run import write_whole
+from jaxvision.training.distributed import is_first
 
 _FILE = "metrics.jsonl"
 

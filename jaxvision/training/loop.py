@@ -16,9 +16,9 @@ from jaxvision.console import progress_bar, say
 from jaxvision.data.batches import prefetched
 from jaxvision.errors import UserError
 from jaxvision.training.budget import REVIEW_EVERY, Budget, count_validations
+from jaxvision.training.distributed import gather, on_first
 from jaxvision.training.guards import locked_together, stop_requests
 from jaxvision.training.logs import Log, draw_curves
-from jaxvision.training.processes import gather, on_first
 from jaxvision.training.saving import Checkpoints, resume
 from jaxvision.training.state import UNKNOWN_LENGTH, TrainState
 from jaxvision.training.step import Metrics, Step

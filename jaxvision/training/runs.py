@@ -10,20 +10,19 @@ from typing import TYPE_CHECKING, Any
 import jax
 from flax import nnx
 
-from jaxvision.config.clock import Clock
-from jaxvision.config.run import Run
+from jaxvision.backend import describe_devices
 from jaxvision.config.training import TrainConfig
 from jaxvision.console import say
 from jaxvision.errors import UserError
 from jaxvision.models import pretrained_weights
+from jaxvision.run import Clock, Run
 from jaxvision.training.budget import Budget
 from jaxvision.training.checkpoints import best_figures, saved
-from jaxvision.training.devices import describe_devices
+from jaxvision.training.distributed import is_same_everywhere
 from jaxvision.training.fine_tuning import inherit_weights
 from jaxvision.training.guards import locked, locked_together
 from jaxvision.training.loop import Validation, fit
 from jaxvision.training.optimizers import default_optimizer, warmup_then_decay
-from jaxvision.training.processes import is_same_everywhere
 from jaxvision.training.saving import Checkpoints
 from jaxvision.training.state import init_state
 from jaxvision.training.step import LossFn, check_batch_size, make_step

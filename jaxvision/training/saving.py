@@ -25,7 +25,7 @@ from jaxvision.training.checkpoints import (
     to_arrays,
     weights_of,
 )
-from jaxvision.training.processes import is_first, on_first
+from jaxvision.training.distributed import is_first, on_first
 from jaxvision.training.state import TrainState
 
 _KEPT = {"latest": 2, "best": 1}

@@ -87,7 +87,7 @@ def test_classes_in_another_order_are_matched_by_name(run, tmp_path, command):
     assert json.loads(other)["ap"] == pytest.approx(json.loads(own)["ap"], abs=1e-3)
 
 
-def test_boxes_come_in_the_pictures_own_pixels(predictor):
+def test_boxes_come_in_the_images_own_pixels(predictor):
     example = max(data.load("synthetic", "test")[:5], key=lambda example: len(example.labels))
     wide = np.full((192 * 3, 256 * 3 + 40, 3), 114, np.uint8)
     wide[:, 40:] = example.image.repeat(3, axis=0).repeat(3, axis=1)
@@ -108,15 +108,13 @@ def test_a_list_equals_its_images_and_nothing_recompiles(predictor):
     assert predictor.program._cache_size() == 2
 
 
-def test_predict_reports_a_bad_picture_and_does_the_rest(
-    run, streets, tmp_path, command, predictor
-):
+def test_predict_reports_a_bad_image_and_does_the_rest(run, streets, tmp_path, command, predictor):
     photos = shutil.copytree(streets / "val2017", tmp_path / "photos")
-    (photos / "3.png").write_text("not a picture")
+    (photos / "3.png").write_text("not an image")
     status, out, err = command("predict", run, photos, "--out", tmp_path / "out", "--json")
     assert (status, len(json.loads(out)), len(list(tmp_path.glob("out/*.png")))) == (2, 14, 14)
     assert err.count("\n") == 1
-    assert "3.png: not a picture" in err
+    assert "3.png: not an image" in err
     result = max(json.loads(out), key=lambda result: len(result["detections"]))
     labels = [predictor.classes[label] for label in predictor(result["image"]).labels]
     assert [found["label"] for found in result["detections"]] == labels != []
@@ -149,7 +147,7 @@ def test_a_moved_run_needs_nothing_else_and_a_newer_one_is_refused(run, tmp_path
         (["--seconds", "9"], "--seconds or --epochs, not both"),
         (["--batch-size", "3"], "among 4 devices"),
         (["--out", "train2017"], "exists and is not a run folder"),
-        ([], "1.png: cannot read the picture"),
+        ([], "1.png: cannot read the image"),
     ],
 )
 def test_bad_input_gets_one_line_and_no_run(tmp_path, monkeypatch, command, arguments, message):

@@ -2,8 +2,8 @@ import pytest
 from PIL import Image
 
 from jaxvision import UserError
-from jaxvision.config.run import Run
 from jaxvision.data.backgrounds import refuse_changed_backgrounds
+from jaxvision.run import Run
 
 
 def test_a_run_resumes_only_with_the_backgrounds_that_it_began_with(tmp_path):

@@ -9,9 +9,9 @@ import pytest
 from PIL import Image
 
 from jaxvision import UserError, data
-from jaxvision.data import images, plain_pictures, resizing
-from jaxvision.data.readers import point_tables
-from jaxvision.data.tables import Row, find_table
+from jaxvision.data.io import images, jpeg, resizing
+from jaxvision.data.io.tables import Row, find_table
+from jaxvision.data.keypoints import formats as point_tables
 from tests.writers import write
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (27, 43, 3), np.uint8)
@@ -54,7 +54,7 @@ ODD = [
 
 
 def is_taken(source):
-    decoders = plain_pictures.jpeg_pixels, plain_pictures.png_pixels
+    decoders = jpeg.jpeg_pixels, jpeg.png_pixels
     return any(decode(source) is not None for decode in decoders)
 
 
@@ -65,7 +65,7 @@ def outcome(read, *arguments, **options):
         return str(error)
 
 
-def test_pictures_have_pillows_pixels(tmp_path, capfd):
+def test_images_have_pillows_pixels(tmp_path, capfd):
     for content in PLAIN + ODD:
         path = tmp_path / ("a.png" if b"IHDR" in content else "a.JPG")
         path.write_bytes(content)
@@ -78,7 +78,7 @@ def test_pictures_have_pillows_pixels(tmp_path, capfd):
 
 
 @pytest.mark.parametrize("format", ["jpeg", "png"])
-def test_a_picture_that_is_cut_off_fares_as_with_pillow(format, capfd):
+def test_an_image_that_is_cut_off_fares_as_with_pillow(format, capfd):
     whole = encoded(format)
     for end in [*range(0, len(whole), 199), *range(-25, 0, 4)]:
         expected = outcome(images._read_with_pillow, whole[:end], None)

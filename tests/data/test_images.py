@@ -3,8 +3,8 @@ import pytest
 from PIL import Image
 
 from jaxvision import UserError, data
-from jaxvision.data.images import image_size
-from jaxvision.data.pictures import list_pictures, output_paths
+from jaxvision.data.io.images import image_size
+from jaxvision.data.io.outputs import list_images, output_paths
 
 
 def saved(path, image, **options):
@@ -31,7 +31,7 @@ def test_lossless_formats_give_their_pixels(tmp_path, suffix):
     np.testing.assert_array_equal(read, np.broadcast_to(pixels, (5, 7, 3)))
 
 
-def test_a_picture_of_several_strips_comes_whole(tmp_path):
+def test_an_image_of_several_strips_comes_whole(tmp_path):
     pixels = np.random.default_rng(0).integers(0, 256, (700, 901, 3), np.uint8)
     np.testing.assert_array_equal(saved(tmp_path / "a.bmp", Image.fromarray(pixels)), pixels)
 
@@ -50,7 +50,7 @@ def test_transparent_pixels_are_white(tmp_path, suffix):
 
 
 @pytest.mark.parametrize("suffix", ["jpg", "png", "tiff", "webp"])
-def test_a_sideways_picture_comes_upright_at_any_size(tmp_path, suffix):
+def test_a_sideways_image_comes_upright_at_any_size(tmp_path, suffix):
     stored, exif, path = np.zeros((80, 240, 3), np.uint8), Image.Exif(), tmp_path / f"a.{suffix}"
     stored[:, :120], exif[274] = 255, 6
     whole = saved(path, Image.fromarray(stored), exif=exif)
@@ -102,7 +102,7 @@ def test_outputs_neither_clash_nor_replace_an_input(tmp_path):
     for name in ("in/a.jpg", "in/b/a.jpg", "in/b/a.bmp", "in/._a.jpg"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
-    pictures = list_pictures([str(tmp_path / "in")])
+    pictures = list_images([str(tmp_path / "in")])
     assert [p.name for p in output_paths(pictures, tmp_path / "out")] == [
         "a.jpg",
         "a.png",
@@ -116,11 +116,11 @@ def test_only_earlier_results_are_replaced_or_passed_over(tmp_path):
     for name in ("train/1.jpg", "val/1.jpg"):
         (tmp_path / name).parent.mkdir()
         (tmp_path / name).touch()
-    originals, val, out = list_pictures([str(tmp_path)]), tmp_path / "val", tmp_path / "out"
-    assert list_pictures([str(tmp_path)], val) == originals
+    originals, val, out = list_images([str(tmp_path)]), tmp_path / "val", tmp_path / "out"
+    assert list_images([str(tmp_path)], val) == originals
     with pytest.raises(UserError, match=r"val/1\.jpg: this is not an earlier result"):
         output_paths(originals[:1], val)
     for path in (results := output_paths(originals, out)):
         path.touch()
-    assert list_pictures([str(tmp_path)], out) == originals
+    assert list_images([str(tmp_path)], out) == originals
     assert output_paths(originals, out) == results

@@ -10,7 +10,7 @@ from tests.test_imports import loaded_by
 
 @pytest.mark.parametrize("packed", [False, True])
 def test_people_in_a_folder_or_an_archive(tmp_path, command, packed):
-    files = pictures() | {"pairsDevTest.txt": PAIRS, "Zoë/3.png": "no picture"}
+    files = pictures() | {"pairsDevTest.txt": PAIRS, "Zoë/3.png": "no image"}
     root = write(tmp_path / "in", {"all.zip": zipped(files)} if packed else files)
     sheet = tmp_path / "sheet.png"
     out = command("inspect", root / "all.zip" if packed else root, "--json", "--out", sheet)[1]
@@ -19,18 +19,18 @@ def test_people_in_a_folder_or_an_archive(tmp_path, command, packed):
     counts = {k: (n["images"], n["people"], n["pairs"]) for k, n in report["splits"].items()}
     assert counts == {"train": (9, 4, 0), "test": (4, 2, 2)}
     ((bad,),) = [report["problems"].values()]
-    assert bad["count"] == 1 and "Zoë/3.png: not a picture" in bad["first"]
+    assert bad["count"] == 1 and "Zoë/3.png: not an image" in bad["first"]
     assert Image.open(sheet).width > 900
 
 
-def test_pictures_without_labels_are_not_taken_for_people(tmp_path, command):
+def test_images_without_labels_are_not_taken_for_people(tmp_path, command):
     files = {f"images/IMG_{i}.png": "" for i in range(5)}
     assert "found no labels" in command("inspect", write(tmp_path / "a", files))[2]
     write(tmp_path, {"export.zip": zipped(files | {"annotations.xml": ""})})
     assert "unpack it first" in command("inspect", tmp_path / "export.zip")[2]
 
 
-def test_odd_boxes_and_a_missing_picture_are_counted_and_the_sheet_is_drawn(tmp_path, command):
+def test_odd_boxes_and_a_missing_image_are_counted_and_the_sheet_is_drawn(tmp_path, command):
     writers.picture(tmp_path / "in/a.jpg")
     for name in "ab":
         writers.write(tmp_path / f"in/{name}.xml", writers.voc_xml([("x" * 9999, (5, 5, 5, 9))]))

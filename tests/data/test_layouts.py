@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from jaxvision import UserError, data
-from jaxvision.data import problems
-from jaxvision.data.contents import read_bytes
-from jaxvision.data.files import Folder
+from jaxvision.data.boxes import problems
+from jaxvision.data.io.folders import Folder
+from jaxvision.data.io.text import read_bytes
 from tests.writers import picture, voc_xml, write
 
 PICTURE = object()
@@ -51,7 +51,7 @@ def roboflow(files):
     return notes | each("train valid test", files)
 
 
-# In each, every split has one picture, with one dog at the same place.
+# In each, every split has one image, with one dog at the same place.
 ONE_SPLIT = {
     "labelImg VOC": {"my.photo 1.JPG": PICTURE, "my.photo 1.XML": XML},
     "labelImg VOC, saved elsewhere": {"photos/猫.jpeg": PICTURE, "saved/猫.xml": XML},
@@ -160,7 +160,7 @@ def test_each_tools_layout(tmp_path, layout):
     assert len(pictures) == len(datasets) and not any(p.suffix == ".png" for p in pictures)
 
 
-def test_a_coco_file_does_not_take_masks_for_its_pictures(tmp_path):
+def test_a_coco_file_does_not_take_masks_for_its_images(tmp_path):
     dataset = data.load(
         lay_out(tmp_path, THREE_SPLITS["COCO"]) / "annotations/instances_val2017.json"
     )
@@ -231,7 +231,7 @@ def test_voc_ids_with_folders_are_told_apart_and_unlisted_files_are_counted(tmp_
     assert dataset.problems == [(problems.NO_LIST, str(tmp_path / "Annotations/b/x/1.xml"))]
 
 
-def test_yolo_pictures_and_labels_without_a_partner_are_counted(tmp_path):
+def test_yolo_images_and_labels_without_a_partner_are_counted(tmp_path):
     files = {"a.jpg": PICTURE, "A.jpg": PICTURE, "a.txt": ROW, "gone.txt": OTHER_ROW}
     dataset = data.load(lay_out(tmp_path, files | {"classes.txt": NAMES, "notes.txt": "2 to do"}))
     assert [(example.id, len(example.labels)) for example in dataset] == [("A", 0), ("a", 1)]
@@ -249,7 +249,7 @@ def test_links_are_followed_and_circles_are_not(tmp_path):
     assert objects(data.load(tmp_path / "set")) == [("dog", [10, 20, 50, 60])]
 
 
-def test_a_picture_in_two_splits_is_not_trained_on_and_is_reported(tmp_path, command):
+def test_an_image_in_two_splits_is_not_trained_on_and_is_reported(tmp_path, command):
     files = each("a b c", {"images/@.jpg": PICTURE})
     for split, names in {"train": "abc", "val": "b", "test": "c"}.items():
         files[f"{split}.csv"] = "".join(CSV.replace("a.jpg", f"{name}.jpg") for name in names)
@@ -296,7 +296,7 @@ def test_a_cvat_subset_of_unknown_name_trains_only_if_none_is_for_training(
     assert [example.id for example in train] == trained
 
 
-def test_a_picture_under_two_spellings_counts_once(tmp_path, monkeypatch):
+def test_an_image_under_two_spellings_counts_once(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     files = each("a b c", {"images/@.jpg": PICTURE, "labels/@.txt": ROW}) | {"classes.txt": NAMES}
     lists = {
@@ -311,7 +311,7 @@ def test_a_picture_under_two_spellings_counts_once(tmp_path, monkeypatch):
     assert [(e.id, len(e.boxes)) for e in dataset] == [("images/a.jpg", 3), ("other/a.jpg", 1)]
 
 
-def test_a_missing_picture_does_not_lend_its_boxes_to_a_namesake(tmp_path):
+def test_a_missing_image_does_not_lend_its_boxes_to_a_namesake(tmp_path):
     def load(*names):
         table = "".join(CSV.replace("a.jpg", name) for name in names)
         return data.load(lay_out(tmp_path, {"day/img/a.jpg": PICTURE, "a.csv": table}))
@@ -329,7 +329,7 @@ def test_frames_that_share_names_are_found_without_weighing_them_all(tmp_path, m
     assert [e.locate() for e in data.load(tmp_path)] == [tmp_path / "frames" / n for n in names]
 
 
-def test_a_copy_of_a_table_does_not_double_a_pictures_boxes(tmp_path):
+def test_a_copy_of_a_table_does_not_double_an_images_boxes(tmp_path):
     dataset = data.load(lay_out(tmp_path, {"a.jpg": PICTURE, "a.csv": CSV, "old/a.csv": CSV}))
     assert {len(example.boxes) for example in dataset} == {1}
 

@@ -10,15 +10,15 @@ import zlib
 import pytest
 
 from jaxvision import data
-from jaxvision.data import limits
-from jaxvision.data.images import image_size
+from jaxvision.data.io import limits
+from jaxvision.data.io.images import image_size
 from tests.data.test_people import pictures, png, zipped
 from tests.writers import picture, write
 
 UNDER_A_CAP = """
 import resource, sys
 from jaxvision import UserError
-from jaxvision.detection.inspection import inspect_source
+from jaxvision.inspection import inspect_source
 
 used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (used + 100_000_000,) * 2)

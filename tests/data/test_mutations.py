@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from jaxvision import UserError, data
-from jaxvision.detection.results import read_results
+from jaxvision.detection.scoring import read_results
 from tests import writers
 from tests.data.test_people import PAIRS, pictures, write, zipped
 
@@ -112,14 +112,14 @@ def test_damaged_lists_and_archives_of_people(tmp_path):
 
 @pytest.mark.filterwarnings("ignore:::PIL")
 @pytest.mark.parametrize("format", ["jpeg", "png", "webp", "tiff", "bmp", "gif", "ppm"])
-def test_damaged_pictures(tmp_path, format):
+def test_damaged_images(tmp_path, format):
     exif, file = Image.Exif(), io.BytesIO()
     exif.update({274: 6, 271: "Maker", 282: 72.0})
     Image.linear_gradient("L").resize((12, 8)).convert("RGB").save(file, format, exif=exif)
-    path = write(tmp_path, {"picture": file.getvalue()}) / "picture"
+    path = write(tmp_path, {"image": file.getvalue()}) / "image"
 
     def read():
-        size = data.images.image_size(path)
+        size = data.io.images.image_size(path)
         return size, data.read_image(path).shape if max(size) < 999 else (*size, 3)
 
     for (size, shape), _, broken in outcomes([path], read, 100):

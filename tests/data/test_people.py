@@ -7,9 +7,9 @@ import pytest
 from PIL import Image, ImageDraw, ImageOps
 
 from jaxvision import UserError, data
-from jaxvision.data import limits
-from jaxvision.data.drawings import are_drawings, read_drawing
-from jaxvision.data.readers.cartoons import draw_face
+from jaxvision.data.cartoons import draw_face
+from jaxvision.data.identities.drawings import are_drawings, read_drawing
+from jaxvision.data.io import limits
 from jaxvision.faces.protocols import draw_pairs
 
 NAMES = ["Ann", "O'Brien", "Val_Kilmer", "李", "Test Pilot", "Zoë"]
@@ -22,7 +22,7 @@ def png(tone):
 
 
 def pictures(pattern="{name}/{name}_{i:04}.png", names=NAMES):
-    """Two pictures a person, whose tone says which they are."""
+    """Two images a person, whose tone says which they are."""
     return {
         pattern.format(name=name, i=i): png(10 * NAMES.index(name) + i)
         for name in names
@@ -62,7 +62,7 @@ LAYOUTS = {
     "archive": {"faces.ZIP": zipped(pictures() | CLUTTER)},
     "archive from Windows": {"faces.zip": zipped(pictures("all\\{name}\\{i}.png"))},
     "archive and its contents": {"faces.zip": zipped(pictures())} | pictures(),
-    "archive unpacked, less a bad picture": {"faces.zip": zipped(pictures() | {"Ann/x.png": "x"})}
+    "archive unpacked, less a bad image": {"faces.zip": zipped(pictures() | {"Ann/x.png": "x"})}
     | pictures(),
     "archive of other people": {"more.zip": zipped(pictures("{name}/{i}.png", NAMES[:2]))}
     | pictures("{name}/{i}.png", NAMES[2:]),
@@ -151,15 +151,15 @@ def test_omniglot_runs_become_trials_and_are_not_trained_on(tmp_path):
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        ({"notes.txt": "x"}, "found no pictures"),
+        ({"notes.txt": "x"}, "found no images"),
         (pictures(names=NAMES[:3]), "too few people: .* needs 4 .* there are 3"),
-        (pictures("{name}/only.png"), "nobody has two pictures"),
+        (pictures("{name}/only.png"), "nobody has two images"),
         ({"faces.zip": zipped(pictures())[:200]}, "faces.zip: cannot read the zip archive"),
-        (pictures() | {"pairs.txt": PAIRS + "Bob\t1\t2"}, "line 4: there are no pictures of 'Bob'"),
-        (pictures() | {"pairs.txt": PAIRS + "Ann\t1\t3"}, "line 4: 'Ann' has no picture numbered"),
+        (pictures() | {"pairs.txt": PAIRS + "Bob\t1\t2"}, "line 4: there are no images of 'Bob'"),
+        (pictures() | {"pairs.txt": PAIRS + "Ann\t1\t3"}, "line 4: 'Ann' has no image numbered"),
         (pictures() | {"pairs.txt": PAIRS + "Ann\t1"}, "pairs.txt: line 4: expected"),
         (pictures() | {"pairs.txt": "Ann\t1\t2"}, "pairs.txt: .* cut short"),
-        ({"run/class_labels.txt": "run/a/b.png run/a/c.png"}, "line 1: its picture .* is missing"),
+        ({"run/class_labels.txt": "run/a/b.png run/a/c.png"}, "line 1: its image .* is missing"),
     ],
 )
 def test_bad_data_gets_a_line_that_says_so(tmp_path, files, message):
@@ -168,16 +168,16 @@ def test_bad_data_gets_a_line_that_says_so(tmp_path, files, message):
 
 
 def test_a_bad_or_oversized_member_is_named(tmp_path, monkeypatch):
-    write(tmp_path, {"a.zip": zipped({"Ann/1.png": "no picture", "Bob/1.png": bytes(2000)})})
+    write(tmp_path, {"a.zip": zipped({"Ann/1.png": "no image", "Bob/1.png": bytes(2000)})})
     monkeypatch.setattr(limits, "MAX_MEMBER_BYTES", 1000)
     bad, large = data.PeopleSplits(tmp_path).read("train").faces
-    with pytest.raises(UserError, match=r"a\.zip/Ann/1\.png: not a picture"):
+    with pytest.raises(UserError, match=r"a\.zip/Ann/1\.png: not an image"):
         bad.read(data.read_image)
     with pytest.raises(UserError, match=r"a\.zip/Bob/1\.png: unpacks to 2,000 bytes"):
         large.read(data.read_image)
 
 
-def test_batches_hold_p_people_by_k_pictures_and_depend_only_on_their_number(tmp_path):
+def test_batches_hold_p_people_by_k_images_and_depend_only_on_their_number(tmp_path):
     people = data.PeopleSplits(write(tmp_path, pictures())).read("train")
     make = partial(data.people_batches, data.Portraits(people, data.read_image), people=3, each=2)
     images, labels = make(seed=0)[5]
@@ -190,7 +190,7 @@ def test_batches_hold_p_people_by_k_pictures_and_depend_only_on_their_number(tmp
 
 def test_each_orientation_is_a_class_of_its_own():
     image = np.arange(12, dtype=np.uint8).reshape(2, 2, 3)
-    people = data.People([data.people.Face("a", "", lambda: image)] * 2)
+    people = data.People([data.identities.Face("a", "", lambda: image)] * 2)
     portraits = data.Portraits(people, data.read_image)
     images, labels = data.people_batches(portraits, people=8, each=2, orientations=8, seed=0)[0]
     assert len({i.tobytes() for i in images}) == len(set(labels)) == 8

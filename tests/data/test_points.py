@@ -20,7 +20,7 @@ HEADER = "image,left_eye_x,left_eye_y,right_eye_x,right_eye_y\n"
 
 @pytest.fixture
 def read(tmp_path):
-    """Reads the text as a file that lies beside the 100 x 60 pictures a.png and b.png."""
+    """Reads the text as a file that lies beside the 100 x 60 images a.png and b.png."""
     for name in ("a.png", "b.png"):
         Image.new("RGB", (100, 60)).save(tmp_path / name)
 
@@ -68,7 +68,7 @@ def test_tables_keep_points_outside_and_mask_missing_ones(read, text, names):
         (HEADER + "a.png,5,6,7,1e30\n", "line 2: .* far outside"),
         (HEADER + "a.png,0.3,0.4,0.7,0.4\n", "not in fractions"),
         (HEADER + "a.png,5,6,7,8\na.png,9,6,7,8\n", "line 3: a.png already has other points"),
-        (HEADER + "c.png,5,6,7,8\n", "line 2: its picture c.png is not under .*--images"),
+        (HEADER + "c.png,5,6,7,8\n", "line 2: its image c.png is not under .*--images"),
         (HEADER + "a.png,,,,\n", "no labelled point"),
         (HEADER, "no rows"),
         ("image,nose_x,nose_y,chin_x\na.png,5,6,7\n", "chin_x has no partner"),
@@ -80,7 +80,7 @@ def test_a_bad_table_is_refused_with_its_place(read, text, message):
         read(text)
 
 
-def test_pictures_come_from_a_zip_and_a_split_column_counts(tmp_path):
+def test_images_come_from_a_zip_and_a_split_column_counts(tmp_path):
     with zipfile.ZipFile(tmp_path / "faces.zip", "w") as archive:
         for folder, width in (("ann", 30), ("bob", 40), ("cy", 50)):
             with archive.open(f"faces/{folder}/1.png", "w") as file:
@@ -93,7 +93,7 @@ def test_pictures_come_from_a_zip_and_a_split_column_counts(tmp_path):
     assert (name, data.read_image(test[0].source()).shape) == ("test", (20, 50, 3))
 
 
-def test_a_picture_of_val_is_not_trained_on(read, tmp_path):
+def test_an_image_of_val_is_not_trained_on(read, tmp_path):
     read("image,split,x,y\na.png,train,5,5\nb.png,train,5,5\nold/b.png,val,5.01,5\n")
     train, val = data.SubjectSplits(tmp_path / "points.csv").for_training()
     assert ([s.example.id for s in train], len(val)) == (["a.png"], 1)
@@ -179,9 +179,9 @@ def test_real_keypoints(real_data):
     assert (len(people), people.skipped, len(people.names)) == (46, 81, 17)
 
 
-def test_a_bad_picture_in_a_zip_is_named_by_its_row(tmp_path):
+def test_a_bad_image_in_a_zip_is_named_by_its_row(tmp_path):
     with zipfile.ZipFile(tmp_path / "faces.zip", "w") as archive:
         archive.writestr("a.png", "text")
     (tmp_path / "points.csv").write_text("image,x,y\na.png,5,5\n")
-    with pytest.raises(UserError, match="line 2: its picture: not a picture"):
+    with pytest.raises(UserError, match="line 2: its image: not an image"):
         data.SubjectSplits(tmp_path / "points.csv", tmp_path / "faces.zip").read("train")

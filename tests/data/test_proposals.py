@@ -29,7 +29,7 @@ def test_the_cache_follows_the_pixels_and_outlives_damage(tmp_path, monkeypatch)
     np.testing.assert_array_equal(proposals.cached_selective_search(image), image[0])
 
 
-def test_a_blank_picture_is_one_region_on_its_canvas():
+def test_a_blank_image_is_one_region_on_its_canvas():
     letterbox = data.Letterbox((10, 20), (64, 64))
     canvas = letterbox.paint(np.zeros((10, 20, 3), np.uint8))
     assert proposals.propose_on_canvas(canvas, letterbox, 2).tolist() == [[0, 16, 64, 48], [0] * 4]

@@ -8,9 +8,9 @@ import pytest
 from PIL import Image
 
 from jaxvision import UserError, data
-from jaxvision.data import problems
-from jaxvision.data.tables import with_decimal_point
-from jaxvision.detection.results import write_results
+from jaxvision.data.boxes import problems
+from jaxvision.data.io.tables import with_decimal_point
+from jaxvision.detection.scoring import write_results
 from jaxvision.metrics import Found
 from tests import writers
 from tests.writers import picture, voc_xml, write
@@ -64,7 +64,7 @@ def test_every_format_reads_back_the_same(tmp_path, writer, messy):
         assert_same(data.load(tmp_path, split), scenes(split))
 
 
-def test_a_coco_file_finds_its_pictures_and_keeps_its_category_ids(tmp_path):
+def test_a_coco_file_finds_its_images_and_keeps_its_category_ids(tmp_path):
     for split in ("train", "val"):
         writers.as_coco(tmp_path, split, scenes(split))
     dataset = data.load(tmp_path / "annotations/instances_val2017.json")
@@ -123,11 +123,11 @@ def test_voc_decimals_tag_order_and_difficult(tmp_path):
     )
 
 
-def test_voc_size_of_zero_comes_from_the_picture(tmp_path):
+def test_voc_size_of_zero_comes_from_the_image(tmp_path):
     example = one_voc(tmp_path, voc_xml([("cat", (20, 10, 60, 30))], 0, 0), 80, 40)[0]
     assert (example.boxes / np.tile(example.size[::-1], 2)).tolist() == [[0.25, 0.25, 0.75, 0.75]]
     (tmp_path / "a.b c.JPG").unlink()
-    with pytest.raises(UserError, match=r"a\.b c\.xml: its picture"):
+    with pytest.raises(UserError, match=r"a\.b c\.xml: its image"):
         data.load(tmp_path)
 
 
@@ -196,7 +196,7 @@ def test_csv_as_people_save_it(tmp_path, text):
     assert (dataset.classes, dataset[0].boxes.tolist()) == (["cat"], [[1, 2, 8, 9]])
 
 
-def test_csv_rows_of_one_picture_come_together_from_anywhere(tmp_path):
+def test_csv_rows_of_one_image_come_together_from_anywhere(tmp_path):
     for name in ("a.jpg", "b.jpg", "c.jpg"):
         picture(tmp_path / name)
     write(
@@ -245,7 +245,7 @@ def coco_file(**changes):
         ({"a.csv": HEADER + "a.jpg,1,2,x,4,cat"}, r"a\.csv: line 2: x2 is 'x'"),
         ({"a.csv": HEADER + 'a.jpg,1,2,"1,250",4,cat'}, "line 2: '1,250' is ambiguous"),
         ({"a.csv": HEADER + "a.jpg,1,2,3,5,4,cat"}, "line 2: 7 values under 6 columns"),
-        ({"a.csv": HEADER + "c.jpg,1,2,3,4,cat"}, r"line 2: its picture c\.jpg is not"),
+        ({"a.csv": HEADER + "c.jpg,1,2,3,4,cat"}, r"line 2: its image c\.jpg is not"),
         ({"a.csv": "file;x1;y1;x2;y2;label\na.jpg;1,5;2;1.250;4;cat"}, "'1.250' is ambiguous"),
         ({"a.csv": HEADER + "a.jpg,,,,,cat"}, "line 2: x1 is missing"),
         ({"a.csv": HEADER + 'a.jpg,1,2,3,4,"cat\na.jpg,1,2,3,4,dog'}, "is a quote left open"),
@@ -254,7 +254,7 @@ def coco_file(**changes):
         (NAMES | {"a.txt": "0 .5 .5 .1 .1 .93"}, "line 1: 6 values"),
         ({"d.yaml": "names: [cat]\nnc: 2"}, "nc is '2', but there are 1 names"),
         ({"a.xml": "<annotations><track/></annotations>"}, 'export it as "CVAT for images"'),
-        ({"a.csv": HEADER + "a\0.jpg,1,2,3,4,cat"}, "line 2: its picture"),
+        ({"a.csv": HEADER + "a\0.jpg,1,2,3,4,cat"}, "line 2: its image"),
         ({"a.xml": voc_xml([("cat", (1, 2, 3, 4)), (" ", (1, 2, 3, 4))])}, "object 2: its class"),
         (NAMES | {"a.txt": "0 .5 .5 .1 .1", "b.txt": "\n0 .5 x .1 .1"}, r"b\.txt: line 2: .* 'x'"),
         (coco_file() | {"b.json": json.dumps(COCO)[:-2]}, r"a\.json and .*b\.json both label"),
@@ -288,12 +288,12 @@ def test_a_split_column_counts_in_every_file(tmp_path):
     assert ids(data.load(tmp_path, "train")) == ["atrain.jpg", "btrain.jpg"]
 
 
-def test_a_missing_picture_is_not_taken_from_another_split(tmp_path):
+def test_a_missing_image_is_not_taken_from_another_split(tmp_path):
     for name in ("train/1", "train/2", "test/2"):
         write(tmp_path / f"{name}.xml", voc_xml([]))
         picture(tmp_path / f"{name}.jpg")
     (tmp_path / "train/2.jpg").unlink()
-    with pytest.raises(UserError, match=r"train/2\.xml: its picture"):
+    with pytest.raises(UserError, match=r"train/2\.xml: its image"):
         _ = data.load(tmp_path, "train")[1].image
 
 

@@ -24,7 +24,7 @@ def contents(dataset):
 
 
 @pytest.mark.parametrize("format", ["coco", "yolo"])
-def test_any_names_read_back_with_the_original_pictures(tmp_path, format):
+def test_any_names_read_back_with_the_original_images(tmp_path, format):
     examples = [example("../../frame", np.full((40, 80, 3), 200, np.uint8), 8)]
     for label, name in enumerate(NAMES):
         path = picture(tmp_path / "in" / name)

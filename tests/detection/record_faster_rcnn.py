@@ -13,7 +13,7 @@ from tests.models import record_facenet
 RECORD = Path(__file__).with_name("faster_rcnn_detections.json")
 CLASSIFIER = "roi_heads.box_predictor.cls_score"
 SIZES = [(480, 640), (427, 640), (1001, 333), (3024, 4032), (37, 41)]
-"""Pictures whose resized size is recorded."""
+"""Images whose resized size is recorded."""
 
 
 def picture():

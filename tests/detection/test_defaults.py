@@ -1,16 +1,15 @@
 import numpy as np
 import pytest
 
-from jaxvision import UserError, data
-from jaxvision.config.yolo import YoloConfig
+from jaxvision import UserError, backend, data
+from jaxvision.config.detection import YoloConfig
 from jaxvision.detection import defaults
 from jaxvision.detection.yolo.defaults import derive_plan
-from jaxvision.training import devices
 
 
 @pytest.fixture(autouse=True)
 def two_cores(monkeypatch):
-    monkeypatch.setattr(devices, "multiply_adds_per_second", lambda: 44e9)
+    monkeypatch.setattr(backend, "multiply_adds_per_second", lambda: 44e9)
 
 
 def plan_for(sides, size=(1500, 2000), **options):
@@ -36,20 +35,20 @@ def test_more_time_buys_more_pixels_and_a_trained_backbone():
     assert long.frozen_stages < 2
 
 
-def test_the_canvas_follows_the_pictures_and_the_pad_size_the_objects():
+def test_the_canvas_follows_the_images_and_the_pad_size_the_objects():
     plan = plan_for([100, 200, 300], size=(2000, 1000), image_size=320)
     assert (plan.image_size, plan.pad_size) == ((320, 160), 3)
     np.testing.assert_allclose(np.unique(plan.anchors), [16, 32, 48])
 
 
-def test_pictures_are_not_enlarged():
+def test_images_are_not_enlarged():
     assert plan_for([4, 5, 6], size=(160, 160), seconds=20_000).image_size == (160, 160)
 
 
 def test_an_accelerator_gets_larger_images_and_batches(monkeypatch):
     on_cpu = plan_for([100, 200, 300], seconds=60)
     monkeypatch.setattr(defaults, "on_cpu", lambda: False)
-    monkeypatch.setattr(devices, "multiply_adds_per_second", lambda: 60e12)
+    monkeypatch.setattr(backend, "multiply_adds_per_second", lambda: 60e12)
     plan = plan_for([100, 200, 300], seconds=60)
     assert plan.image_size == (480, 640)
     assert plan.batch_size > on_cpu.batch_size

@@ -9,14 +9,14 @@ from safetensors.numpy import save_file
 
 import jaxvision
 from jaxvision import data, training
-from jaxvision.config.rcnn import FasterRcnnConfig
-from jaxvision.config.run import Run
+from jaxvision.config.detection import FasterRcnnConfig
 from jaxvision.detection.rcnn import importing
 from jaxvision.detection.rcnn.defaults import derive_plan
 from jaxvision.detection.rcnn.plan import RcnnPlan
 from jaxvision.detection.rcnn.resizing import Rescaling
 from jaxvision.errors import UserError
 from jaxvision.exchange import import_weights
+from jaxvision.run import Run
 from tests.detection import record_faster_rcnn as peer
 
 RECORD = json.loads(peer.RECORD.read_text())
@@ -54,7 +54,7 @@ def test_it_detects_what_torchvision_does(run):
     assert len(detector.classes) == 80
 
 
-def test_pictures_take_torchvisions_size_and_a_sliver_keeps_a_row():
+def test_images_take_torchvisions_size_and_a_sliver_keeps_a_row():
     assert [Rescaling(n, (800, 1333)).scaled.tolist() for n in peer.SIZES] == RECORD["resized"]
     assert Rescaling((1, 4000), (800, 1333)).paint(np.ones((1, 4000, 3))).shape == (32, 1344, 3)
 

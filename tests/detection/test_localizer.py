@@ -1,4 +1,4 @@
-"""One small run on pictures of one coloured block, made by the experiment."""
+"""One small run on images of one coloured block, made by the experiment."""
 
 import json
 
@@ -45,7 +45,7 @@ def test_it_reports_its_own_figures_and_cocos(run, command):
     assert min(scores["box_accuracy"], scores["ap50"]) > 0.6
 
 
-def test_it_finds_one_box_in_the_pictures_own_pixels_or_none(run):
+def test_it_finds_one_box_in_the_images_own_pixels_or_none(run):
     detector, box = jaxvision.load(run), [300, 60, 620, 260]
     found, nothing = detector([picture("blue", box, (640, 480)), picture("red", [0] * 4, (2, 1))])
     assert [detector.classes[label] for label in found.labels] == ["blue"]

@@ -12,14 +12,14 @@ from flax import nnx
 
 import jaxvision
 from jaxvision import data, training
-from jaxvision.config.rcnn import FasterRcnnConfig, RcnnConfig
-from jaxvision.config.run import Run
+from jaxvision.config.detection import FasterRcnnConfig, RcnnConfig
 from jaxvision.data.batches import stack
 from jaxvision.detection.rcnn import fitting
 from jaxvision.detection.rcnn.defaults import derive_plan
 from jaxvision.detection.rcnn.examples import Searched, augment_searched, within_time
 from jaxvision.detection.rcnn.objective import make_loss
-from jaxvision.models.rcnn import Proposed
+from jaxvision.models.detection.rcnn import Proposed
+from jaxvision.run import Run
 from tests import writers
 
 SCENES = data.load("synthetic")[:8]
@@ -41,9 +41,7 @@ def small_plan(*arguments):
 
 
 @pytest.mark.parametrize("task", ["rcnn", "faster-rcnn"])
-def test_it_learns_and_takes_any_picture(
-    task, streets, tmp_path, command, monkeypatch, compilations
-):
+def test_it_learns_and_takes_any_image(task, streets, tmp_path, command, monkeypatch, compilations):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setattr(fitting, "derive_plan", small_plan)
     run, sizes = tmp_path / "run", ("--image-size", 96, "--batch-size", 4, "--proposals", 24)

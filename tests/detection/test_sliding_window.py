@@ -14,7 +14,7 @@ from PIL import Image
 import jaxvision
 from experiments import detectors, sliding_windows
 from jaxvision import data
-from jaxvision.config.sliding_window import SlidingWindowConfig
+from jaxvision.config.detection import SlidingWindowConfig
 from jaxvision.detection.sliding_window import sampling
 from jaxvision.detection.sliding_window.defaults import derive_plan
 from jaxvision.detection.sliding_window.grid import WindowGrid, cut_crops
@@ -61,7 +61,7 @@ def test_mining_finds_the_lookalike_and_not_the_object():
 
 
 def plan_for(side, **settings):
-    """For 300 pictures of 640 x 640, each with one square object."""
+    """For 300 images of 640 x 640, each with one square object."""
     fields = {"id": 0, "origin": "", "locate": None, "size": (640, 640), "labels": [0]}
     dataset = data.Dataset([data.Example.of(boxes=[0, 0, side, side], **fields)] * 300, ["a"])
     return derive_plan(SlidingWindowConfig(data="", out=None, **settings), dataset, dataset)
@@ -89,7 +89,7 @@ def test_refusals(command, tmp_path, options, message):
 
 
 def write_blocks(root, split, count, rng):
-    """A wide red or a tall blue block on noise. Every eighth picture has neither."""
+    """A wide red or a tall blue block on noise. Every eighth image has neither."""
     examples = []
     for index in range(count):
         image, labels = rng.integers(90, 160, (48, 64, 3), np.uint8), [index % 2][: 7 - index % 8]
@@ -142,7 +142,7 @@ def test_the_comparison_of_detectors(run, detector, monkeypatch, tmp_path, capsy
     assert float(rows[-1][2]) > 0.9 and (tmp_path / "detectors.png").is_file()
 
 
-def test_a_picture_smaller_than_the_window_is_enlarged(run, detector):
+def test_an_image_smaller_than_the_window_is_enlarged(run, detector):
     example = data.load(run.parent / "data", "test")[0]
     small = Image.fromarray(example.image).reduce(4)
     found, speck = detector([small, np.zeros((1, 1, 3), np.uint8)])

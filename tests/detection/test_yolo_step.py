@@ -7,7 +7,7 @@ import optax
 import pytest
 
 from jaxvision import data, training
-from jaxvision.config.yolo import YoloConfig
+from jaxvision.config.detection import YoloConfig
 from jaxvision.data.batches import stack
 from jaxvision.detection.yolo.defaults import derive_plan
 from jaxvision.detection.yolo.objective import image_losses, make_loss

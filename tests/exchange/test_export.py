@@ -12,7 +12,7 @@ import pytest
 
 import jaxvision
 from jaxvision import data, exchange
-from jaxvision.data.pictures import write_image
+from jaxvision.data.io.outputs import write_image
 from jaxvision.exchange.description import USAGES
 from jaxvision.exchange.exporting import FORMATS
 from jaxvision.tasks import TASKS
@@ -34,7 +34,7 @@ def predictors(runs):
 
 @pytest.fixture(scope="module")
 def exported(runs, predictors, tmp_path_factory):
-    """The folder of each model, and of its outputs for a batch that ends in the picture."""
+    """The folder of each model, and of its outputs for a batch that ends in the image."""
     folder = tmp_path_factory.mktemp("exported")
     paths = [folder / f"{task}.{format}" for task, format in CASES]
     for path in paths:
@@ -65,12 +65,12 @@ def test_the_file_gives_what_the_predictor_does(exported, predictors, task, form
 
 
 @pytest.mark.parametrize("task", TASKS)
-def test_after_a_picture_and_a_list_nothing_compiles(predictors, task, compilations):
+def test_after_an_image_and_a_list_nothing_compiles(predictors, task, compilations):
     predictor, names = predictors[task], predictors[task].options()
     predictor(picture())
     predictor([picture()] * 2)
     compilations.clear()
-    # These two follow the picture: style its size, and an imported detector its proportions.
+    # These two follow the image: style its size, and an imported detector its proportions.
     sizes = {"style": [SIZE], "faster-rcnn": [(90, 140), (450, 700)]}
     sizes = sizes.get(task, [(1, 1), (300, 41), (64, 96)])
     pictures = [data.read_image(picture(n), size=size) for n, size in enumerate(sizes)]

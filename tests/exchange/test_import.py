@@ -15,12 +15,12 @@ from safetensors.numpy import save_file
 import jaxvision
 from jaxvision import UserError, exchange, faces
 from jaxvision.config.faces import FacesConfig
-from jaxvision.config.run import Run
-from jaxvision.data.pictures import write_image
-from jaxvision.data.readers.cartoons import draw_face
-from jaxvision.exchange.tensors import read_state_dict
+from jaxvision.data.cartoons import draw_face
+from jaxvision.data.io.outputs import write_image
+from jaxvision.exchange.importing import read_state_dict
 from jaxvision.faces.importing import convert
 from jaxvision.faces.plan import FacesPlan
+from jaxvision.run import Run
 from jaxvision.training.checkpoints import take_weights_that_fit
 from tests.models.record_facenet import RECORD, pictures, weights
 

@@ -11,8 +11,8 @@ import pytest
 import jaxvision
 from jaxvision import data
 from jaxvision.cli.output import print_json_list, print_prediction
-from jaxvision.data.pictures import write_image
-from jaxvision.data.video import Video, VideoWriter
+from jaxvision.data.io.outputs import write_image
+from jaxvision.data.io.video import Video, VideoWriter
 from jaxvision.inference.files import predict_files
 from jaxvision.inference.threads import map_ahead, prefetch
 
@@ -99,7 +99,7 @@ def test_threads_stay_a_few_items_ahead():
     assert number == 99
 
 
-def test_the_network_goes_on_while_a_picture_is_drawn(run, tmp_path):
+def test_the_network_goes_on_while_an_image_is_drawn(run, tmp_path):
     detector, names = jaxvision.load(run), [f"{number}.png" for number in range(8)]
     for name, scene in zip(names, scenes(8), strict=True):
         write_image(Path(name), scene)
@@ -133,7 +133,7 @@ def test_labels_read_back_as_the_detections(run, command, format):
     assert (status, out, "never overwritten" in said) == (2, "", True)
 
 
-def test_labels_need_a_detector_and_pictures(run, runs, command):
+def test_labels_need_a_detector_and_images(run, runs, command):
     write_video("clip.mp4", scenes(1))
-    assert "--labels needs pictures" in command("predict", run, "clip.mp4", "--labels", "a")[2]
+    assert "--labels needs images" in command("predict", run, "clip.mp4", "--labels", "a")[2]
     assert "finds no boxes" in command("predict", runs("faces"), "synthetic", "--labels", "a")[2]

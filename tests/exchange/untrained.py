@@ -8,10 +8,10 @@ import numpy as np
 from flax import nnx
 
 from jaxvision import training
-from jaxvision.config.run import Run
 from jaxvision.config.style import ObjectiveConfig
 from jaxvision.data import Augmentation
-from jaxvision.landmarks.anatomy import Anatomy
+from jaxvision.landmarks.schema import KeypointSchema
+from jaxvision.run import Run
 
 CLASSES = ["pedestrian", "car", "motorcycle"]
 FIGURES = {
@@ -20,7 +20,9 @@ FIGURES = {
     "threshold": 0.7,
     "threshold_decay": 0.3,
 }
-ANATOMY = Anatomy(names=("a", "b"), mirror=None, eyes=None, template=((0.3, 0.4), (0.7, 0.4)))
+ANATOMY = KeypointSchema(
+    names=("a", "b"), mirror=None, eyes=None, template=((0.3, 0.4), (0.7, 0.4))
+)
 _USUAL = {
     "classes": CLASSES,
     "image_size": (64, 96),

@@ -21,7 +21,7 @@ def test_the_rate_per_query_holds_as_the_gallery_grows(enrolled):
     assert threshold > 0.6 * np.quantile(nearest, 0.05), "needlessly strict"
 
 
-def test_pictures_under_two_names_do_not_ruin_the_thresholds():
+def test_images_under_two_names_do_not_ruin_the_thresholds():
     clean = strangers(300, 0)
     thresholds = [
         calibrate(*every_pair(rows, np.arange(len(rows))), 0.01).threshold_for(1000)

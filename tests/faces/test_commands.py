@@ -12,12 +12,12 @@ import pytest
 import jaxvision
 from jaxvision import UserError, faces
 from jaxvision.config.faces import FacesConfig
-from jaxvision.config.run import Run
 from jaxvision.data import People, PeopleSplits, read_image
-from jaxvision.data.pictures import write_image
-from jaxvision.data.readers.cartoons import draw_face
-from jaxvision.faces import seen
-from jaxvision.models.siamese import Siamese
+from jaxvision.data.cartoons import draw_face
+from jaxvision.data.io.outputs import write_image
+from jaxvision.faces import leakage
+from jaxvision.models.faces.siamese import Siamese
+from jaxvision.run import Run
 from jaxvision.training import runs
 from jaxvision.training.logs import read_log
 
@@ -100,14 +100,14 @@ def test_enrol_verify_identify_list_and_remove(run, command, photo, tmp_path):
     assert answer("list", file) == [{"name": "O'Brien", "photographs": 2}]
 
 
-def test_a_bad_picture_is_reported_and_the_others_are_identified(run, command, gallery, photo):
+def test_a_bad_image_is_reported_and_the_others_are_identified(run, command, gallery, photo):
     good = photo(ANN)
-    (good.parent / "bad.jpg").write_text("no picture")
+    (good.parent / "bad.jpg").write_text("no image")
     status, output, errors = command("faces", "identify", run, gallery.path, good.parent)
-    assert status == 2 and f"{good}: Ann" in output and "bad.jpg: not a picture" in errors
+    assert status == 2 and f"{good}: Ann" in output and "bad.jpg: not an image" in errors
 
 
-def test_a_bad_picture_among_ten_changes_nothing(gallery, photo):
+def test_a_bad_image_among_ten_changes_nothing(gallery, photo):
     before, pictures = gallery.path.read_bytes(), [photo(BOB, i) for i in range(10)]
     pictures[7].write_bytes(pictures[7].read_bytes()[:200])
     with pytest.raises(UserError, match=r"7\.png"):
@@ -205,10 +205,10 @@ def test_settings_that_cannot_work_are_refused_before_anything_is_written(
 
 def test_fine_tuning_remembers_the_earlier_runs_people(run, embedder, tmp_path):
     later, splits = Run(folder=tmp_path, task="faces", settings={}), PeopleSplits("synthetic")
-    seen.inherit_people(later, run)
+    leakage.inherit_people(later, run)
     new = splits.read("test").faces[:12]
     mixed = People([*splits.read("train").faces[:12], *new])
-    for without in (seen.without_trained, seen.without_inherited):
+    for without in (leakage.without_trained, leakage.without_inherited):
         assert without(later, embedder.plan, mixed, "").faces == new
     with pytest.raises(UserError, match="--subject must be photographs, as in --init"):
         jaxvision.train(FacesConfig(data="synthetic", out=tmp_path, init=run, subject="drawings"))

@@ -11,7 +11,7 @@ from jaxvision import data, faces, ops, training
 from jaxvision.config.faces import FacesConfig
 from jaxvision.faces.defaults import derive_plan
 from jaxvision.faces.objective import batch_health, make_loss
-from jaxvision.models.siamese import ClassCentres, PairHead, Whitening
+from jaxvision.models.faces.siamese import ClassCentres, PairHead, Whitening
 
 
 class Linear(nnx.Module):

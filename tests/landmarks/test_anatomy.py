@@ -3,8 +3,7 @@ import pytest
 from PIL import Image
 
 from jaxvision import UserError, data
-from jaxvision.landmarks.anatomy import measure_anatomy
-from jaxvision.landmarks.mirroring import mirror_order
+from jaxvision.landmarks.schema import measure_schema, mirror_order
 
 FACE = np.array([[30.0, 40], [70, 40], [50, 60], [35, 80], [65, 80]])
 FACES = FACE + np.random.default_rng(0).normal(0, 2, (30, 5, 2))
@@ -41,9 +40,9 @@ def test_errors_are_measured_by_the_eyes_or_else_by_the_box():
     one_eye, body = FACE.copy(), FACE * [[1], [1], [1], [1], [9]]
     one_eye[0] = np.nan
     faces = subjects(FACE, one_eye)
-    assert measure_anatomy(faces, "").lengths(faces) == pytest.approx([40, np.hypot(40, 40)])
-    assert measure_anatomy(faces, "").describe_lengths(faces) == "eye distance, else box diagonal"
-    assert measure_anatomy(subjects(body), "").eyes is None
-    assert measure_anatomy(subjects(FACE, names=tuple("12345")), "").eyes is None
-    with pytest.raises(UserError, match="no training picture has the point left_eye"):
-        measure_anatomy(subjects(one_eye), "faces.csv")
+    assert measure_schema(faces, "").lengths(faces) == pytest.approx([40, np.hypot(40, 40)])
+    assert measure_schema(faces, "").describe_lengths(faces) == "eye distance, else box diagonal"
+    assert measure_schema(subjects(body), "").eyes is None
+    assert measure_schema(subjects(FACE, names=tuple("12345")), "").eyes is None
+    with pytest.raises(UserError, match="no training image has the point left_eye"):
+        measure_schema(subjects(one_eye), "faces.csv")

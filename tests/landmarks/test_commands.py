@@ -10,10 +10,10 @@ from PIL import Image
 import jaxvision
 from experiments import landmarks as experiment
 from jaxvision import UserError, data, faces, training
+from jaxvision.config.detection import LandmarksConfig
 from jaxvision.config.faces import FacesConfig
-from jaxvision.config.landmarks import LandmarksConfig
-from jaxvision.config.run import Run
-from jaxvision.data.readers.cartoons import draw_face
+from jaxvision.data.cartoons import draw_face
+from jaxvision.run import Run
 from jaxvision.training import runs
 
 
@@ -75,7 +75,7 @@ def test_another_table_is_matched_by_name(run, landmarker, subjects, command, tm
     assert list(scores["per_point"]) == ["left_eye", "right_eye", "mouth_right"]
 
 
-def test_predict_gives_points_in_the_pictures_own_pixels(run, command, tmp_path):
+def test_predict_gives_points_in_the_images_own_pixels(run, command, tmp_path):
     subject = data.SubjectSplits("synthetic").read("test")[0]
     subject.source().resize((320, 288)).save(tmp_path / "face.png")
     Image.new("RGB", (3, 2), "teal").save(tmp_path / "wall.png")

@@ -1,7 +1,7 @@
 import jax
 import numpy as np
 
-from jaxvision.losses.rcnn import rcnn_loss
+from jaxvision.losses.detection import rcnn_loss
 
 LOGITS = np.log(np.array([[0.2, 0.3, 0.5], [0.6, 0.3, 0.1], [0.1, 0.1, 0.8]], np.float32))
 DELTAS = np.array([[2, -0.05, 0, 0], [1, 1, 1, 1], [5, 5, 5, 5]], np.float32)

@@ -78,7 +78,7 @@ def test_value_and_gradient_equal_the_plain_loops(ours, plain):
 
 
 @each_loss
-def test_one_value_for_each_picture(ours, plain):
+def test_one_value_for_each_image(ours, plain):
     batch = rng.normal(size=(2, 2, *FEATURES.shape))
     expected = [[plain(a) for a in row] for row in batch]
     for mapped in (ours, jax.pmap(jax.vmap(ours))):

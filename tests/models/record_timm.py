@@ -1,4 +1,4 @@
-"""Records timm's ResNet features on a generated picture. Run it in the peers' environment.
+"""Records timm's ResNet features on a generated image. Run it in the peers' environment.
 
 python -m tests.models.record_timm
 """

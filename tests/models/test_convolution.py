@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from jaxvision.models.convolution import convolve
+from jaxvision.models.kernels.convolution import convolve
 
 
 def plain(x, kernel, stride, padded):

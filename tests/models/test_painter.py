@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from flax import nnx
 
-from jaxvision.models.painter import Painter, enlarging_convolve
+from jaxvision.models.style import Painter, enlarging_convolve
 
 paint = jax.jit(lambda model, images: model(images))
 

@@ -9,8 +9,12 @@ from flax import nnx
 
 from jaxvision import UserError
 from jaxvision.models.layers import ConvNorm, random_kernel
-from jaxvision.models.sliding import SlidingClassifier, dense_to_convolutions, flatten
-from jaxvision.models.window_classifier import window_classifier
+from jaxvision.models.sliding import (
+    SlidingClassifier,
+    dense_to_convolutions,
+    flatten,
+    window_classifier,
+)
 
 RNGS = nnx.Rngs(0)
 

@@ -6,7 +6,7 @@ from safetensors.numpy import save_file
 
 from jaxvision import UserError
 from jaxvision.models import vgg
-from jaxvision.models.vgg_weights import load_vgg
+from jaxvision.models.vgg import load_vgg
 
 IMAGES = np.random.default_rng(0).integers(256, size=(1, 37, 50, 3), dtype=np.uint8)
 # Recorded from torchvision's VGG-16 on IMAGES: the shape, the mean, and the sum times cos(index).

@@ -2,8 +2,8 @@ import jax
 import numpy as np
 import pytest
 
-from jaxvision.models import winograd
-from jaxvision.models.convolution import convolve
+from jaxvision.models.kernels import winograd
+from jaxvision.models.kernels.convolution import convolve
 
 
 @pytest.mark.parametrize("shape", [(1, 8, 12), (2, 7, 5), (3, 1, 1), (1, 70, 61)])

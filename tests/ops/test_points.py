@@ -1,6 +1,6 @@
 import numpy as np
 
-from jaxvision.ops.points import similarity_transform
+from jaxvision.ops.resampling import similarity_transform
 
 
 def least_squares(source, target):

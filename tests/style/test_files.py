@@ -8,12 +8,12 @@ from PIL import ExifTags, Image
 from jaxvision import data
 from jaxvision.config.style import StylizeConfig
 from jaxvision.style import Stylizer
-from jaxvision.style.recording import Recording
+from jaxvision.style.files import Recording
 
 QUICK = ("--backbone", "tiny", "--steps", 12)
 
 
-def test_the_picture_and_its_records_are_written(folder, command, scenes, stripes):
+def test_the_image_and_its_records_are_written(folder, command, scenes, stripes):
     records = ("--snapshots", "steps", "--gif", "a.gif", "--plot", "costs.png", "--every", 5)
     status, output, _ = command(
         "stylize", "photo.png", "painting.png", "--out", "new/o.png", *QUICK, *records
@@ -42,7 +42,7 @@ def test_a_folder_is_spread_over_the_devices(folder, command, scenes, stripes, m
         assert np.abs(data.read_image(f"out/{index}.png") - np.int32(stylizer(scene))).mean() < 0.5
 
 
-def test_ctrl_c_writes_the_best_picture_so_far(folder, command, monkeypatch):
+def test_ctrl_c_writes_the_best_image_so_far(folder, command, monkeypatch):
     seen = []
 
     def interrupt_at_step_10(self, progress):
@@ -73,7 +73,7 @@ def sideways(path):
     ],
     ids=["grey", "16-bit", "CMYK", "rotated"],
 )
-def test_any_kind_of_picture_is_painted_as_its_rgb_would_be(folder, command, save_grey):
+def test_any_kind_of_image_is_painted_as_its_rgb_would_be(folder, command, save_grey):
     save_grey("photo.png")
     Image.new("RGBA", (32, 24), (10, 20, 30, 255)).save("painting.png")
     assert command("stylize", "photo.png", "painting.png", "--out", "o.png", *QUICK)[0] == 0
@@ -85,8 +85,8 @@ def test_any_kind_of_picture_is_painted_as_its_rgb_would_be(folder, command, sav
 
 MISTAKES = {
     "missing.jpg painting.png --out o.png": "missing.jpg: no such file",
-    "photo.png cut.png --out o.png": "cut.png: cannot read the picture",
-    "photos painting.png --out out": "cut.png: cannot read the picture",
+    "photo.png cut.png --out o.png": "cut.png: cannot read the image",
+    "photos painting.png --out out": "cut.png: cannot read the image",
     "photo.png painting.png --out o.png --start nowhere.png": "nowhere.png: cannot read",
     "photo.png painting.png --out o.png --content-layers conv4_2": "vgg16 has no layer 'conv4_2'",
     "photo.png painting.png --out o.png --layer-weights 1 2": "each of the 5 style layers",
@@ -97,7 +97,7 @@ MISTAKES = {
     "photo.png painting.png --out o.png --size 16384": "16384 x 12288 pixels need about",
     "photo.png painting.png --out o.png --size 16384 --style-scale 0": "--style-scale must be",
     "photo.png painting.png --out cut.png/o.png": "cut.png: cannot make this folder",
-    "photo.png painting.png --out o.txt": "o.txt: name a picture file",
+    "photo.png painting.png --out o.txt": "o.txt: name an image file",
     "photo.png painting.png --out photo.png": "photo.png: this is an input",
     "photo.png painting.png --out link.png": "link.png: this is an input",
     "photo.png painting.png --out o.png --plot ./painting.png": "painting.png: this is an input",

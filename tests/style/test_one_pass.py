@@ -38,11 +38,11 @@ def test_the_predictor_can_keep_the_colours(run):
     assert np.abs(picture[..., 0] - np.float32(grey)).mean() > 10
 
 
-def test_predict_paints_the_readable_pictures_and_names_the_other(run, folder, command, scenes):
-    (folder / "bad.jpg").write_text("not a picture")
+def test_predict_paints_the_readable_images_and_names_the_other(run, folder, command, scenes):
+    (folder / "bad.jpg").write_text("not an image")
     status, output, errors = command("predict", run, "bad.jpg", "photo.png", "--out", "o", "--json")
     assert (status, json.loads(output)) == (2, [{"image": "photo.png"}])
-    assert "bad.jpg: not a picture" in errors
+    assert "bad.jpg: not an image" in errors
     np.testing.assert_array_equal(data.read_image("o/photo.png"), jaxvision.load(run)(scenes[0]))
 
 
@@ -55,7 +55,7 @@ def test_predict_needs_somewhere_to_write(run, folder, command):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("--data photos --style missing.jpg", "missing.jpg: cannot read the picture"),
+        ("--data photos --style missing.jpg", "missing.jpg: cannot read the image"),
         ("--data photos --style painting.png --style-layers fc7", "no layer 'fc7'"),
         ("--data photos --style painting.png --batch-size 40000000", "use a smaller --image-size"),
         ("--data nowhere --style painting.png", "nowhere: no such file or folder"),

@@ -5,9 +5,9 @@ from PIL import Image
 
 from jaxvision import UserError, data, losses
 from jaxvision.config.style import ObjectiveConfig, StylizeConfig
-from jaxvision.models.vgg_weights import load_vgg
+from jaxvision.models.vgg import load_vgg
 from jaxvision.style import Stylizer, levels, make_objective
-from jaxvision.style.pictures import resize, shape_at
+from jaxvision.style.images import resize, shape_at
 
 costs_of = jax.jit(lambda objective, x, y: objective(x[None], objective.content_of(y[None])))
 
@@ -65,7 +65,7 @@ def test_each_optimiser_lowers_the_objective(scenes, stripes, optimizer):
     assert after.total < before.total / 5
 
 
-def test_the_best_picture_is_kept_when_the_steps_go_astray(scenes):
+def test_the_best_image_is_kept_when_the_steps_go_astray(scenes):
     picture = Stylizer([scenes[0]], tiny(learning_rate=100, smoothness=1e-3, steps=4))(scenes[0])
     np.testing.assert_array_equal(picture, scenes[0])
 
@@ -91,7 +91,7 @@ def test_keeping_the_colours_takes_only_light_and_dark(scenes, stripes):
     assert np.median(np.abs(free - photograph)[..., 1:]) > 10
 
 
-def test_a_large_picture_keeps_the_look_of_the_preview(scenes, stripes, monkeypatch):
+def test_a_large_image_keeps_the_look_of_the_preview(scenes, stripes, monkeypatch):
     monkeypatch.setattr(levels, "_COARSEST_SIDE", 32)
     preview = Stylizer([stripes], tiny(size=32))(scenes[0])
 
@@ -107,7 +107,7 @@ def test_a_large_picture_keeps_the_look_of_the_preview(scenes, stripes, monkeypa
     ("original", "size", "expected"),
     [((3000, 4000), None, (384, 512)), ((90, 60), None, (90, 60)), ((734, 979), 256, (192, 256))],
 )
-def test_the_picture_has_the_photographs_proportions(stripes, original, size, expected):
+def test_the_image_has_the_photographs_proportions(stripes, original, size, expected):
     assert Stylizer([stripes], tiny(size=size)).shape_for(np.zeros(original, np.uint8)) == expected
 
 

@@ -10,7 +10,7 @@ import pytest
 from flax import nnx
 
 from jaxvision import UserError, training
-from jaxvision.config.run import Run
+from jaxvision.run import Run
 from jaxvision.training.checkpoints import CHECKSUM, read_arrays
 from jaxvision.training.saving import Checkpoints
 from tests.training import toy

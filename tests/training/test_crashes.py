@@ -11,9 +11,8 @@ import pytest
 from flax import nnx
 
 from jaxvision import UserError, training
-from jaxvision.config.clock import Clock
-from jaxvision.config.run import Run
 from jaxvision.config.training import TrainConfig
+from jaxvision.run import Clock, Run
 from jaxvision.training.checkpoints import read_arrays, saved
 from jaxvision.training.guards import locked, stop_requests
 from jaxvision.training.logs import read_log

@@ -6,9 +6,9 @@ import pytest
 from flax import nnx
 
 from jaxvision import UserError, training
-from jaxvision.config.run import Run
+from jaxvision.config.detection import YoloConfig
 from jaxvision.config.style import StyleConfig
-from jaxvision.config.yolo import YoloConfig
+from jaxvision.run import Run
 from jaxvision.training.fine_tuning import inherit_weights
 
 

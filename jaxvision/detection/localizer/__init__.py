@@ -1,12 +1,12 @@
-"""The localizer task: a detector that finds one object in a picture."""
+"""The localizer task: a detector that finds one object in an image."""
 
 from jaxvision import models, training
-from jaxvision.config.run import Run
 from jaxvision.detection.localizer.evaluation import evaluate
 from jaxvision.detection.localizer.fitting import train
 from jaxvision.detection.localizer.plan import LocalizerPlan
 from jaxvision.detection.prediction import predict
 from jaxvision.detection.predictor import Detector, calibrated_threshold
+from jaxvision.run import Run
 
 __all__ = ["evaluate", "load", "predict", "train"]
 

@@ -5,23 +5,23 @@ from typing import Any
 import numpy as np
 
 from jaxvision import metrics, ops
-from jaxvision.config.run import Run
 from jaxvision.data import Canvases, Dataset
 from jaxvision.data.backgrounds import background_crops
-from jaxvision.data.dataset import areas_of
+from jaxvision.data.boxes import areas_of
 from jaxvision.detection import evaluation
 from jaxvision.detection.predictor import Detector
 from jaxvision.inference import Prepared
+from jaxvision.run import Run
 
 
 def _largest_objects(dataset: Dataset) -> np.ndarray:
-    """For each picture that has one, its largest object's place among all of the data set's."""
+    """For each image that has one, its largest object's place among all of the data set's."""
     areas = areas_of(dataset.column("boxes")) * ~dataset.column("crowd")
     order = np.argsort(-areas, kind="stable")[: np.count_nonzero(areas)]
     return order[np.unique(dataset.image_of_each_object()[order], return_index=True)[1]]
 
 
-def _one_a_picture(found: metrics.Found, count: int) -> metrics.Found:
+def _one_an_image(found: metrics.Found, count: int) -> metrics.Found:
     """Where nothing was found, the score is 0 and the label -1."""
     rows = metrics.Found(
         np.arange(count), np.zeros((count, 4)), np.full(count, -1), np.zeros(count)
@@ -38,8 +38,8 @@ def crops_of(dataset: Dataset, canvas: tuple[int, int]) -> list[np.ndarray]:
 def presence_scores(
     detector: Detector, dataset: Dataset, found: metrics.Found, crops: list[np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The scores of the pictures with an object, and those of empty pictures and of crops."""
-    scores = _one_a_picture(found, len(dataset)).scores
+    """The scores of the images with an object, and those of empty images and of crops."""
+    scores = _one_an_image(found, len(dataset)).scores
     empty = [not len(example.labels) for example in dataset]
     of_crops = [one.scores.sum() for one in detector(crops, score_threshold=0)]
     with_object = dataset.image_of_each_object()[_largest_objects(dataset)]
@@ -47,7 +47,7 @@ def presence_scores(
 
 
 def object_figures(dataset: Dataset, found: metrics.Found) -> dict[str, float | None]:
-    largest, rows = _largest_objects(dataset), _one_a_picture(found, len(dataset))
+    largest, rows = _largest_objects(dataset), _one_an_image(found, len(dataset))
     pictures = dataset.image_of_each_object()[largest]
     overlaps = np.asarray(ops.aligned_iou(rows.boxes[pictures], dataset.column("boxes")[largest]))
     each = {

@@ -5,9 +5,7 @@ from typing import Any
 import numpy as np
 
 from jaxvision import data, training
-from jaxvision.config.clock import Clock
-from jaxvision.config.localizer import LocalizerConfig
-from jaxvision.config.run import Run
+from jaxvision.config.detection import LocalizerConfig
 from jaxvision.data.backgrounds import BACKGROUND_SHARE, refuse_changed_backgrounds
 from jaxvision.data.batches import CACHE_BYTES
 from jaxvision.detection.localizer.evaluation import crops_of, validation_figures
@@ -16,6 +14,7 @@ from jaxvision.detection.localizer.plan import LocalizerPlan, derive_plan
 from jaxvision.detection.predictor import Detector
 from jaxvision.detection.training_data import describe_data, open_training_data
 from jaxvision.models.locator import Localizer
+from jaxvision.run import Clock, Run
 from jaxvision.training.budget import SAVING_STEPS
 
 

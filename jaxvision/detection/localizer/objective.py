@@ -16,7 +16,7 @@ from jaxvision.training.step import LossFn, Metrics
 _BACKGROUND_WEIGHT = 8.0
 """Of all the cells outside the object together, where those in its middle have 1."""
 _BOX_WEIGHT = 30.0
-"""A box's squared errors, in shares of the picture, are far smaller than a log-loss."""
+"""A box's squared errors, in shares of the image, are far smaller than a log-loss."""
 
 
 def encode_largest(batch: data.Batch, num_classes: int) -> Array:
@@ -35,7 +35,7 @@ def encode_largest(batch: data.Batch, num_classes: int) -> Array:
 def _cells_loss(loss: Callable, votes: Array, centres: np.ndarray, targets: Array) -> Array:
     """Cells in the object's middle should give its row, and cells outside it a pc of 0.
 
-    One row a picture teaches little. This makes whatever else is in view an example of background.
+    One row an image teaches little. This makes whatever else is in view an example of background.
     """
     target, present = targets[:, None], targets[:, :1] > 0
     apart, sizes = jnp.abs(centres - target[..., 1:3]), target[..., np.array([4, 3])]
@@ -56,10 +56,10 @@ def make_loss(plan: LocalizerPlan) -> LossFn:
         targets = encode_largest(batch, model.num_classes)
         only_a_crowd = (targets[:, 0] == 0) & (batch.crowd & (batch.labels >= 0)).any(axis=1)
         terms = {
-            "picture": loss(model.tally(votes), targets),
+            "image": loss(model.tally(votes), targets),
             "cells": _cells_loss(loss, votes, centres, targets),
         }
         means = {name: jnp.where(only_a_crowd, 0, term).mean() for name, term in terms.items()}
-        return means["picture"] + means["cells"], means
+        return means["image"] + means["cells"], means
 
     return loss_fn

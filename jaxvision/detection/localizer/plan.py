@@ -8,13 +8,13 @@ import jax
 from flax import nnx
 
 from jaxvision import models
-from jaxvision.config.localizer import LocalizerConfig
+from jaxvision.backend import on_cpu, work_allowed
+from jaxvision.config.detection import LocalizerConfig
 from jaxvision.data import Augmentation, Dataset
-from jaxvision.data.canvas_sizes import canvas_of, usual_shape
+from jaxvision.data.letterbox import canvas_of, usual_shape
 from jaxvision.detection.measurements import measure_objects
 from jaxvision.models.backbones import BACKBONES, training_cost
 from jaxvision.models.locator import HEAD_COST, Localizer
-from jaxvision.training.devices import on_cpu, work_allowed
 
 _ENOUGH_IMAGES = {"tiny": 25000, "resnet18": 6000, "resnet50": 6000}
 """The canvas shrinks until the run gets to see this many."""

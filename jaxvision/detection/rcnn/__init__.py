@@ -3,7 +3,6 @@
 from typing import Any
 
 from jaxvision import models, training
-from jaxvision.config.run import Run
 from jaxvision.data.proposals import cached_selective_search
 from jaxvision.detection import evaluation
 from jaxvision.detection.prediction import predict
@@ -11,6 +10,7 @@ from jaxvision.detection.predictor import Detector, calibrated_threshold
 from jaxvision.detection.rcnn.fitting import train
 from jaxvision.detection.rcnn.plan import RcnnPlan
 from jaxvision.detection.rcnn.predictor import SearchingDetector, make_detector
+from jaxvision.run import Run
 
 __all__ = ["evaluate", "load", "predict", "train"]
 

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxvision.config.rcnn import RegionsConfig
+from jaxvision.backend import on_cpu
+from jaxvision.config.detection import RegionsConfig
 from jaxvision.data import Dataset
 from jaxvision.detection.defaults import derive_anchors, derive_basics, earlier_plan
 from jaxvision.detection.plan import DetectorPlan
 from jaxvision.detection.rcnn.plan import RcnnPlan
-from jaxvision.training.devices import on_cpu
 
 _MANY_CLASSES = 20
 _PROPOSALS_AN_OBJECT, _SAMPLES_AN_OBJECT = 6, 3
@@ -44,7 +44,7 @@ _ON_ACCELERATOR = {
 
 
 def _for_objects(train: Dataset, quantile: float, each: int, least: int, most: int) -> int:
-    """`each` for every object of a full image. One crowded picture does not set the cost."""
+    """`each` for every object of a full image. One crowded image does not set the cost."""
     objects = np.quantile([len(example.labels) for example in train], quantile)
     return int(np.clip(8 * np.ceil(each * objects / 8), least, most))
 
@@ -87,7 +87,7 @@ def _for_imported(config: RegionsConfig, train: Dataset, val: Dataset) -> Detect
 def _basics_and_anchors(
     kind: str, config: RegionsConfig, train: Dataset, val: Dataset
 ) -> tuple[DetectorPlan, tuple]:
-    """A picture's selective search proposals would not fit a mosaic."""
+    """An image's selective search proposals would not fit a mosaic."""
     if kind == "rcnn":
         return _for_crops(config, train, val), ()
     if kind == "fast-rcnn":

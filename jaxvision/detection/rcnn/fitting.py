@@ -4,15 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from jaxvision import data, training
-from jaxvision.config.clock import Clock
-from jaxvision.config.rcnn import RegionsConfig
-from jaxvision.config.run import Run
+from jaxvision.config.detection import RegionsConfig
 from jaxvision.detection.rcnn.defaults import derive_plan
 from jaxvision.detection.rcnn.examples import SearchedCanvases, within_time
 from jaxvision.detection.rcnn.objective import make_loss
 from jaxvision.detection.rcnn.plan import RcnnPlan
 from jaxvision.detection.rcnn.validation import make_validation
 from jaxvision.detection.training_data import describe_data, open_training_data, preloaded_canvases
+from jaxvision.run import Clock, Run
 
 
 def _examples(plan: RcnnPlan, canvases: data.Canvases) -> Sequence[Any]:

@@ -8,8 +8,8 @@ from jaxvision.data import Augmentation
 from jaxvision.detection.rcnn.coco_classes import COCO_CLASSES, COCO_GAPS
 from jaxvision.detection.rcnn.plan import RcnnPlan
 from jaxvision.errors import UserError
-from jaxvision.models.rcnn_weights import CLASSIFIER, load_faster_rcnn_weights
-from jaxvision.models.state_dicts import Tensors
+from jaxvision.models.detection.rcnn_weights import CLASSIFIER, load_faster_rcnn_weights
+from jaxvision.models.weights import Tensors
 
 _STRIDES = (4, 8, 16, 32, 64)
 

@@ -10,9 +10,9 @@ from jaxtyping import Array
 from jaxvision import data, models, ops, training
 from jaxvision.detection.rcnn.examples import Searched, augment_searched
 from jaxvision.detection.rcnn.plan import RcnnPlan
-from jaxvision.losses.rcnn import rcnn_loss
-from jaxvision.models.rcnn import whole_sizes
-from jaxvision.models.region_heads import Level, Verdicts
+from jaxvision.losses.detection import rcnn_loss
+from jaxvision.models.detection.heads import HeadOutputs, Level
+from jaxvision.models.detection.rcnn import whole_sizes
 from jaxvision.training.step import LossFn, Metrics
 
 _SAMPLED_ANCHORS = 256
@@ -49,14 +49,14 @@ def _sample(keys: Array, regions: Array, batch: data.Batch, count: int, **rule: 
     return Sample(indices, _take(regions, indices), labels, _take(batch.boxes, owners))
 
 
-def _terms(verdicts: Verdicts, sample: Sample, coder_weights: tuple) -> tuple[Array, Array]:
+def _terms(outputs: HeadOutputs, sample: Sample, coder_weights: tuple) -> tuple[Array, Array]:
     """The class loss of an average region and the box loss of an average object's region."""
     own_class = jnp.maximum(sample.labels - 1, 0)
-    deltas = jnp.take_along_axis(verdicts.deltas, own_class[..., None, None], axis=-2)[..., 0, :]
+    deltas = jnp.take_along_axis(outputs.deltas, own_class[..., None, None], axis=-2)[..., 0, :]
     refined = ops.decode_deltas(deltas, sample.regions, weights=coder_weights)
     quality = jax.lax.stop_gradient(ops.aligned_iou(refined, sample.boxes))
     targets = ops.encode_deltas(sample.boxes, sample.regions, weights=coder_weights)
-    terms = rcnn_loss(verdicts.logits, deltas, sample.labels, targets, quality)
+    terms = rcnn_loss(outputs.logits, deltas, sample.labels, targets, quality)
     regions, objects = (
         jnp.maximum(training.device_mean((sample.labels >= least).sum(axis=-1).mean()), 1)
         for least in (0, 1)
@@ -72,8 +72,10 @@ def _proposal_terms(keys: Array, levels: list[Level], batch: data.Batch) -> Metr
     sample = _sample(keys, anchors, objects, _SAMPLED_ANCHORS, **_ANCHOR_RULE)
     objectness = _take(jnp.hstack([level.objectness for level in levels]), sample.indices)
     deltas = _take(jnp.hstack([level.deltas for level in levels]), sample.indices)
-    verdicts = Verdicts(jnp.stack([jnp.zeros_like(objectness), objectness], -1), deltas[:, :, None])
-    classes, box = _terms(verdicts, sample, models.ProposalNetwork.CODER_WEIGHTS)
+    outputs = HeadOutputs(
+        jnp.stack([jnp.zeros_like(objectness), objectness], -1), deltas[:, :, None]
+    )
+    classes, box = _terms(outputs, sample, models.ProposalNetwork.CODER_WEIGHTS)
     return {"objectness": classes, "proposal_box": box}
 
 
@@ -95,8 +97,8 @@ def _head_terms(
     shaking, sampling = jax.vmap(jax.random.split)(keys).T
     near = jax.vmap(_near_objects)(shaking, batch.boxes, batch.labels)
     sample = _sample(sampling, jnp.hstack([proposals, near]), batch, count)
-    verdicts = model.head(model.pool(features, sample.regions))
-    classes, box = _terms(verdicts, sample, models.BoxHead.CODER_WEIGHTS)
+    outputs = model.head(model.pool(features, sample.regions))
+    classes, box = _terms(outputs, sample, models.BoxHead.CODER_WEIGHTS)
     return {"classes": classes, "box": box}
 
 

@@ -1,4 +1,4 @@
-"""How torchvision's detectors resize a picture, which their weights have come to expect."""
+"""How torchvision's detectors resize an image, which their weights have come to expect."""
 
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ def _stretch(pixels: np.ndarray, length: int, axis: int) -> np.ndarray:
 
 
 class Rescaling(NamedTuple):
-    """A picture as large as `limits` on its short and long sides allow, padded to 32 pixels."""
+    """An image as large as `limits` on its short and long sides allow, padded to 32 pixels."""
 
     original: tuple[int, ...]
     limits: tuple[int, int]

@@ -9,7 +9,7 @@ from jaxvision.detection.rcnn.plan import RcnnPlan
 from jaxvision.detection.rcnn.predictor import make_detector
 from jaxvision.detection.validation import validation_figures
 from jaxvision.inference import Prepared
-from jaxvision.models.rcnn import Proposed
+from jaxvision.models.detection.rcnn import Proposed
 from jaxvision.training.budget import SAVING_STEPS
 
 

@@ -1,13 +1,13 @@
 """The sliding-window task."""
 
 from jaxvision import training
-from jaxvision.config.run import Run
 from jaxvision.detection.evaluation import evaluate
 from jaxvision.detection.prediction import predict
 from jaxvision.detection.predictor import calibrated_threshold
 from jaxvision.detection.sliding_window.fitting import train
 from jaxvision.detection.sliding_window.plan import WindowPlan
 from jaxvision.detection.sliding_window.predictor import WindowDetector
+from jaxvision.run import Run
 
 __all__ = ["evaluate", "load", "predict", "train"]
 

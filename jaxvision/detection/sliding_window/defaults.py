@@ -7,12 +7,12 @@ import jax
 import numpy as np
 
 from jaxvision import ops
-from jaxvision.config.sliding_window import SlidingWindowConfig
+from jaxvision.backend import on_cpu, work_allowed
+from jaxvision.config.detection import SlidingWindowConfig
 from jaxvision.data import Augmentation, Dataset
-from jaxvision.data.canvas_sizes import usual_shape
+from jaxvision.data.letterbox import usual_shape
 from jaxvision.detection.measurements import Objects, measure_objects
 from jaxvision.detection.sliding_window.plan import WindowPlan
-from jaxvision.training.devices import on_cpu, work_allowed
 
 _FINEST = 32
 """No window is narrower than the canvas over this: their number grows with the inverse square."""
@@ -24,7 +24,7 @@ _VALIDATION_SHARE, _FEWEST_TO_VALIDATE = 0.08, 8
 
 
 def _long_side(window: int, train: Dataset, objects: Objects) -> float:
-    """Enough for a small object to have half the window's pixels, if the pictures have them."""
+    """Enough for a small object to have half the window's pixels, if the images have them."""
     pictures = np.median(train.image_sizes().max(axis=1))
     return max(min(window / 2 / objects.side(0.1), pictures, 384 if on_cpu() else 768), 128)
 

@@ -3,9 +3,7 @@
 from typing import Any
 
 from jaxvision import data, training
-from jaxvision.config.clock import Clock
-from jaxvision.config.run import Run
-from jaxvision.config.sliding_window import SlidingWindowConfig
+from jaxvision.config.detection import SlidingWindowConfig
 from jaxvision.detection.evaluation import EVALUATION_THRESHOLDS
 from jaxvision.detection.sliding_window.defaults import derive_plan
 from jaxvision.detection.sliding_window.objective import make_loss
@@ -15,6 +13,7 @@ from jaxvision.detection.training_data import describe_data, open_training_data,
 from jaxvision.detection.validation import validation_figures
 from jaxvision.inference import Prepared
 from jaxvision.models.sliding import SlidingClassifier
+from jaxvision.run import Clock, Run
 from jaxvision.training.budget import SAVING_STEPS
 
 _WINDOWS_PER_CROP = 120

@@ -1,7 +1,7 @@
 """Where the windows lie, and the pixels that the classifier gets for them.
 
 The classifier's input is always one square. To look for objects of another size or shape, the
-picture is stretched until they would fill that square, but for a margin.
+image is stretched until they would fill that square, but for a margin.
 """
 
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ from jaxvision.data.letterbox import BACKGROUND
 from jaxvision.ops.resampling import crop_and_resize
 
 CONTEXT = 1.5
-"""The classifier sees this much of the picture for a box of side 1: an outline needs both sides."""
+"""The classifier sees this much of the image for a box of side 1: an outline needs both sides."""
 
 
 def boxes_around(centres: Array, sizes: Array) -> Array:
@@ -35,7 +35,7 @@ def cut_crops(image: Array, boxes: Array, window: int) -> Array:
 
 
 class WindowGrid(NamedTuple):
-    """Windows of one shape in rows and columns. Pairs are (x, y), in the picture's pixels."""
+    """Windows of one shape in rows and columns. Pairs are (x, y), in the image's pixels."""
 
     centre: Any
     shape: Any
@@ -62,6 +62,6 @@ class WindowGrid(NamedTuple):
         return boxes_around(self.centre + jnp.stack(places, axis=-1) * self.step, self.shape)
 
     def cut(self, image: Array) -> Array:
-        """The stretched picture in which the windows are the crops, `stride` pixels apart."""
+        """The stretched image in which the windows are the crops, `stride` pixels apart."""
         width, height = (self.window + (count - 1) * self.stride for count in self.counts)
         return _cut(image, self.centre[None], self.shape[None], (height, width), self.window)[0]

@@ -15,7 +15,7 @@ from jaxvision import data
 from jaxvision.detection.sliding_window.grid import cut_crops
 from jaxvision.detection.sliding_window.plan import WindowPlan
 from jaxvision.detection.sliding_window.sampling import match, training_boxes
-from jaxvision.losses.windows import window_loss
+from jaxvision.losses.detection import window_loss
 from jaxvision.models.sliding import SlidingClassifier
 from jaxvision.training.step import LossFn, Metrics
 

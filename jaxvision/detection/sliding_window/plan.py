@@ -8,8 +8,7 @@ from flax import nnx
 
 from jaxvision.data import Augmentation
 from jaxvision.detection.sliding_window.grid import WindowGrid
-from jaxvision.models.sliding import SlidingClassifier
-from jaxvision.models.window_classifier import window_classifier
+from jaxvision.models.sliding import SlidingClassifier, window_classifier
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -39,7 +38,7 @@ class WindowPlan:
 
     @property
     def windows_slid(self) -> int:
-        """A picture's cost in windows. A grid's border costs like a few more rows and columns."""
+        """An image's cost in windows. A grid's border costs like a few more rows and columns."""
         return sum(math.prod(n + 4 for n in grid.counts) for grid in self.grids(self.window // 8))
 
     @property

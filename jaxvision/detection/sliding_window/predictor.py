@@ -9,14 +9,14 @@ from flax import nnx
 from jaxtyping import Array
 from PIL import Image
 
-from jaxvision.data.images import ImageSource
+from jaxvision.data.io.images import ImageSource
 from jaxvision.data.letterbox import Letterbox
 from jaxvision.detection.predictor import DEFAULT_SCORE_THRESHOLD, Detections, Detector
 from jaxvision.detection.sliding_window.grid import WindowGrid
 from jaxvision.detection.sliding_window.plan import WindowPlan
 from jaxvision.detection.sliding_window.pyramid import Form, Pyramid
 from jaxvision.models.sliding import SlidingClassifier, check_stride
-from jaxvision.plots.score_map import draw_score_map
+from jaxvision.plots.overlays import draw_score_map
 
 
 @partial(jax.jit, static_argnums=0)

@@ -1,4 +1,4 @@
-"""A classifier slid over a picture at every shape of window."""
+"""A classifier slid over an image at every shape of window."""
 
 from typing import Literal, get_args
 

@@ -11,7 +11,7 @@ from jaxvision import ops
 from jaxvision.data import Batch
 from jaxvision.detection.sliding_window.grid import WindowGrid, boxes_around
 from jaxvision.detection.sliding_window.plan import WindowPlan
-from jaxvision.losses.windows import window_quality
+from jaxvision.losses.detection import window_quality
 from jaxvision.models.sliding import SlidingClassifier
 
 _JITTER = 0.3

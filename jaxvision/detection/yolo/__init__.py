@@ -1,12 +1,12 @@
 """The YOLO task."""
 
 from jaxvision import models, training
-from jaxvision.config.run import Run
 from jaxvision.detection.evaluation import evaluate
 from jaxvision.detection.prediction import predict
 from jaxvision.detection.predictor import Detector, calibrated_threshold
 from jaxvision.detection.yolo.fitting import train
 from jaxvision.detection.yolo.plan import YoloPlan
+from jaxvision.run import Run
 
 __all__ = ["evaluate", "load", "predict", "train"]
 

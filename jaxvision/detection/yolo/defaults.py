@@ -1,6 +1,6 @@
 """Deriving a YOLO plan from the data, the devices and the time allowed."""
 
-from jaxvision.config.yolo import YoloConfig
+from jaxvision.config.detection import YoloConfig
 from jaxvision.data import Dataset
 from jaxvision.detection.defaults import derive_anchors, derive_basics
 from jaxvision.detection.yolo.plan import YoloPlan

@@ -3,15 +3,14 @@
 import numpy as np
 
 from jaxvision import data, training
-from jaxvision.config.clock import Clock
-from jaxvision.config.run import Run
-from jaxvision.config.yolo import YoloConfig
+from jaxvision.config.detection import YoloConfig
 from jaxvision.console import say
 from jaxvision.detection.training_data import describe_data, open_training_data, preloaded_canvases
 from jaxvision.detection.yolo.defaults import derive_plan
 from jaxvision.detection.yolo.objective import make_loss
 from jaxvision.detection.yolo.plan import YoloPlan
 from jaxvision.detection.yolo.validation import make_validation
+from jaxvision.run import Clock, Run
 from jaxvision.training.logs import read_log
 
 

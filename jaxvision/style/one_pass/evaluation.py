@@ -7,9 +7,9 @@ import numpy as np
 from jaxtyping import Array
 
 from jaxvision import data
-from jaxvision.config.run import Run
-from jaxvision.models.painter import Painter
-from jaxvision.models.vgg_weights import load_vgg
+from jaxvision.models.style import Painter
+from jaxvision.models.vgg import load_vgg
+from jaxvision.run import Run
 from jaxvision.style.objective import Costs, Objective, make_objective
 from jaxvision.style.one_pass.photographs import Squares
 from jaxvision.style.one_pass.plan import StylePlan
@@ -25,7 +25,7 @@ def _costs(objective: Objective, model: Painter | None, photographs: Array) -> C
 def mean_costs(
     objective: Objective, squares: Squares, batch_size: int, model: Painter | None
 ) -> dict[str, float]:
-    """The costs of the model's pictures, or without a model those of the plain photographs."""
+    """The costs of the model's images, or without a model those of the plain photographs."""
     costs = [
         np.asarray(jax.device_get(_costs(objective, model, batch)))[:, : len(indices)]
         for indices, batch in data.batches_in_order(squares, batch_size)

@@ -9,20 +9,17 @@ import numpy as np
 from jaxtyping import Array
 
 from jaxvision import data, training
-from jaxvision.config.clock import Clock
-from jaxvision.config.run import Run
 from jaxvision.config.style import StyleConfig
-from jaxvision.data.dataset import fingerprint
-from jaxvision.data.pictures import write_image
-from jaxvision.models.painter import Painter
-from jaxvision.models.vgg import layers_up_to
-from jaxvision.models.vgg_weights import load_vgg, vgg_file
-from jaxvision.style.memory import VGG_BYTES_PER_PIXEL, require_memory
+from jaxvision.data.boxes import fingerprint
+from jaxvision.data.io.outputs import write_image
+from jaxvision.models.style import Painter
+from jaxvision.models.vgg import layers_up_to, load_vgg, vgg_file
+from jaxvision.run import Clock, Run
+from jaxvision.style.images import VGG_BYTES_PER_PIXEL, require_memory, resize, shape_at
 from jaxvision.style.objective import Objective, make_objective
 from jaxvision.style.one_pass.evaluation import mean_costs
 from jaxvision.style.one_pass.photographs import Squares
 from jaxvision.style.one_pass.plan import StylePlan, derive_plan
-from jaxvision.style.pictures import resize, shape_at
 from jaxvision.training.guards import locked
 from jaxvision.training.step import Metrics
 

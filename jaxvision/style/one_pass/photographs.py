@@ -1,4 +1,4 @@
-"""A data set's pictures as squares of one size. Its labels are ignored."""
+"""A data set's images as squares of one size. Its labels are ignored."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,11 +7,11 @@ import numpy as np
 
 from jaxvision.data import Dataset, read_image
 from jaxvision.data.batches import ImageCache
-from jaxvision.data.images import image_size
+from jaxvision.data.io.images import image_size
 
 
 class Squares(Sequence[np.ndarray]):
-    """The middle of each picture. A letterbox would teach the network to paint grey bars."""
+    """The middle of each image. A letterbox would teach the network to paint grey bars."""
 
     def __init__(self, dataset: Dataset, side: int) -> None:
         self._dataset, self._side = dataset, side

@@ -7,9 +7,9 @@ import jax
 import msgspec
 from flax import nnx
 
+from jaxvision.backend import on_cpu
 from jaxvision.config.style import ObjectiveConfig, StyleConfig
-from jaxvision.models.painter import Painter
-from jaxvision.training.devices import on_cpu
+from jaxvision.models.style import Painter
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

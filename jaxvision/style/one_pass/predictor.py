@@ -1,4 +1,4 @@
-"""A trained network as a predictor: a photograph of any size in, a picture of that size out."""
+"""A trained network as a predictor: a photograph of any size in, an image of that size out."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,17 +9,16 @@ import numpy as np
 from jaxtyping import Array
 
 from jaxvision import training
-from jaxvision.config.prediction import PredictConfig
-from jaxvision.config.run import Run
-from jaxvision.data.images import ImageSource, image_size, read_image
+from jaxvision.backend import on_cpu
+from jaxvision.config.detection import PredictConfig
+from jaxvision.data.io.images import ImageSource, image_size, read_image
 from jaxvision.errors import UserError
 from jaxvision.inference import Predictor, Prepared
 from jaxvision.inference.files import predict_files
-from jaxvision.models.painter import Painter
-from jaxvision.style.memory import require_memory
+from jaxvision.models.style import Painter
+from jaxvision.run import Run
+from jaxvision.style.images import require_memory, with_colours_of
 from jaxvision.style.one_pass.plan import StylePlan
-from jaxvision.style.pictures import with_colours_of
-from jaxvision.training.devices import on_cpu
 
 _BYTES_PER_PIXEL_AND_CHANNEL = 24
 
@@ -29,9 +28,9 @@ def _paint(_: None, model: Painter, photographs: Array) -> Array:
 
 
 class OnePassStylizer(Predictor[np.ndarray]):
-    """Paints a picture or a list of them: uint8 arrays, Pillow images or paths.
+    """Paints an image or a list of them: uint8 arrays, Pillow images or paths.
 
-    Each shape is compiled once. Padding to a common shape would change the picture, because the
+    Each shape is compiled once. Padding to a common shape would change the image, because the
     network normalises over all of it.
     """
 
@@ -61,7 +60,7 @@ def predict(
     stylizer: OnePassStylizer, images: list[str], pictures: list[Path] | None, config: PredictConfig
 ) -> Iterator[dict[str, Any] | UserError]:
     if pictures is None:
-        raise UserError("a style run paints pictures; give --out FOLDER for them")
+        raise UserError("a style run paints images; give --out FOLDER for them")
     return predict_files(
         stylizer, images, pictures, describe=lambda _: {}, draw=lambda _, picture: picture
     )

@@ -1,0 +1,75 @@
+"""What the devices are and can do. No other module asks JAX which device it runs on."""
+
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+portable = jax.make_user_context(False)
+"""Networks that are built and traced `with portable(True)` do nothing for one kind of device."""
+
+
+def compute_dtype() -> Any:
+    """bfloat16 on accelerators and float32 on a CPU. Parameters are always float32."""
+    return jnp.float32 if portable.value or on_cpu() else jnp.bfloat16
+
+
+# Multiply-adds a second that training sustains, to within a factor of two or so.
+_CPU_CORE = 22e9
+
+_ACCELERATOR = 15e12
+
+_STARTUP_SECONDS = 15
+
+_NVIDIA_DRIVER = Path("/dev/nvidiactl")
+
+
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def multiply_adds_per_second() -> float:
+    if not on_cpu():
+        return _ACCELERATOR * jax.device_count()
+    # All processes must choose the same sizes, whatever their machines.
+    cores = usable_cores() if jax.process_count() == 1 else 2 * jax.process_count()
+    return _CPU_CORE * min(cores, 8)  # Small batches stop gaining from more cores at about eight.
+
+
+def work_allowed(seconds: float | None) -> float:
+    """The multiply-adds that a run of this length can spend on training."""
+    if seconds is None:
+        return math.inf
+    return max(seconds - _STARTUP_SECONDS, seconds / 4) * multiply_adds_per_second()
+
+
+def _misses_a_gpu() -> bool:
+    asked_for_cpu = os.getenv("JAX_PLATFORMS") or os.getenv("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    return on_cpu() and _NVIDIA_DRIVER.exists() and not asked_for_cpu
+
+
+def describe_devices() -> str:
+    count, processes = jax.device_count(), jax.process_count()
+    where = f" in {processes} processes" if processes > 1 else ""
+    if not on_cpu():
+        return f"{count} x {jax.local_devices()[0].device_kind}{where}, bfloat16"
+    described = f"{count} CPU device(s){where or f' on {usable_cores()} cores'}, float32"
+    if _misses_a_gpu():
+        described += (
+            "\nThis machine has an NVIDIA GPU that JAX cannot see. Install jaxvision with its "
+            "extra cuda12, or cuda13 for a driver from 580 on."
+        )
+    return described
+
+
+def tuned_for_cpu() -> bool:
+    """Whether to trace the forms that suit a CPU. An exported model is tuned for no device."""
+    return on_cpu() and not portable.value

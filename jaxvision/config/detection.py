@@ -1,0 +1,158 @@
+"""The settings of the tasks that locate things: the detectors and landmarks."""
+
+import dataclasses
+from pathlib import Path
+from typing import Literal
+
+from jaxvision.config.training import BackboneName, TrainConfig, require, require_positive
+from jaxvision.errors import UserError
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class BackboneConfig(TrainConfig):
+    backbone: BackboneName = "resnet18"
+    """The ResNets start from ImageNet weights. tiny starts from random ones, with no download."""
+    frozen_stages: int | None = None
+    """How many of a pretrained backbone's four stages stay fixed. Derived if not given."""
+    flip: bool = True
+    """Mirror half of the training images. Turn it off where left and right are classes."""
+
+    def check(self) -> None:
+        super().check()
+        require(not (self.weights and self.init), "weights", "left out with --init", self.weights)
+        size, frozen = self.image_size, self.frozen_stages
+        require(size is None or 32 <= size <= 4096, "image_size", "from 32 to 4096", size)
+        require(frozen is None or 0 <= frozen <= 4, "frozen_stages", "from 0 to 4", frozen)
+        if self.backbone == "tiny":
+            require(not frozen, "frozen_stages", "0 for tiny, which is not pretrained", frozen)
+            require(not self.weights, "weights", "left out for tiny", self.weights)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class LocatingConfig(BackboneConfig):
+    backgrounds: Path | None = None
+    """A folder of images with nothing to find, to learn from besides crops of the data."""
+
+    def check(self) -> None:
+        super().check()
+        folder = self.backgrounds
+        require(folder is None or Path(folder).is_dir(), "backgrounds", "a folder", folder)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class YoloConfig(BackboneConfig):
+    """Train a YOLO detector on labelled images."""
+
+    strides: tuple[Literal[8, 16, 32], ...] | None = None
+    """The cell size of each scale, in pixels. Derived if not given."""
+    anchors: int | None = None
+    """Anchors in each cell. Derived if not given."""
+    assignment: Literal["nearby", "textbook"] = "nearby"
+    """Train all good anchors near an object's midpoint, or only the best one in its cell."""
+    loss: Literal["iou", "textbook"] = "iou"
+    """GIoU with objectness trained toward the IoU, or squared errors."""
+    mosaic: float | None = None
+    """The share of training images made of four. Derived if not given."""
+
+    def check(self) -> None:
+        super().check()
+        require_positive(self, "anchors")
+        mosaic = self.mosaic
+        require(mosaic is None or 0 <= mosaic <= 1, "mosaic", "from 0 to 1", mosaic)
+        require(self.strides != (), "strides", "one or more of 8, 16 and 32", "empty")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class RegionsConfig(BackboneConfig):
+    proposals: int | None = None
+    """Regions that the box head judges in each image. Derived if not given."""
+    sampled_regions: int | None = None
+    """Regions of each image that a step trains on, up to half on objects. Derived if not given."""
+    width: int | None = None
+    """Channels of the feature pyramid. Derived if not given."""
+    head_width: int | None = None
+    """Units in each of the box head's two layers. Derived if not given."""
+
+    def check(self) -> None:
+        super().check()
+        require_positive(self, "proposals", "width", "head_width")
+        sampled = self.sampled_regions
+        require(sampled is None or sampled >= 2, "sampled_regions", "2 or more", sampled)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class RcnnConfig(RegionsConfig):
+    """Train R-CNN, which runs the backbone on a crop of each selective search proposal."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class FastRcnnConfig(RegionsConfig):
+    """Train Fast R-CNN, which pools selective search proposals from one pass of the backbone."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class FasterRcnnConfig(RegionsConfig):
+    """Train Faster R-CNN, which learns its proposals from a feature pyramid."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class SlidingWindowConfig(TrainConfig):
+    """Train a classifier of windows, to slide over images."""
+
+    backbone: BackboneName = "tiny"
+    """Only tiny, from random weights: the ResNets pad, which a sliding classifier must not."""
+    window: Literal[32, 48, 64] = 48
+    """The side of the classifier's input. It slides by an eighth of this."""
+    shapes: int = 12
+    """How many sizes and shapes of window to fit to the objects."""
+    flip: bool = True
+    """Mirror half of the training images. Turn it off where left and right are classes."""
+
+    def check(self) -> None:
+        super().check()
+        require_positive(self, "shapes")
+        size = self.image_size
+        require(size is None or 32 <= size <= 4096, "image_size", "from 32 to 4096", size)
+        require(not self.weights, "weights", "left out for tiny", self.weights)
+        if self.backbone != "tiny":
+            raise UserError(
+                f"--backbone {self.backbone} pads its convolutions, and without padding it needs "
+                "a window of over 400 pixels; use --backbone tiny, or rcnn for a ResNet on crops"
+            )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class LocalizerConfig(LocatingConfig):
+    """Train a network that finds one object in an image: the largest, if there are several."""
+
+    loss: Literal["log", "squared"] = "log"
+    """Log-loss for presence and class with squared error for the box, or squared error for all."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class LandmarksConfig(LocatingConfig):
+    """Train a network that finds the points of a face or a body."""
+
+    data: str
+    """A CSV of points, COCO keypoints, a folder with either, or "synthetic"."""
+    images: Path | None = None
+    """The folder or zip archive of the images, if they do not lie beside the labels."""
+    backbone: BackboneName | None = None  # type: ignore[assignment]
+    """The ResNets start from ImageNet weights, tiny from random ones. Derived if not given."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class PredictConfig:
+    score_threshold: float | None = None
+    """Keep detections that score above this. By default, the threshold calibrated in training."""
+    iou_threshold: float = 0.5
+    """A detection suppresses those of its class that it overlaps by this much."""
+
+    def chosen(self) -> dict[str, float]:
+        """The settings that are not at their defaults."""
+        values = {field: getattr(self, field.name) for field in dataclasses.fields(self)}
+        return {field.name: value for field, value in values.items() if value != field.default}
+
+    def check(self) -> None:
+        for field, value in dataclasses.asdict(self).items():
+            require(value is None or 0 <= value <= 1, field, "from 0 to 1", value)

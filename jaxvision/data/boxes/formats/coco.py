@@ -1,0 +1,172 @@
+"""COCO JSON: one file for each split."""
+
+import mmap
+import re
+from collections import Counter
+from functools import partial
+from itertools import chain, repeat
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from jaxvision.data.boxes import Dataset, areas_of
+from jaxvision.data.boxes.formats.columns import (
+    ImageInfo,
+    around_rotated,
+    examples_of,
+    parse_column,
+)
+from jaxvision.data.boxes.formats.source import (
+    Source,
+    as_one_split,
+    class_name,
+    lazily,
+    stated_size,
+)
+from jaxvision.data.io.folders import Folder
+from jaxvision.data.io.images import image_size
+from jaxvision.data.io.limits import check_file_size
+from jaxvision.data.io.text import read_json, read_with
+from jaxvision.errors import UserError
+
+_OPENING = re.compile(rb'\W*\{\s*"(info|licenses|categories|images|annotations|type)"')
+
+
+class _Image(msgspec.Struct, gc=False):
+    id: int | str
+    file_name: str = ""
+    width: float | None = None
+    height: float | None = None
+
+
+class _Annotation(msgspec.Struct, gc=False):
+    image_id: int | str
+    category_id: int
+    bbox: tuple[float, float, float, float]
+    area: float | None = None
+    iscrowd: bool | float | None = None
+    attributes: Any = None
+    """CVAT notes a box's rotation here, and leaves `bbox` as it was before it was turned."""
+
+
+class _Category(msgspec.Struct):
+    id: int
+    name: str | None = None
+
+
+class _File(msgspec.Struct):
+    images: list[_Image]
+    annotations: list[_Annotation]
+    categories: list[_Category]
+
+
+def index_by_id(wanted: list, known: list, where: str, what: str) -> np.ndarray:
+    """The place of each wanted id among the known ones. 7, "7" and "007" are one id."""
+    places: dict = {str(id).lstrip("0"): place for place, id in enumerate(known)}
+    places |= {id: place for place, id in enumerate(known)}
+    found = np.fromiter(map(places.get, wanted, repeat(-1)), np.int32, len(wanted))
+    for index in np.flatnonzero(found < 0):
+        found[index] = places.get(str(wanted[index]).lstrip("0"), -1)
+        if found[index] < 0:
+            raise UserError(f"{where}[{index}]: there is no {what} with id {wanted[index]!r}")
+    return found
+
+
+def corners_of(bboxes: list) -> np.ndarray:
+    """COCO's `xywh` as `xyxy`, in float64 so that scores equal the reference to the last digit."""
+    boxes = np.fromiter(chain.from_iterable(bboxes), np.float64, 4 * len(bboxes)).reshape(-1, 4)
+    boxes[:, 2:] += boxes[:, :2]
+    return boxes
+
+
+def _refuse_repeats(ids: list, path: Path, what: str) -> None:
+    for id, count in Counter(map(str, ids)).items():
+        if count > 1:
+            raise UserError(f"{path}: {what}: the id {id} is used {count} times")
+
+
+def _boxes(notes: list[_Annotation], where: str) -> np.ndarray:
+    extras = (note.attributes for note in notes)
+    angles = [(isinstance(extra, dict) and extra.get("rotation")) or 0 for extra in extras]
+    degrees = parse_column(angles, lambda row: f"{where}[{row}]", "the rotation")
+    return around_rotated(corners_of([note.bbox for note in notes]), degrees)
+
+
+def _columns(file: _File, path: Path, category_ids: list[int]) -> dict[str, np.ndarray]:
+    notes, where = file.annotations, f"{path}: annotations"
+    image = index_by_id([n.image_id for n in notes], [i.id for i in file.images], where, "image")
+    boxes, areas = _boxes(notes, where), np.array([n.area or 0 for n in notes], np.float64)
+    return {
+        "image": image,
+        "boxes": boxes,
+        "labels": index_by_id([n.category_id for n in notes], category_ids, where, "category"),
+        "crowd": np.array([bool(n.iscrowd) for n in notes], bool),
+        "areas": np.where(areas > 0, areas, areas_of(boxes)),
+    }
+
+
+def _class_names(categories: list[_Category]) -> list[str]:
+    # Roboflow repeats a class's name for its super-category.
+    names = [class_name(category.name or "") or str(category.id) for category in categories]
+    last_id = dict(zip(names, (category.id for category in categories), strict=True))
+    return [
+        n if last_id[n] == c.id else f"{n} ({c.id})" for n, c in zip(names, categories, strict=True)
+    ]
+
+
+def _image(folder: Folder, path: Path, image: _Image) -> ImageInfo:
+    place = f": image {image.id}"
+    locate, origin = partial(folder.require_image, image.file_name, path, place), f"{path}{place}"
+    size = stated_size(image.height, image.width, origin) or image_size(locate())
+    return ImageInfo(image.id, origin, locate, size)
+
+
+def _read(folder: Folder, files: list[Path]) -> Dataset:
+    path, *others = files
+    if others:
+        raise UserError(f"{path} and {others[0]} both label one split; name the file to use")
+    file = read_json(path, _File)
+    categories = sorted(file.categories, key=lambda category: category.id)
+    category_ids = [category.id for category in categories]
+    _refuse_repeats(category_ids, path, "categories")
+    _refuse_repeats([image.id for image in file.images], path, "images")
+    columns = _columns(file, path, category_ids)
+    examples = examples_of([_image(folder, path, image) for image in file.images], **columns)
+    return Dataset(examples, _class_names(categories), category_ids)
+
+
+def _is_whole(path: Path) -> bool:
+    try:
+        read_json(path, msgspec.Raw)
+    except UserError:
+        return False
+    return True
+
+
+def _looks_like_coco(path: Path) -> bool:
+    """It has both lists, or it opens as COCO does and is cut off, which reading it will say."""
+    if not path.is_file() or path.stat().st_size == 0:
+        return False
+    check_file_size(path, path.stat().st_size)
+    with read_with(path, lambda file: mmap.mmap(file, 0, access=mmap.ACCESS_READ)) as data:
+        if data.find(b'"images"') >= 0 and data.rfind(b'"annotations"') >= 0:
+            return True
+        return bool(_OPENING.match(data[:4096])) and not _is_whole(path)
+
+
+def recognise(folder: Folder) -> Source | None:
+    files = folder.with_suffix(".json")
+    # The official download has captions and keypoints for the same images.
+    instances = [path for path in files if path.name.lower().startswith("instances")]
+    files = instances or [path for path in files if _looks_like_coco(path)]
+    if not files:
+        return None
+    splits = folder.by_split(files, names_count=True)
+    return Source("coco", lazily(partial(_read, folder), splits), declares_classes=True)
+
+
+def open_file(path: Path, folder: Folder) -> Source:
+    splits = as_one_split(path)
+    return Source("coco", lazily(partial(_read, folder), splits), declares_classes=True)

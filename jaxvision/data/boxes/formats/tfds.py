@@ -1,0 +1,94 @@
+"""TensorFlow Datasets with boxes, read without TensorFlow."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from jaxvision.data.boxes import Dataset, Example
+from jaxvision.data.boxes.formats.source import Source, lazily
+from jaxvision.data.io.folders import split_named_in
+from jaxvision.data.io.images import image_size
+from jaxvision.errors import UserError
+
+
+def prepared_builder(name: str) -> Any:
+    """The TFDS builder of a data set, with its files ready for random access."""
+    import tensorflow_datasets as tfds  # Slow to import, and only this source needs it.
+
+    try:
+        builder = tfds.builder(name)
+        if not builder.is_prepared():
+            builder = tfds.builder(name, file_format="array_record")
+            builder.download_and_prepare()
+    except ImportError as error:
+        raise UserError(
+            f"tfds:{name}: preparing it needs {error.name or 'another package'}; "
+            "for TensorFlow, install jaxvision's `tensorflow` extra"
+        ) from None
+    except Exception as error:  # Each builder runs code of its own, which may raise anything.
+        raise UserError(f"tfds:{name}: {str(error).strip().splitlines()[0]}") from error
+    if builder.info.file_format == tfds.core.FileFormat.TFRECORD:
+        raise UserError(
+            f"tfds:{name}: {builder.data_dir} holds TFRecord files, which allow no random access; "
+            "prepare it with `tfds build --file_format=array_record`"
+        )
+    return builder
+
+
+def records_of(builder: Any, split: str) -> Any:
+    """The records of a split, with each image still encoded."""
+    import tensorflow_datasets as tfds
+
+    return builder.as_data_source(split, decoders={"image": tfds.decode.SkipDecoding()})
+
+
+def _label_key(builder: Any, name: str) -> str:
+    features = builder.info.features
+    objects = features["objects"].keys() if {"image", "objects"} <= set(features.keys()) else ()
+    key = next((key for key in ("label", "type") if key in objects), None)
+    if key is None or "bbox" not in objects:
+        raise UserError(f"tfds:{name}: it has no `image` with `objects` of `bbox` and `label`")
+    return key
+
+
+def _read_example(
+    records: Any, index: int, origin: str, label_key: str, from_below: bool
+) -> Example:
+    record = records[index]
+    objects, (height, width) = record["objects"], image_size(bytes(record["image"]))
+    top, left, bottom, right = np.reshape(objects["bbox"], (-1, 4)).T.astype(np.float64)
+    if from_below:
+        top, bottom = 1 - bottom, 1 - top
+    flags = {
+        flag: objects[f"is_{flag}"] for flag in ("difficult", "crowd") if f"is_{flag}" in objects
+    }
+    return Example.of(
+        id=int(record.get("image/id", index)),
+        origin=f"{origin}: record {index}",
+        locate=lambda: bytes(records[index]["image"]),
+        size=(height, width),
+        boxes=np.stack([left * width, top * height, right * width, bottom * height], axis=1),
+        labels=objects[label_key],
+        **flags,
+        **({"areas": np.asarray(objects["area"], np.float64)} if "area" in objects else {}),
+    )
+
+
+def _read(builder: Any, name: str, split: str) -> Dataset:
+    records, key = records_of(builder, split), _label_key(builder, name)
+    from_below = builder.name == "kitti"  # Its builder measures y from the bottom edge.
+    origin = f"tfds:{name} {split}"
+    examples = [_read_example(records, i, origin, key, from_below) for i in range(len(records))]
+    return Dataset(examples, list(builder.info.features["objects"][key].names))
+
+
+def split_names(builder: Any) -> dict[str, str]:
+    """Our name of each split, with the builder's."""
+    return {(s.isalpha() and split_named_in(s)) or s: s for s in map(str, builder.info.splits)}
+
+
+def open_name(name: str) -> Source:
+    builder = prepared_builder(name)
+    splits = lazily(partial(_read, builder, name), split_names(builder))
+    return Source("tfds", splits, declares_classes=True)

@@ -1,0 +1,112 @@
+"""From what a user names to people for training, validation and testing, with none in two."""
+
+import os
+from pathlib import Path
+
+from jaxvision.data import cartoons
+from jaxvision.data.boxes.formats import NoLabelsError
+from jaxvision.data.boxes.formats.source import without_collection
+from jaxvision.data.boxes.splits import HELD_OUT_SHARE
+from jaxvision.data.identities import People, in_fixed_order
+from jaxvision.data.identities import formats as identities
+from jaxvision.data.identities.formats import lfw, omniglot
+from jaxvision.data.identities.formats import tfds as labelled_tfds
+from jaxvision.data.io.archives import list_files
+from jaxvision.data.io.folders import split_named_in
+from jaxvision.errors import UserError
+
+_MIN_HELD_OUT = 2
+
+
+@without_collection()
+def _read_files(root: Path) -> dict[str, People]:
+    files = list_files(root)
+    runs, files = omniglot.take_runs(files)
+    splits = lfw.apply_lists(files, identities.read_folders(files))
+    if runs:
+        splits |= {"evaluation": splits["test"]} if "test" in splits else {}
+        splits["test"] = runs
+    if not splits:
+        raise NoLabelsError(f"{root}: found no images; it needs one folder of images a person")
+    return splits
+
+
+def _read(source: str) -> dict[str, People]:
+    if source == "synthetic":
+        return cartoons.open_cartoons()
+    if source.startswith("tfds:"):
+        return labelled_tfds.open_name(source.removeprefix("tfds:"))
+    return _read_files(Path(source).expanduser())
+
+
+def _fixed_share(people: People) -> People:
+    """A tenth of those with several images, and a tenth of those with one."""
+    names = in_fixed_order(people.groups)
+    several = [name for name in names if len(people.groups[name]) > 1]
+    single = [name for name in names if len(people.groups[name]) == 1]
+    held = several[: max(round(HELD_OUT_SHARE * len(several)), _MIN_HELD_OUT)]
+    return people.only({*held, *single[: round(HELD_OUT_SHARE * len(single))]})
+
+
+def _kept_apart(splits: dict[str, People]) -> dict[str, People]:
+    """Takes the people of test out of val and train, and then those of val out of train.
+
+    A source that splits by image has the same people everywhere, which would leave nobody to
+    train on. Its test and val shrink to a fixed share of their people first.
+    """
+    splits = dict(splits)
+    for held, others in (("test", ("val", "train")), ("val", ("train",))):
+        if held in splits and "train" in splits:
+            trained = splits["train"].groups.keys()
+            if len(trained & splits[held].groups.keys()) > len(trained) / 2:
+                splits[held] = _fixed_share(splits[held])
+            for other in splits.keys() & others:
+                splits[other] = splits[other].without(splits[held].groups)
+    return {name: people for name, people in splits.items() if people}
+
+
+class PeopleSplits:
+    """The splits of a folder, a zip archive, "tfds:NAME" or "synthetic"."""
+
+    def __init__(self, source: str | os.PathLike) -> None:
+        self.name = os.fspath(source)
+        self._splits = _kept_apart(_read(self.name))
+        self.names = list(self._splits)
+
+    def read(self, split: str) -> People:
+        for name in (split, split_named_in(split)):
+            if name in self._splits:
+                return self._splits[name]
+        raise UserError(f"{self.name}: no split {split!r}; it has {', '.join(self._splits)}")
+
+    def all_but_test(self) -> People:
+        parts = (self._splits[name] for name in ("train", "val") if name in self._splits)
+        return People([face for part in parts for face in part.faces])
+
+    def for_training(self) -> tuple[People, People]:
+        """The training and validation people. Without the latter, a fixed tenth is held out."""
+        train = self.read("train")
+        if "val" in self._splits:
+            train.require(2, self.name, "training")
+            self._splits["val"].require(_MIN_HELD_OUT, self.name, "validation")
+            return train, self._splits["val"]
+        train.require(2 + _MIN_HELD_OUT, self.name, "training with validation")
+        val = _fixed_share(train)
+        return train.without(val.groups), val
+
+    def fingerprint(self) -> str:
+        return "".join(people.fingerprint() for people in self.for_training())
+
+    def for_evaluation(self, split: str | None, *, trained_on: bool) -> tuple[str, People]:
+        """The named split, else test, else val, which for a run's own data is what it held out."""
+        present = [name for name in ("test", "val") if name in self._splits]
+        split = split or next(iter(present), "val" if trained_on else next(iter(self._splits)))
+        if trained_on and split_named_in(split) in ("train", "val"):
+            return split, self.for_training()[split_named_in(split) == "val"]
+        people = self.read(split)
+        if trained_on and (seen := people.groups.keys() & self.for_training()[0].groups.keys()):
+            raise UserError(
+                f"{self.name}: the run trained on {len(seen):,} of the {len(people.groups):,} "
+                f"people in the split {split!r}, so a score on it would mislead"
+            )
+        return split, people

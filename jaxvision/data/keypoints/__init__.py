@@ -1,0 +1,126 @@
+"""Faces, bodies or other things with named points."""
+
+import dataclasses
+import hashlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxvision.data.boxes import Example, cut
+from jaxvision.data.boxes.formats.columns import ImageInfo, examples_of
+from jaxvision.data.io.images import ImageSource, image_size
+from jaxvision.errors import UserError
+
+
+@contextmanager
+def naming(origin: str) -> Iterator[None]:
+    """An image in an archive has no path, so an error in reading it names its label's place."""
+    try:
+        yield
+    except UserError as error:
+        raise UserError(str(error).replace("image data:", f"{origin}: its image:", 1)) from None
+
+
+def box_around(points: np.ndarray) -> np.ndarray:
+    """The `xyxy` box of those of `[..., points, 2]` that are not NaN."""
+    return np.concatenate([np.fmin.reduce(points, -2), np.fmax.reduce(points, -2)], axis=-1)
+
+
+class Subject(NamedTuple):
+    """One face or body, in an image of its own or in a window of a larger one."""
+
+    example: Example
+    """The whole image, with a box for everything in it that is not background."""
+    points: np.ndarray
+    """`[points, 2]`: x and y in the window's pixels. NaN where a point is not labelled."""
+    diagonal: float
+    """Of its box."""
+    window: tuple[int, int, int, int] | None = None
+
+    @classmethod
+    def filling(cls, points: np.ndarray, locate: Callable, *, id: str, origin: str) -> "Subject":
+        """The subject of a whole image. Its box is that of its points."""
+        return subjects_filling([whole_image(id, origin, locate)], points[None])[0]
+
+    @property
+    def size(self) -> tuple[int, int]:
+        left, top, right, bottom = self.window or (0, 0, *self.example.size[::-1])
+        return bottom - top, right - left
+
+    def source(self, size: tuple[int, int] | None = None) -> ImageSource:
+        """Its image. Asking for a window at the `size` that is needed saves decoding."""
+        if self.window is None:
+            return self.example.checked_source()
+        return cut(self.example, np.array([self.window]), size or self.size)[0]
+
+
+def whole_image(id: str, origin: str, locate: Callable) -> ImageInfo:
+    with naming(origin):
+        return ImageInfo(id, origin, locate, image_size(locate()))
+
+
+def subjects_filling(pictures: list[ImageInfo], points: np.ndarray) -> list[Subject]:
+    """As `Subject.filling`, for `[images, points, 2]` at once."""
+    boxes, sizes = box_around(points), np.reshape([picture.size for picture in pictures], (-1, 2))
+    sides = boxes[:, 2:] - boxes[:, :2]
+    # One point, or a row of them, has no area for a crop to miss, so the box is made thicker.
+    lacking = np.maximum(0.1 * sizes.min(axis=1) - sides.min(axis=1), 0)
+    avoided, labels = boxes + np.outer(lacking / 2, [-1, -1, 1, 1]), np.zeros(len(boxes), np.int32)
+    examples = examples_of(pictures, np.arange(len(boxes)), boxes=avoided, labels=labels)
+    diagonals = np.where(sides.any(axis=1), np.hypot(*sides.T), np.hypot(*sizes.T))
+    return list(map(Subject, examples, points, diagonals.tolist()))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Subjects(Sequence[Subject]):
+    subjects: Sequence[Subject] = dataclasses.field(repr=False)
+    names: tuple[str, ...]
+    """Of the points."""
+    skipped: int = 0
+    """How many more the source lists, with no point labelled."""
+
+    def __len__(self) -> int:
+        return len(self.subjects)
+
+    def __getitem__(self, index: Any) -> Any:
+        chosen = self.subjects[index]
+        return self.subset(chosen) if isinstance(index, slice) else chosen
+
+    def subset(self, subjects: Iterable[Subject]) -> "Subjects":
+        return dataclasses.replace(self, subjects=list(subjects))
+
+    def points(self) -> np.ndarray:
+        return np.stack([subject.points for subject in self.subjects])
+
+    def sizes(self) -> np.ndarray:
+        return np.array([subject.size for subject in self.subjects])
+
+    def examples(self) -> list[Example]:
+        return list(dict.fromkeys(subject.example for subject in self.subjects))
+
+    def with_names(self, names: Sequence[str], source: str) -> "Subjects":
+        """The points in the order of `names`. Those that are not here count as not labelled."""
+        places = {_letters(name): place for place, name in enumerate(self.names)}
+        order = [places.get(_letters(name), -1) for name in names]
+        points = np.pad(self.points(), ((0, 0), (0, 1), (0, 0)), constant_values=np.nan)[:, order]
+        kept = [
+            s._replace(points=p) for s, p in zip(self, points, strict=True) if np.isfinite(p).any()
+        ]
+        if not kept:
+            raise UserError(
+                f"{source}: none of its points ({', '.join(self.names[:5])}) is one that the run "
+                f"knows ({', '.join(names[:5])})"
+            )
+        return Subjects(kept, tuple(names), self.skipped + len(self) - len(kept))
+
+    def fingerprint(self) -> str:
+        """Changes when the labels do."""
+        digest = hashlib.sha256(ascii((self.names, [s.example.id for s in self])).encode())
+        digest.update(np.nan_to_num(self.points()).astype("<f8").tobytes())
+        return digest.hexdigest()[:16]
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, name.casefold()))

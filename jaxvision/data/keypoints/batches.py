@@ -1,0 +1,64 @@
+"""Subjects with landmarks on canvases of one shape."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxvision.data.batches import CACHE_BYTES, ImageCache
+from jaxvision.data.keypoints import Subjects, naming
+from jaxvision.data.letterbox import Letterbox
+
+
+class PointLetterbox(Letterbox):
+    """Unlike boxes, points are not clipped to the image."""
+
+    def points_to_canvas(self, points: np.ndarray) -> np.ndarray:
+        return points * np.divide(self.scaled, self.original)[::-1] + self.corner[::-1]
+
+    def points_to_original(self, points: np.ndarray) -> np.ndarray:
+        return (points - self.corner[::-1]) / np.divide(self.scaled, self.original)[::-1]
+
+
+class PointBatch(NamedTuple):
+    """Images on one canvas, with points in its pixels. A background has none `labelled`."""
+
+    images: Any
+    points: Any
+    labelled: Any
+
+
+class PointCanvases(Sequence[PointBatch]):
+    """Subjects, letterboxed. What is not cached streams."""
+
+    def __init__(
+        self, subjects: Subjects, canvas: tuple[int, int], *, cache_bytes: int = CACHE_BYTES
+    ) -> None:
+        self.subjects, self.canvas = subjects, canvas
+        self._images = ImageCache(self._paint, len(subjects), cache_bytes)
+        moved = np.array(
+            [self.letterbox(i).points_to_canvas(s.points) for i, s in enumerate(subjects)],
+            np.float32,
+        )
+        self._points, self._labelled = np.nan_to_num(moved), ~np.isnan(moved[..., 0])
+
+    def letterbox(self, index: int) -> PointLetterbox:
+        return PointLetterbox(self.subjects[index].size, self.canvas)
+
+    def _paint(self, index: int) -> np.ndarray:
+        subject, letterbox = self.subjects[index], self.letterbox(index)
+        with naming(subject.example.origin):
+            return letterbox.paint(subject.source(letterbox.scaled))
+
+    def __len__(self) -> int:
+        return len(self.subjects)
+
+    def __getitem__(self, index: Any) -> Any:
+        return PointBatch(self._images[index], self._points[index], self._labelled[index])
+
+    def blank(self) -> PointBatch:
+        """The labels of a background."""
+        return self[0]._replace(labelled=np.zeros_like(self._labelled[0]))
+
+    def preload(self) -> None:
+        self._images.preload(check=lambda index: self.subjects[index].example.checked_source())

@@ -1,0 +1,178 @@
+"""What a data set holds, for `jaxvision inspect`."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from jaxvision.console import printable
+from jaxvision.data.boxes import Dataset, Example, Problem
+from jaxvision.data.boxes.formats import NoLabelsError
+from jaxvision.data.boxes.problems import ALSO_IN_VAL, summarize_problems
+from jaxvision.data.boxes.splits import Splits
+from jaxvision.data.identities import Face, People
+from jaxvision.data.identities.splits import PeopleSplits
+from jaxvision.data.io.images import image_size
+from jaxvision.data.io.outputs import check_outputs, write_image
+from jaxvision.data.letterbox import Letterbox
+from jaxvision.errors import UserError
+from jaxvision.plots.overlays import contact_sheet, draw_boxes
+
+BAD_IMAGE = "missing or unusable image (stops training)"
+
+ALSO_IN_TEST = "training image that is also in test (flatters the test's score)"
+
+
+def _try_each(readers: Iterable[Callable[[], Any]]) -> tuple[list, list[Problem]]:
+    """What the readers of images give, and a problem for each one that fails."""
+    results, problems = [], []
+    for read in readers:
+        try:
+            results.append(read())
+        except UserError as error:
+            problems.append(Problem(BAD_IMAGE, str(error)))
+    return results, problems
+
+
+def _leaks(splits: dict[str, Dataset], identify: Callable[[Example], str]) -> list[Problem]:
+    trained = {identify(example): example.origin for example in splits.get("train", ())}
+    problems = []
+    for split, kind in (("val", ALSO_IN_VAL), ("test", ALSO_IN_TEST)):
+        shared = [trained[p] for p in map(identify, splits.get(split, ())) if p in trained]
+        # A val that is all of train is only a stand-in, and training holds out its own.
+        if split == "test" or len(shared) < len(trained):
+            problems += [Problem(kind, origin) for origin in shared]
+    return problems
+
+
+def _count(dataset: Dataset) -> dict[str, int]:
+    return {
+        "images": len(dataset),
+        "boxes": len(dataset.column("labels")),
+        "background": sum(len(example.labels) == 0 for example in dataset),
+        "difficult": int(dataset.column("difficult").sum()),
+        "crowd": int(dataset.column("crowd").sum()),
+    }
+
+
+def _spread(values: np.ndarray | list[int]) -> dict[str, float]:
+    quantiles = np.quantile(values, [0, 0.1, 0.5, 0.9, 1]).round(1).tolist()
+    return dict(zip(("min", "10%", "median", "90%", "max"), quantiles, strict=True))
+
+
+def _sizes(datasets: list[Dataset]) -> dict[str, dict[str, float]]:
+    images = np.concatenate([dataset.image_sizes() for dataset in datasets])
+    boxes = np.concatenate([dataset.column("boxes") for dataset in datasets])
+    sizes = {
+        "image width": images[:, 1],
+        "image height": images[:, 0],
+        "box width": boxes[:, 2] - boxes[:, 0],
+        "box height": boxes[:, 3] - boxes[:, 1],
+    }
+    return {name: _spread(values) for name, values in sizes.items() if len(values)}
+
+
+def _describe(splits: dict[str, Dataset], leaks: list[Problem]) -> dict[str, Any]:
+    classes = list(dict.fromkeys(name for dataset in splits.values() for name in dataset.classes))
+    counts = {
+        split: Counter(dataset.classes[label] for label in dataset.column("labels").tolist())
+        for split, dataset in splits.items()
+    }
+    # VOC's trainval only repeats train and val.
+    distinct = [dataset for split, dataset in splits.items() if split != "trainval"]
+    _, unusable = _try_each(example.checked_source for data in distinct for example in data)
+    problems = [*(problem for data in distinct for problem in data.problems), *leaks, *unusable]
+    return {
+        "classes": classes,
+        "splits": {split: _count(dataset) for split, dataset in splits.items()},
+        "boxes_per_class": {name: {s: counts[s][name] for s in splits} for name in classes},
+        "sizes": _sizes(distinct or list(splits.values())),
+        "problems": summarize_problems(problems),
+    }
+
+
+def _thumbnail(example: Example, classes: list[str]) -> Image.Image:
+    letterbox = Letterbox(example.size, (300, 400))
+    image = letterbox.paint(example.checked_source())
+    return draw_boxes(image, letterbox.to_canvas(example.boxes), example.labels, classes)
+
+
+def _draw_sheet(path: Path, items: Sequence[Any], draw: Callable[[Any], Image.Image]) -> None:
+    """Leaves out unusable images, which the report lists."""
+    shown = np.unique(np.linspace(0, len(items) - 1, 16).astype(int))
+    tiles, problems = _try_each(partial(draw, items[index]) for index in shown)
+    if not tiles:
+        raise UserError(problems[0].where)
+    write_image(path, contact_sheet(tiles))
+
+
+def _inspect_boxes(splits: Splits, sheet: Path | None) -> dict[str, Any]:
+    datasets = {name: splits.read(name) for name in splits.names}
+    if sheet:
+        first = datasets[splits.names[0]]
+        _draw_sheet(sheet, first, partial(_thumbnail, classes=first.classes))
+    return {"format": splits.format, **_describe(datasets, _leaks(datasets, splits.identify))}
+
+
+def _count_people(people: People) -> dict[str, int]:
+    return {
+        "images": len(people),
+        "boxes": 0,
+        "people": len(people.groups),
+        "with several": len(people.with_several_images().groups),
+        "pairs": 0 if people.pairs is None else len(people.pairs),
+        "trials": len(people.trials),
+    }
+
+
+def _portrait(face: Face) -> Image.Image:
+    image = face.read(lambda source: Letterbox(image_size(source), (240, 240)).paint(source))
+    frame, name = np.array([[0, 0, 239, 239]]), printable(face.person)[-40:]
+    return draw_boxes(image, frame, np.zeros(1, int), [name])
+
+
+def _inspect_people(splits: dict[str, People], sheet: Path | None) -> dict[str, Any]:
+    # LFW's ten folds repeat the images of its other lists.
+    everyone = People(list({f.origin: f for part in splits.values() for f in part.faces}.values()))
+    sizes, unusable = _try_each(partial(face.read, image_size) for face in everyone.faces)
+    columns = {
+        "image width": [width for _, width in sizes],
+        "image height": [height for height, _ in sizes],
+        "images a person": list(map(len, everyone.groups.values())),
+    }
+    if sheet:
+        _draw_sheet(sheet, everyone.faces, _portrait)
+    return {
+        "format": "people",
+        "classes": list(map(printable, everyone.groups)),
+        "splits": {name: _count_people(people) for name, people in splits.items()},
+        "sizes": {name: _spread(values) for name, values in columns.items() if values},
+        "problems": summarize_problems(unusable),
+    }
+
+
+def _people_in(source: str) -> dict[str, People] | None:
+    """Any images would pass as people, so there must be two who have several."""
+    try:
+        splits = PeopleSplits(source)
+    except NoLabelsError:
+        return None
+    parts = {name: splits.read(name) for name in splits.names}
+    is_people = any(len(part.with_several_images().groups) > 1 for part in parts.values())
+    return parts if is_people else None
+
+
+def inspect_source(source: str, sheet: Path | None = None) -> dict[str, Any]:
+    """Counts, sizes and problems of box labels, or else of people. `sheet` gets 16 images."""
+    check_outputs([sheet] if sheet else [], [])
+    try:
+        splits = Splits(source)
+    except NoLabelsError:
+        if people := _people_in(source):
+            return _inspect_people(people, sheet)
+        raise
+    return _inspect_boxes(splits, sheet)

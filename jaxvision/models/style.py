@@ -1,0 +1,100 @@
+"""The network that paints an image in one pass (after Johnson et al., 2016)."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jaxtyping import Array
+
+from jaxvision.backend import compute_dtype
+from jaxvision.models.kernels.convolution import convolve
+from jaxvision.models.layers import normalize_images, random_kernel
+
+_STRIDE = 4
+
+_BORDER = ((0, 0), (1, 1), (1, 1), (0, 0))
+
+_TAPS_ON_A_PIXEL = np.array([[[1, 1, 0], [0, 0, 1]], [[1, 0, 0], [0, 1, 1]]], np.float32)
+"""For the two doubled pixels where two pixels meet: which of three taps fall on either of those."""
+
+
+def _mirrored_convolve(x: Array, kernel: Array, stride: int = 1) -> Array:
+    """Pads with the mirrored image, because zeros would paint a dark border."""
+    return convolve(jnp.pad(x, _BORDER, mode="reflect"), kernel, stride, padded=False)
+
+
+def _halving_convolve(x: Array, kernel: Array) -> Array:
+    return _mirrored_convolve(x, kernel, 2)
+
+
+def enlarging_convolve(x: Array, kernel: Array) -> Array:
+    """Repeats each pixel and convolves, as a transposed convolution would paint a checkerboard.
+
+    Taps that fall on copies of one pixel are summed first, which leaves four products of nine.
+    """
+    (batch, height, width, inputs), outputs, taps = x.shape, kernel.shape[-1], _TAPS_ON_A_PIXEL
+    merged = jnp.einsum("ayi,bxj,ijco->yxcabo", taps, taps, kernel, precision="highest")
+    y = convolve(jnp.pad(x, _BORDER, mode="edge"), merged.reshape(2, 2, inputs, -1), padded=False)
+    y = y.reshape(batch, height + 1, width + 1, 2, 2 * outputs).swapaxes(2, 3)
+    return y.reshape(batch, 2 * height + 2, 2 * width + 2, outputs)[:, 1:-1, 1:-1]
+
+
+class _Conv(nnx.Module):
+    """A convolution with each image's own normalisation (Ulyanov et al., 2016)."""
+
+    def __init__(
+        self, inputs: int, outputs: int, rngs: nnx.Rngs, convolve: Callable = _mirrored_convolve
+    ) -> None:
+        self.convolve = convolve
+        self.kernel = random_kernel(rngs, (3, 3, inputs, outputs))
+        self.scale, self.bias = nnx.Param(jnp.ones(outputs)), nnx.Param(jnp.zeros(outputs))
+
+    def __call__(self, x: Array) -> Array:
+        y = self.convolve(x, self.kernel[...]).astype(jnp.float32)
+        y -= y.mean(axis=(1, 2), keepdims=True)
+        y *= jax.lax.rsqrt((y**2).mean(axis=(1, 2), keepdims=True) + 1e-5)
+        return (y * self.scale[...] + self.bias[...]).astype(x.dtype)
+
+
+class _Residual(nnx.Module):
+    def __init__(self, width: int, rngs: nnx.Rngs) -> None:
+        self.first, self.second = _Conv(width, width, rngs), _Conv(width, width, rngs)
+
+    def __call__(self, x: Array) -> Array:
+        return x + self.second(jax.nn.relu(self.first(x)))
+
+
+class Painter(nnx.Module):
+    """RGB images from 0 to 255, `[batch, H, W, 3]` of any size, to paintings of the same form.
+
+    Most of the work is done at a quarter of the size. What the way down saw is added on the way
+    up, so that the photograph's fine edges need not be learnt.
+    """
+
+    def __init__(
+        self, width: int = 16, depth: int = 4, *, dtype: Any = None, rngs: nnx.Rngs
+    ) -> None:
+        self.width, self.dtype = width, dtype or compute_dtype()
+        self.first = _Conv(3, width, rngs)
+        self.down = nnx.List([_Conv(n, 2 * n, rngs, _halving_convolve) for n in (width, 2 * width)])
+        self.middle = nnx.Sequential(*(_Residual(4 * width, rngs) for _ in range(depth)))
+        self.up = nnx.List([_Conv(2 * n, n, rngs, enlarging_convolve) for n in (2 * width, width)])
+        self.kernel = random_kernel(rngs, (3, 3, width, 3), gain=0.5)
+        self.bias = nnx.Param(jnp.zeros(3))
+
+    def __call__(self, images: Array) -> Array:
+        _, height, width, _ = images.shape
+        spare = ((0, 0), (0, -height % _STRIDE), (0, -width % _STRIDE), (0, 0))
+        x = normalize_images(jnp.pad(images, spare, mode="edge"), self.dtype)
+        x, seen = jax.nn.relu(self.first(x)), []
+        for conv in self.down:
+            seen.append(x)
+            x = jax.nn.relu(conv(x))
+        x = self.middle(x)
+        for conv in self.up:
+            x = jax.nn.relu(conv(x)) + seen.pop()
+        logits = _mirrored_convolve(x, self.kernel[...]).astype(jnp.float32) + self.bias[...]
+        return 255 * jax.nn.sigmoid(logits[:, :height, :width])

@@ -1,0 +1,69 @@
+"""Sizing and recolouring images on the host, within its memory. Shapes are (height, width)."""
+
+import math
+import os
+from pathlib import Path
+
+import jax
+import numpy as np
+from PIL import Image
+
+from jaxvision.backend import on_cpu
+from jaxvision.config.style import SMALLEST_SIDE
+from jaxvision.errors import UserError
+
+Shape = tuple[int, int]
+
+
+def shape_at(shape: tuple[int, ...], long_side: float) -> Shape:
+    """The same proportions at another size, but never too thin for VGG's deepest layer."""
+    height, width = (round(side * long_side / max(shape[:2])) for side in shape[:2])
+    return max(height, SMALLEST_SIDE), max(width, SMALLEST_SIDE)
+
+
+def resize(picture: np.ndarray, shape: Shape) -> np.ndarray:
+    """With Lanczos' filter, since a softer one would wipe the finest strokes off a painting."""
+    return np.asarray(Image.fromarray(picture).resize(shape[::-1], Image.Resampling.LANCZOS))
+
+
+def to_bytes(picture: np.ndarray) -> np.ndarray:
+    return np.rint(np.clip(picture, 0, 255)).astype(np.uint8)
+
+
+def with_colours_of(photograph: np.ndarray, picture: np.ndarray) -> np.ndarray:
+    """The image's light and dark with the photograph's hues. Both have the same shape."""
+    light, _, _ = Image.fromarray(picture).convert("YCbCr").split()
+    _, *hues = Image.fromarray(photograph).convert("YCbCr").split()
+    return np.asarray(Image.merge("YCbCr", [light, *hues]).convert("RGB"))
+
+
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+# Measured in float32. bfloat16 needs half as much for each pixel.
+_FIXED_BYTES = 1e9
+
+VGG_BYTES_PER_PIXEL = 2600
+"""For VGG-16's value and gradient, with L-BFGS's history."""
+
+
+def _host_bytes() -> float:
+    machine = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.is_file() else "max"
+    return min(machine, int(limit)) if limit.isdigit() else machine
+
+
+def _device_bytes() -> float:
+    if on_cpu():
+        return _host_bytes() / jax.local_device_count()
+    return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", math.inf)
+
+
+def require_memory(
+    name: object, shape: Shape, remedy: str, *, bytes_per_pixel: int = VGG_BYTES_PER_PIXEL
+) -> None:
+    needed = _FIXED_BYTES + math.prod(shape) * bytes_per_pixel / (1 if on_cpu() else 2)
+    if needed > _device_bytes():
+        raise UserError(
+            f"{name}: {shape[1]} x {shape[0]} pixels need about {needed / 1e9:.1f} GB, but the "
+            f"device has {_device_bytes() / 1e9:.1f} GB; use a smaller {remedy}"
+        )
