@@ -3,9 +3,11 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from jaxvision.data.arrays import from_arrays
 from jaxvision.data.boxes import Dataset, Example
 from jaxvision.data.boxes.splits import Splits, load
 from jaxvision.data.identities import People
+from jaxvision.data.identities.drawings import read_drawing
 from jaxvision.data.identities.splits import PeopleSplits
 from jaxvision.data.io.images import read_image
 from jaxvision.data.keypoints import Subject, Subjects
@@ -24,7 +26,7 @@ if TYPE_CHECKING:
     )
     from jaxvision.data.backgrounds import Backgrounds
     from jaxvision.data.batches import Batch, Canvases, batches_in_order, shuffled_batches
-    from jaxvision.data.identities.batches import Portraits, people_batches
+    from jaxvision.data.identities.batches import LabelledImages, Portraits, people_batches
     from jaxvision.data.keypoints.batches import PointBatch, PointCanvases
 
 __all__ = [
@@ -34,6 +36,7 @@ __all__ = [
     "Canvases",
     "Dataset",
     "Example",
+    "LabelledImages",
     "Letterbox",
     "People",
     "PeopleSplits",
@@ -48,9 +51,11 @@ __all__ = [
     "augment_images",
     "augment_points",
     "batches_in_order",
+    "from_arrays",
     "load",
     "move_points",
     "people_batches",
+    "read_drawing",
     "read_image",
     "selective_search",
     "shuffled_batches",

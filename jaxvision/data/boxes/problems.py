@@ -115,7 +115,9 @@ def apply_label_rules(dataset: Dataset) -> Dataset:
     for index in set(image[faults[REVERSED]].tolist()):
         example = examples[index]
         examples[index] = dataclasses.replace(example, boxes=_in_order(example.boxes.T).T.copy())
-    return dataclasses.replace(dataset, examples=examples, problems=[*dataset.problems, *found])
+    known = set(dataset.problems)  # Data in memory may have been through these rules before.
+    problems = [*dataset.problems, *(problem for problem in found if problem not in known)]
+    return dataclasses.replace(dataset, examples=examples, problems=problems)
 
 
 def summarize_problems(problems: Iterable[Problem]) -> dict[str, dict]:

@@ -2,14 +2,14 @@
 
 import dataclasses
 import hashlib
-import zlib
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from jaxvision.data.io.images import ImageSource
+from jaxvision.data.splits import in_fixed_order
 from jaxvision.errors import UserError
 
 Result = TypeVar("Result")
@@ -95,8 +95,3 @@ class People:
                 f"{source}: too few people: {purpose} needs {count} with two images or more, "
                 f"and there {'is' if repeated == 1 else 'are'} {repeated}"
             )
-
-
-def in_fixed_order(names: Iterable[str]) -> list[str]:
-    """The names in an order that looks random, and that more names do not disturb."""
-    return sorted(names, key=lambda name: zlib.crc32(ascii(name).encode()))

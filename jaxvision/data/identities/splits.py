@@ -1,24 +1,21 @@
 """From what a user names to people for training, validation and testing, with none in two."""
 
-import os
 from pathlib import Path
 
 from jaxvision.data import cartoons
 from jaxvision.data.boxes.formats import NoLabelsError
-from jaxvision.data.boxes.formats.source import without_collection
-from jaxvision.data.boxes.splits import HELD_OUT_SHARE
-from jaxvision.data.identities import People, in_fixed_order
+from jaxvision.data.identities import People
 from jaxvision.data.identities import formats as identities
 from jaxvision.data.identities.formats import lfw, omniglot
 from jaxvision.data.identities.formats import tfds as labelled_tfds
 from jaxvision.data.io.archives import list_files
 from jaxvision.data.io.folders import split_named_in
+from jaxvision.data.splits import HELD_OUT_SHARE, BaseSplits, Source, already_read, in_fixed_order
 from jaxvision.errors import UserError
 
 _MIN_HELD_OUT = 2
 
 
-@without_collection()
 def _read_files(root: Path) -> dict[str, People]:
     files = list_files(root)
     runs, files = omniglot.take_runs(files)
@@ -65,45 +62,39 @@ def _kept_apart(splits: dict[str, People]) -> dict[str, People]:
     return {name: people for name, people in splits.items() if people}
 
 
-class PeopleSplits:
-    """The splits of a folder, a zip archive, "tfds:NAME" or "synthetic"."""
+class PeopleSplits(BaseSplits[People]):
+    """The splits of a source of identities, with nobody in two of train, val and test.
 
-    def __init__(self, source: str | os.PathLike) -> None:
-        self.name = os.fspath(source)
-        self._splits = _kept_apart(_read(self.name))
-        self.names = list(self._splits)
+    The source is a folder, a zip archive, "tfds:NAME", "synthetic", `People`, or a mapping from
+    splits to those.
+    """
 
-    def read(self, split: str) -> People:
-        for name in (split, split_named_in(split)):
-            if name in self._splits:
-                return self._splits[name]
-        raise UserError(f"{self.name}: no split {split!r}; it has {', '.join(self._splits)}")
+    kind, how_to_make = People, "from_arrays(images, labels=who)"
+
+    def _open(self, name: str) -> Source:
+        return self._from_memory(_read(name))
+
+    def _from_memory(self, splits: dict[str, People]) -> Source:
+        return already_read("people", _kept_apart(splits))
 
     def all_but_test(self) -> People:
-        parts = (self._splits[name] for name in ("train", "val") if name in self._splits)
+        parts = (self.read(name) for name in ("train", "val") if name in self.names)
         return People([face for part in parts for face in part.faces])
 
-    def for_training(self) -> tuple[People, People]:
-        """The training and validation people. Without the latter, a fixed tenth is held out."""
-        train = self.read("train")
-        if "val" in self._splits:
-            train.require(2, self.name, "training")
-            self._splits["val"].require(_MIN_HELD_OUT, self.name, "validation")
-            return train, self._splits["val"]
-        train.require(2 + _MIN_HELD_OUT, self.name, "training with validation")
-        val = _fixed_share(train)
-        return train.without(val.groups), val
+    def _apart(self, train: People, val: People) -> tuple[People, People]:
+        train.require(2, self.name, "training")
+        val.require(_MIN_HELD_OUT, self.name, "validation")
+        return train, val
 
-    def fingerprint(self) -> str:
-        return "".join(people.fingerprint() for people in self.for_training())
+    def _hold_out(self, whole: People) -> tuple[People, People]:
+        whole.require(2 + _MIN_HELD_OUT, self.name, "training with validation")
+        val = _fixed_share(whole)
+        return whole.without(val.groups), val
 
     def for_evaluation(self, split: str | None, *, trained_on: bool) -> tuple[str, People]:
-        """The named split, else test, else val, which for a run's own data is what it held out."""
-        present = [name for name in ("test", "val") if name in self._splits]
-        split = split or next(iter(present), "val" if trained_on else next(iter(self._splits)))
-        if trained_on and split_named_in(split) in ("train", "val"):
-            return split, self.for_training()[split_named_in(split) == "val"]
-        people = self.read(split)
+        if trained_on and split and split_named_in(split) == "train":
+            return split, self.for_training()[0]
+        split, people = super().for_evaluation(split, trained_on=trained_on)
         if trained_on and (seen := people.groups.keys() & self.for_training()[0].groups.keys()):
             raise UserError(
                 f"{self.name}: the run trained on {len(seen):,} of the {len(people.groups):,} "

@@ -31,9 +31,11 @@ def _from_pixels(source: object) -> Image.Image:
         pixels = pixels[..., 0]
     is_picture = pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[-1] in (3, 4))
     if pixels.dtype != np.uint8 or not is_picture or pixels.size == 0:
+        is_float = pixels.dtype.kind == "f"
+        advice = "scale it to 0 to 255 and convert it" if is_float else "pass several as a list"
         raise UserError(
-            f"an image array must be uint8 [height, width, 3], not {pixels.dtype} "
-            f"{list(pixels.shape)}; pass several images as a list"
+            f"image data: an image array must be uint8 [height, width, 3], not {pixels.dtype} "
+            f"{list(pixels.shape)}; {advice}"
         )
     return Image.fromarray(pixels)
 
@@ -113,7 +115,7 @@ def _as_array(image: Image.Image) -> np.ndarray:
 
 def image_size(source: ImageSource) -> tuple[int, int]:
     """The (height, width) of the upright image."""
-    if isinstance(source, np.ndarray) and source.ndim in (2, 3):
+    if isinstance(source, np.ndarray) and _is_rgb(source):
         return source.shape[0], source.shape[1]
     if size := jpeg.jpeg_size(source):
         return size

@@ -122,5 +122,18 @@ class Subjects(Sequence[Subject]):
         return digest.hexdigest()[:16]
 
 
+def refuse_nonsense(subjects: Subjects) -> None:
+    """Raises a UserError if the points cannot be pixels of their images."""
+    reach = np.nanmax(np.abs(subjects.points()), axis=(1, 2))
+    if (far := reach > 10 * subjects.sizes().max(axis=1) + 1000).any():
+        origin = subjects[far.argmax()].example.origin
+        raise UserError(f"{origin}: {reach[far.argmax()]:g} lies far outside the image")
+    if reach.max() <= 2 and subjects.sizes().min() > 16:
+        raise UserError(
+            f"{subjects[0].example.origin}: every point lies in the image's corner; "
+            "points are given in pixels, not in fractions of the image"
+        )
+
+
 def _letters(name: str) -> str:
     return "".join(filter(str.isalnum, name.casefold()))

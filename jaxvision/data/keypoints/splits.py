@@ -1,23 +1,19 @@
 """From what a user names to subjects with landmarks, for training, validation and testing."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, cached_property, partial
 from pathlib import Path
 
-import numpy as np
-
 from jaxvision.data import cartoons
-from jaxvision.data.boxes.formats.source import without_collection
-from jaxvision.data.boxes.splits import HELD_OUT_SHARE
-from jaxvision.data.identities import in_fixed_order
 from jaxvision.data.io.archives import Member, list_files
-from jaxvision.data.io.folders import Folder, Surroundings, as_prefix, split_named_in
+from jaxvision.data.io.folders import Folder, Surroundings, as_prefix
 from jaxvision.data.io.text import read_bytes
-from jaxvision.data.keypoints import Subjects
+from jaxvision.data.keypoints import Subjects, refuse_nonsense
 from jaxvision.data.keypoints import formats as point_tables
 from jaxvision.data.keypoints.formats import Locate
 from jaxvision.data.keypoints.formats import coco as coco_keypoints
+from jaxvision.data.splits import HELD_OUT_SHARE, BaseSplits, Source, in_fixed_order
 from jaxvision.errors import UserError
 
 Readers = dict[str, Callable[[], Subjects]]
@@ -95,67 +91,49 @@ def _open(path: Path, images: Path | None, spare: Path | None) -> Readers:
     return readers
 
 
-def _refuse_nonsense(subjects: Subjects) -> None:
-    reach = np.nanmax(np.abs(subjects.points()), axis=(1, 2))
-    if (far := reach > 10 * subjects.sizes().max(axis=1) + 1000).any():
-        origin = subjects[far.argmax()].example.origin
-        raise UserError(f"{origin}: {reach[far.argmax()]:g} lies far outside the image")
-    if reach.max() <= 2 and subjects.sizes().min() > 16:
-        raise UserError(
-            f"{subjects[0].example.origin}: every point lies in the image's corner; "
-            "points are given in pixels, not in fractions of the image"
-        )
+class SubjectSplits(BaseSplits[Subjects]):
+    """The splits of a source of keypoints.
 
-
-class SubjectSplits:
-    """The splits of a CSV, of COCO keypoints, of a folder of either, or of "synthetic".
-
-    Images lie in the folder or zip `images`, else beside the labels, else in `spare`.
+    The source is a CSV, COCO keypoints, a folder of either, "synthetic", `Subjects`, or a mapping
+    from splits to those. Images lie in the folder or zip `images`, else beside the labels, else in
+    `spare`.
     """
 
-    def __init__(
-        self, source: str | os.PathLike, images: Path | None = None, *, spare: Path | None = None
-    ) -> None:
-        self.name = os.fspath(source)
-        path = Path(source).expanduser()
-        found = cartoons.open_points() if self.name == "synthetic" else _open(path, images, spare)
-        if not found:
-            raise UserError(f"{self.name}: there are no rows below the header")
-        self._readers = {split: cache(read) for split, read in found.items()}
-        self.names = list(found)
+    kind, how_to_make = Subjects, "from_arrays(images, points=points)"
 
-    @without_collection()
-    def read(self, split: str) -> Subjects:
-        name = split if split in self.names else split_named_in(split)
-        if name not in self._readers:
-            raise UserError(f"{self.name}: no split {split!r}; it has {', '.join(self.names)}")
-        if not (subjects := self._readers[name]()):
+    def __init__(
+        self,
+        source: str | os.PathLike | Subjects | Mapping[str, Subjects],
+        images: Path | None = None,
+        *,
+        spare: Path | None = None,
+    ) -> None:
+        self._images, self._spare = images, spare
+        super().__init__(source)
+
+    def _open(self, name: str) -> Source:
+        if name == "synthetic":
+            readers = cartoons.open_points()
+        elif not (readers := _open(Path(name).expanduser(), self._images, self._spare)):
+            raise UserError(f"{name}: there are no rows below the header")
+        return Source("keypoints", {split: cache(read) for split, read in readers.items()})
+
+    def _read(self, name: str) -> Subjects:
+        if not (subjects := super()._read(name)):
             raise UserError(f"{self.name}: the split {name!r} has no labelled point")
-        _refuse_nonsense(subjects)
+        refuse_nonsense(subjects)
         return subjects
 
-    def for_training(self) -> tuple[Subjects, Subjects]:
-        """Training and validation subjects. Without the latter, a fixed tenth of the images."""
-        whole = self.read("val" if self.names == ["val"] else "train")
-        if {"train", "val"} <= set(self.names):
-            val = self.read("val").with_names(whole.names, self.name)
-            in_val = {subject.example.locate for subject in val}
-            if rest := [subject for subject in whole if subject.example.locate not in in_val]:
-                return whole.subset(rest), val
-        pictures = in_fixed_order({str(subject.example.id) for subject in whole})
-        if len(pictures) < 2:
+    def _apart(self, train: Subjects, val: Subjects) -> tuple[Subjects, Subjects] | None:
+        val = val.with_names(train.names, self.name)
+        in_val = {subject.example.locate for subject in val}
+        rest = [subject for subject in train if subject.example.locate not in in_val]
+        return (train.subset(rest), val) if rest else None
+
+    def _hold_out(self, whole: Subjects) -> tuple[Subjects, Subjects]:
+        ids = in_fixed_order({str(subject.example.id) for subject in whole})
+        if len(ids) < 2:
             raise UserError(f"{self.name}: training with validation needs two images or more")
-        held = set(pictures[: max(1, round(HELD_OUT_SHARE * len(pictures)))])
-        train = whole.subset(subject for subject in whole if subject.example.id not in held)
-        return train, whole.subset(subject for subject in whole if subject.example.id in held)
-
-    def fingerprint(self) -> str:
-        return "".join(subjects.fingerprint() for subjects in self.for_training())
-
-    def for_evaluation(self, split: str | None, *, trained_on: bool) -> tuple[str, Subjects]:
-        """The named split, else test, else val, which for a run's own data is what it held out."""
-        present = [name for name in ("test", "val") if name in self.names]
-        split = split or next(iter(present), "val" if trained_on else self.names[0])
-        if trained_on and split_named_in(split) in ("train", "val"):
-            return split, self.for_training()[split_named_in(split) == "val"]
-        return split, self.read(split)
+        held = set(ids[: max(1, round(HELD_OUT_SHARE * len(ids)))])
+        train = whole.subset(s for s in whole if str(s.example.id) not in held)
+        return train, whole.subset(s for s in whole if str(s.example.id) in held)

@@ -6,9 +6,9 @@ from pathlib import Path
 from jaxvision.data.boxes import Dataset, Problem
 from jaxvision.data.boxes.formats import coco, createml, csv, cvat, synthetic, tfds, voc, yolo
 from jaxvision.data.boxes.formats.columns import dataset_of, image_at
-from jaxvision.data.boxes.formats.source import Source, lazily, without_collection
 from jaxvision.data.boxes.problems import NOT_READ
 from jaxvision.data.io.folders import Folder, Surroundings
+from jaxvision.data.splits import Source, lazily
 from jaxvision.errors import UserError
 
 
@@ -55,7 +55,6 @@ class NoLabelsError(UserError):
     """There is nothing of the kind that was looked for, as opposed to something faulty."""
 
 
-@without_collection()
 def _open_file(path: Path) -> Source:
     if (suffix := path.suffix.lower()) == ".zip":
         raise NoLabelsError(f"{path}: box labels are not read from an archive; unpack it first")
@@ -75,7 +74,6 @@ def _unread_files(folder: Folder, source: Source) -> list[Problem]:
     return [Problem(NOT_READ, str(path)) for path in lost]
 
 
-@without_collection()
 def _open_folder(folder: Folder) -> Source:
     for recognise in _FOLDER_READERS:
         if source := recognise(folder):

@@ -18,17 +18,12 @@ from jaxvision.data.boxes.formats.columns import (
     examples_of,
     parse_column,
 )
-from jaxvision.data.boxes.formats.source import (
-    Source,
-    as_one_split,
-    class_name,
-    lazily,
-    stated_size,
-)
+from jaxvision.data.boxes.formats.source import as_one_split, class_name, stated_size
 from jaxvision.data.io.folders import Folder
 from jaxvision.data.io.images import image_size
 from jaxvision.data.io.limits import check_file_size
 from jaxvision.data.io.text import read_json, read_with
+from jaxvision.data.splits import Source, lazily
 from jaxvision.errors import UserError
 
 _OPENING = re.compile(rb'\W*\{\s*"(info|licenses|categories|images|annotations|type)"')

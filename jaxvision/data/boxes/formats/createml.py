@@ -8,11 +8,12 @@ import msgspec
 
 from jaxvision.data.boxes import Dataset
 from jaxvision.data.boxes.formats.columns import ImageInfo, Object, dataset_of
-from jaxvision.data.boxes.formats.source import Source, as_one_split, lazily
+from jaxvision.data.boxes.formats.source import as_one_split
 from jaxvision.data.boxes.problems import unlabelled_images
 from jaxvision.data.io.folders import Folder
 from jaxvision.data.io.images import image_size
 from jaxvision.data.io.text import read_json, read_start
+from jaxvision.data.splits import Source, lazily
 
 
 class _Place(msgspec.Struct, gc=False):

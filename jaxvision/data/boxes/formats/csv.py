@@ -14,10 +14,11 @@ import numpy as np
 
 from jaxvision.data.boxes import Dataset
 from jaxvision.data.boxes.formats.columns import ImageInfo, dataset_of_columns, parse_column
-from jaxvision.data.boxes.formats.source import Source, as_one_split, lazily, stated_size
+from jaxvision.data.boxes.formats.source import as_one_split, stated_size
 from jaxvision.data.io.folders import Folder, folded, split_named_in
 from jaxvision.data.io.images import image_size
 from jaxvision.data.io.tables import Columns, Table, find_table, with_decimal_point
+from jaxvision.data.splits import Source, lazily
 from jaxvision.errors import UserError
 
 IMAGE_COLUMNS = (

@@ -12,17 +12,12 @@ import numpy as np
 from jaxvision.data.boxes import Dataset, Problem
 from jaxvision.data.boxes.formats import columns
 from jaxvision.data.boxes.formats.columns import ImageInfo
-from jaxvision.data.boxes.formats.source import (
-    Source,
-    as_one_split,
-    lazily,
-    parse_number,
-    stated_size,
-)
+from jaxvision.data.boxes.formats.source import as_one_split, parse_number, stated_size
 from jaxvision.data.boxes.problems import NO_BOX, ODD_SUBSET, ODD_SUBSET_TRAINED
 from jaxvision.data.io.folders import Folder, split_named_in
 from jaxvision.data.io.images import image_size
 from jaxvision.data.io.text import File, read_start, read_xml
+from jaxvision.data.splits import Source, lazily
 from jaxvision.errors import UserError
 
 _Image = tuple[str, Element]

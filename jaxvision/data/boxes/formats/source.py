@@ -1,48 +1,16 @@
 """What the readers share."""
 
-import gc
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import cache, lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from jaxvision.data.boxes import Dataset, Problem
 from jaxvision.data.io.folders import split_named_in
 from jaxvision.errors import UserError
 
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f]")
-
-
-class Source(NamedTuple):
-    format: str
-    splits: dict[str, Callable[[], Dataset]]
-    """Each split is read only when it is asked for."""
-    declares_classes: bool
-    """False where the classes are just the names that turn up in the labels."""
-    problems: tuple[Problem, ...] = ()
-    """Those of the whole source, and not of one split."""
-
-
-@contextmanager
-def without_collection() -> Iterator[None]:
-    """Labels are many objects and no garbage, which the collector would search again and again."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
-
-
-def lazily(
-    read: Callable[[Any], Dataset], parts: dict[str, Any]
-) -> dict[str, Callable[[], Dataset]]:
-    return {split: cache(partial(read, part)) for split, part in parts.items()}
 
 
 def as_one_split(path: Path) -> dict[str, list[Path]]:

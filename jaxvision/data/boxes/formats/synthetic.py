@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from jaxvision.data.boxes import Dataset, Example
-from jaxvision.data.boxes.formats.source import Source, lazily
+from jaxvision.data.splits import Source, lazily
 
 _HEIGHT, _WIDTH, _HORIZON = 192, 256, 70
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from jaxvision.data.boxes import Dataset, Example
-from jaxvision.data.boxes.formats.source import Source, lazily
 from jaxvision.data.io.folders import split_named_in
 from jaxvision.data.io.images import image_size
+from jaxvision.data.splits import Source, lazily
 from jaxvision.errors import UserError
 
 

@@ -9,11 +9,12 @@ from xml.etree.ElementTree import Element
 
 from jaxvision.data.boxes import Dataset, Problem
 from jaxvision.data.boxes.formats.columns import ImageInfo, Object, dataset_of, image_at
-from jaxvision.data.boxes.formats.source import Source, lazily, stated_size
+from jaxvision.data.boxes.formats.source import stated_size
 from jaxvision.data.boxes.problems import NO_LABELS, NO_LIST, unlabelled_images
 from jaxvision.data.io.folders import Folder, as_prefix, is_image, portable, split_named_in, stem_of
 from jaxvision.data.io.images import image_size
 from jaxvision.data.io.text import read_lines, read_start, read_xml
+from jaxvision.data.splits import Source, lazily
 from jaxvision.errors import UserError
 
 _CORNERS = ("<xmin>", "<ymin>", "<xmax>", "<ymax>")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxvision.data.boxes import Dataset, Problem
-from jaxvision.data.boxes.formats.source import Source, class_name, lazily
+from jaxvision.data.boxes.formats.source import class_name
 from jaxvision.data.boxes.formats.yolo_labels import Format, holds_rows, label_files, read_labels
 from jaxvision.data.boxes.problems import NO_FOLDER
 from jaxvision.data.io.folders import (
@@ -22,6 +22,7 @@ from jaxvision.data.io.folders import (
     stem_of,
 )
 from jaxvision.data.io.text import read_lines, read_start, read_yaml
+from jaxvision.data.splits import Source, lazily
 from jaxvision.errors import UserError
 
 _NAMES_KEY = re.compile(rb"\bnames[\"']?\s*[:=]")
