@@ -1,4 +1,4 @@
-"""What the devices are and can do. No other module asks JAX which device it runs on."""
+"""The only code that asks which device this is, or whether a model is being exported."""
 
 import math
 import os
@@ -8,32 +8,34 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+# Multiply-adds a second that training sustains, to within a factor of two or so.
+_CPU_CORE, _ACCELERATOR = 22e9, 15e12
+_STARTUP_SECONDS = 15
+_NVIDIA_DRIVER = Path("/dev/nvidiactl")
+
+# These contexts belong to one thread, and `jit` keeps a separate trace for each of their values.
+portable = jax.make_user_context(False)
+"""Code that is built and traced `with portable(True)` holds no choice made for this machine."""
+onnx_operators = jax.make_user_context(None)
+"""While a model is traced for ONNX, the module with ONNX's own `nms` and `roi_align`."""
+
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-portable = jax.make_user_context(False)
-"""Networks that are built and traced `with portable(True)` do nothing for one kind of device."""
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def tuned_for_cpu() -> bool:
+    """Tells whether to trace the forms that suit a CPU. An export is tuned for no device."""
+    return on_cpu() and not portable.value
 
 
 def compute_dtype() -> Any:
-    """bfloat16 on accelerators and float32 on a CPU. Parameters are always float32."""
+    """Returns bfloat16 on accelerators and float32 on a CPU. Parameters are always float32."""
     return jnp.float32 if portable.value or on_cpu() else jnp.bfloat16
-
-
-# Multiply-adds a second that training sustains, to within a factor of two or so.
-_CPU_CORE = 22e9
-
-_ACCELERATOR = 15e12
-
-_STARTUP_SECONDS = 15
-
-_NVIDIA_DRIVER = Path("/dev/nvidiactl")
-
-
-def on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
 
 
 def multiply_adds_per_second() -> float:
@@ -45,7 +47,7 @@ def multiply_adds_per_second() -> float:
 
 
 def work_allowed(seconds: float | None) -> float:
-    """The multiply-adds that a run of this length can spend on training."""
+    """Estimates the multiply-adds that a run of this length can spend on training."""
     if seconds is None:
         return math.inf
     return max(seconds - _STARTUP_SECONDS, seconds / 4) * multiply_adds_per_second()
@@ -68,8 +70,3 @@ def describe_devices() -> str:
             "extra cuda12, or cuda13 for a driver from 580 on."
         )
     return described
-
-
-def tuned_for_cpu() -> bool:
-    """Whether to trace the forms that suit a CPU. An exported model is tuned for no device."""
-    return on_cpu() and not portable.value

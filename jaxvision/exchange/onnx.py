@@ -1,40 +1,25 @@
 """ONNX, through jax2onnx."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from unittest import mock
+from contextlib import AbstractContextManager
 
-import jax
 import jax2onnx
 import numpy as np
 import onnx_ir
 import onnxruntime
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
-from jaxvision import ops
+from jaxvision import backend
 from jaxvision.errors import UserError
 from jaxvision.exchange import onnx_ops
 from jaxvision.exchange.program import Program
 
 OPSET = 21
 NEEDS = f"A runtime for ONNX opset {OPSET}."
-_apart = jax.make_user_context(False)
-"""Keeps what is traced for ONNX out of the traces that `jit` reuses."""
 
 
-@contextmanager
-def tracing() -> Iterator[None]:
-    """Takes out the loops, because jax2onnx cannot convert a gather inside one.
-
-    `ops` knows nothing of ONNX, so its functions are swapped. No other thread may trace meanwhile.
-    """
-    with (
-        _apart(True),
-        mock.patch.object(ops, "nms", onnx_ops.nms),
-        mock.patch.object(ops.pooling, "_align", onnx_ops.align),
-        mock.patch.object(jax.lax, "map", lambda function, xs, **_: jax.vmap(function)(xs)),
-    ):
-        yield
+def tracing() -> AbstractContextManager:
+    """Returns the context in which ops trace to ONNX's own operators, and to no loops."""
+    return backend.onnx_operators(onnx_ops)
 
 
 def _fix_empty_arrays(model: onnx_ir.Model) -> None:
@@ -70,7 +55,7 @@ def _run_once(model: bytes, program: Program) -> None:
 
 
 def serialize(program: Program) -> bytes:
-    """Tries the model too, because jax2onnx can write one that no runtime takes."""
+    """Converts the program, and runs it once because jax2onnx can write an invalid model."""
     try:
         _run_once(model := _convert(program), program)
     except Exception as error:  # Neither library has a type of error of its own.

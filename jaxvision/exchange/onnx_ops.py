@@ -20,27 +20,28 @@ from jaxtyping import Array, ScalarLike
 Node = Callable[..., Any]
 """`node("Gather", x, [0, 2], axis=1)` adds an operator. Inputs may be constants."""
 
-_nodes = Primitive("jaxvision_onnx_nodes")
+_DISCARDED = np.float32(-np.inf)
 
+_nodes = Primitive("jaxvision_onnx_nodes")
 _nodes.def_abstract_eval(lambda *_, build, shape: ShapedArray(shape, np.float32))
 
 
 def from_nodes(build: Callable[..., Any], shape: tuple[int, ...], *arrays: Array) -> Array:
-    """The float32 result of `build(node, *arrays)`, reshaped. It can be traced, but not run.
+    """Stands for the float32 result of `build(node, *arrays)`. It can be traced, but not run.
 
     Under `vmap`, all the arrays gain a leading axis, which `build` must allow for.
     """
     return _nodes.bind(*arrays, build=build, shape=shape)
 
 
-def _batched(arrays: tuple, axes: tuple, *, build: Any, shape: tuple) -> tuple[Array, int]:
-    pairs = list(zip(arrays, axes, strict=True))
-    size = next(x.shape[axis] for x, axis in pairs if axis is not None)
-    leading = (batching.bdim_at_front(x, axis, size) for x, axis in pairs)
-    return from_nodes(build, (size, *shape), *leading), 0
+def _batched(axis: Any, arrays: tuple, places: tuple, *, build: Any, shape: tuple) -> tuple:
+    if all(place is None for place in places):
+        return from_nodes(build, shape, *arrays), None
+    leading = map(partial(batching.bdim_at_front, size=axis.size), arrays, places)
+    return from_nodes(build, (axis.size, *shape), *leading), 0
 
 
-batching.primitive_batchers[_nodes] = _batched
+batching.fancy_primitive_batchers[_nodes] = _batched
 
 
 def _add_node(context: Any, kind: str, *inputs: Any, **attributes: Any) -> Any:
@@ -62,44 +63,34 @@ class _Lowering(PrimitiveLeafPlugin):
         ctx.bind_value_for_var(eqn.outvars[0], result)
 
 
-_NEVER = np.float32(-np.inf)
-
-
 def _surviving_scores(
     count: int, limit: int, node: Node, boxes: Any, scores: Any, labels: Any, threshold: Any
 ) -> Any:
-    """The scores, with -inf for the suppressed boxes. The operator takes a row for each class."""
+    """Sets the scores of suppressed boxes to -inf. The operator takes a row for each class."""
     boxes, scores = node("Reshape", boxes, [-1, count, 4]), node("Reshape", scores, [-1, count])
     end = node("Add", node("ReduceMax", labels, keepdims=0), np.int32(1))
     classes = node("Reshape", node("Range", np.int32(0), end, np.int32(1)), [-1, 1])
     belongs = node("Equal", node("Reshape", labels, [-1, 1, count]), classes)
-    rows = node("Where", belongs, node("Unsqueeze", scores, [1]), _NEVER)
-    limits = [limit], node("Gather", node("Reshape", threshold, [-1]), [0]), [_NEVER]
+    rows = node("Where", belongs, node("Unsqueeze", scores, [1]), _DISCARDED)
+    limits = [limit], node("Gather", node("Reshape", threshold, [-1]), [0]), [_DISCARDED]
     kept = node("Gather", node("NonMaxSuppression", boxes, rows, *limits), [0, 2], axis=1)
-    nothing = node("Expand", _NEVER, node("Shape", scores))
+    nothing = node("Expand", _DISCARDED, node("Shape", scores))
     return node("ScatterND", nothing, kept, node("GatherND", scores, kept))
 
 
 def nms(
-    boxes: Array,
-    scores: Array,
-    labels: Array | None = None,
-    *,
-    max_output: int,
-    iou_threshold: ScalarLike = 0.5,
-    score_threshold: ScalarLike = -jnp.inf,
+    boxes: Array, scores: Array, labels: Array | None, max_output: int, iou_threshold: ScalarLike
 ) -> Array:
-    """In place of `ops.nms`."""
+    """Does the work of `ops.nms`, which gives the score -inf to each box that may not be kept."""
     labels = jnp.zeros(scores.shape, jnp.int32) if labels is None else labels.astype(jnp.int32)
-    valid = (scores > score_threshold) & (labels >= 0) & jnp.isfinite(boxes).all(axis=-1)
-    scores, count = jnp.where(valid, scores.astype(jnp.float32), _NEVER), scores.shape[-1]
-    # ONNX suppresses above the threshold, and we at it too.
+    count = scores.shape[-1]
+    # ONNX suppresses only above the threshold, and `ops.nms` at it too.
     threshold = jnp.float32(iou_threshold) * np.float32(1 - 2**-23)
     arrays = boxes.astype(jnp.float32), scores, jnp.maximum(labels, 0), threshold
     surviving = from_nodes(partial(_surviving_scores, count, max_output), scores.shape, *arrays)
     best, kept = jax.lax.top_k(surviving, min(max_output, count))
     spare = [(0, 0)] * (kept.ndim - 1) + [(0, max_output - kept.shape[-1])]
-    return jnp.pad(jnp.where(best > _NEVER, kept, -1), spare, constant_values=-1)
+    return jnp.pad(jnp.where(best > _DISCARDED, kept, -1), spare, constant_values=-1)
 
 
 def _pooled(shape: tuple, count: int, attributes: dict, node: Node, maps: Any, boxes: Any) -> Any:
@@ -109,10 +100,10 @@ def _pooled(shape: tuple, count: int, attributes: dict, node: Node, maps: Any, b
     return node("Transpose", node("RoiAlign", maps, boxes, images, **attributes), perm=[0, 2, 3, 1])
 
 
-def align(
+def roi_align(
     maps: Sequence[Array], cells: Array, level: Array, bins: int, sampling_ratio: int, aligned: bool
 ) -> Array:
-    """In place of what `ops.roi_align` and `ops.pyramid_roi_align` share."""
+    """Pools each box, given in `cells` of its own map, from `maps[level]`."""
     attributes = {
         "output_height": bins,
         "output_width": bins,

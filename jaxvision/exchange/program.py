@@ -22,14 +22,16 @@ class Program(NamedTuple):
 def trace(
     predictor: Predictor, example: Any, batch_size: int, options: dict, names: tuple[str, ...]
 ) -> Program:
-    """`example` is one image's array or named tuple of them. `names` are for the outputs."""
+    """Traces the predictor for a batch of `example`, and calls its outputs by `names`.
+
+    `example` is one image's input: an array, or a named tuple of them.
+    """
     batch: Any = jax.tree.map(
         lambda x: jax.ShapeDtypeStruct((batch_size, *x.shape), x.dtype), example
     )
-    # Without its jit, so that the weights are constants while it is traced.
-    predict = predictor.program.__wrapped__
+    # Without jit the weights are constants while it is traced.
     jaxpr, outputs = jax.make_jaxpr(
-        lambda inputs: predict(predictor.weights, inputs, options), return_shape=True
+        lambda inputs: predictor.function(predictor.weights, inputs, options), return_shape=True
     )(batch)
     inputs = batch._asdict() if hasattr(batch, "_asdict") else {"images": batch}
     return Program(jaxpr, inputs, dict(zip(names, jax.tree.leaves(outputs), strict=True)))

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from flax import nnx
 
-from jaxvision.backend import usable_cores
+from jaxvision.backend import on_cpu, usable_cores
 from jaxvision.data.io.images import ImageSource
 from jaxvision.errors import UserError
 from jaxvision.inference.threads import map_ahead
@@ -33,13 +33,13 @@ def is_several(images: Any) -> bool:
 
 
 @lru_cache(maxsize=16)
-def _compile(compute: Compute, settings: Hashable, graph: Any) -> Any:
-    """Cached, so that each validation's new weights reuse the code of the last."""
+def _compile(compute: Compute, settings: Hashable, graph: Any) -> tuple[Any, Any]:
+    """Returns the plain and the jitted function, cached so that new weights reuse the code."""
 
     def predict(weights: dict, inputs: Any, options: dict) -> Any:
         return compute(settings, nnx.merge(graph, weights), inputs, **options)
 
-    return jax.jit(predict)
+    return predict, jax.jit(predict)
 
 
 class Predictor(abc.ABC, Generic[Result]):
@@ -56,12 +56,12 @@ class Predictor(abc.ABC, Generic[Result]):
     ) -> None:
         self.model: Any = model
         self.batch_size = batch_size
-        self.lanes = min(usable_cores(), _MAX_LANES) if jax.default_backend() == "cpu" else 1
+        self.lanes = min(usable_cores(), _MAX_LANES) if on_cpu() else 1
         """Batches that run at once. Cores gain more from one each than from sharing each layer."""
         graph, state = nnx.split(model)
         self.weights = nnx.to_pure_dict(state)
-        self.program = _compile(compute, settings, graph)
-        """The jitted `program(weights, inputs, options)`."""
+        self.function, self.program = _compile(compute, settings, graph)
+        """`function(weights, inputs, options)` is the work on the device. `program` is its jit."""
 
     @property
     def depth(self) -> int:

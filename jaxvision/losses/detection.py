@@ -10,13 +10,17 @@ from jaxtyping import Array, Bool, Float, Integer, Real
 
 from jaxvision import ops
 from jaxvision.errors import UserError
+from jaxvision.ops.matching import one_hot
+
+_SMOOTH_L1_BETA = 1 / 9
+_MISS_IOU, _HIT_IOU = 0.3, 0.9
 
 
 @partial(jax.jit, static_argnames="kind")
 def iou_loss(
     predicted: Real[Array, "*#batch 4"], target: Real[Array, "*#batch 4"], *, kind: str = "giou"
 ) -> Float[Array, "*batch"]:
-    """1 - overlap for each pair of `xyxy` boxes. `kind` is "iou", "giou", "diou" or "ciou".
+    """Computes 1 - IoU for each pair of `xyxy` boxes. `kind` is as for `ops.aligned_iou`.
 
     >>> import jax.numpy as jnp
     >>> float(iou_loss(jnp.array([0, 0, 10, 10]), jnp.array([30, 0, 40, 10])))
@@ -45,7 +49,7 @@ def _iou_terms(outputs: Array, targets: Array) -> YoloTerms:
     )
 
 
-def _textbook_terms(outputs: Array, targets: Array) -> YoloTerms:
+def _yolo_v1_terms(outputs: Array, targets: Array) -> YoloTerms:
     def squared_error(a: Array, b: Array) -> Array:
         return ((a - b) ** 2).sum(axis=-1)
 
@@ -63,7 +67,7 @@ def _textbook_terms(outputs: Array, targets: Array) -> YoloTerms:
     )
 
 
-_KINDS = {"iou": _iou_terms, "textbook": _textbook_terms}
+_YOLO_LOSSES = {"iou": _iou_terms, "textbook": _yolo_v1_terms}
 
 
 @partial(jax.jit, static_argnames="kind")
@@ -74,32 +78,32 @@ def yolo_loss(
     *,
     kind: str = "iou",
 ) -> YoloTerms:
-    """The loss of each image, summed over its slots. Divide by the number of objects' slots.
+    """Computes YOLO's loss for each image, summed over its anchors.
 
-    Rows are `[pc, bx, by, bh, bw, classes...]`, with pc and the classes of `outputs` as logits.
-    Only pc counts in a background slot, and nothing in a slot that `ignore` marks.
+    Divide it by the number of positive anchors. Rows are
+    `[objectness, bx, by, bh, bw, classes...]`, and in `outputs` the objectness (pc) and the classes
+    are logits. Only objectness counts for a background anchor, and nothing where `ignore` is true.
 
-    - "iou": 2 (1 - GIoU) for the box, half the cross-entropy for the class, and for pc the quality
-      focal loss (Li et al., 2020) toward the IoU that the slot's box reaches.
-    - "textbook": squared errors (Redmon et al., 2016), on the square roots of the sizes, with
-      weight 5 for the box and 0.5 for pc in the background.
+    - "iou": 2 (1 - GIoU) for the box, half the cross-entropy for the class, and for objectness the
+      quality focal loss (Li et al., 2020) toward the IoU that the anchor's box reaches.
+    - "textbook": YOLOv1's squared errors (Redmon et al., 2016), on the square roots of the sizes,
+      with weight 5 for the box and 0.5 for objectness in the background.
 
     >>> target = jnp.array([[1.0, 0.5, 0.5, 1.0, 1.0, 1.0]])
     >>> output = jnp.array([[0.0, 0.5, 0.5, 4.0, 1.0, 0.0]])
     >>> [float(term) for term in yolo_loss(output, target, kind="textbook")]
     [5.0, 0.25, 0.0]
     """
-    if kind not in _KINDS:
-        raise UserError(f"unknown YOLO loss {kind!r}: use {', '.join(_KINDS)}")
-    terms = _KINDS[kind](outputs.astype(jnp.float32), targets.astype(jnp.float32))
+    if kind not in _YOLO_LOSSES:
+        raise UserError(f"unknown YOLO loss {kind!r}: use {', '.join(_YOLO_LOSSES)}")
+    terms = _YOLO_LOSSES[kind](outputs.astype(jnp.float32), targets.astype(jnp.float32))
     counted = None if ignore is None else ~ignore
     return YoloTerms(*(term.sum(axis=-1, where=counted) for term in terms))
 
 
-_BETA = 1 / 9
-
-
 class RcnnTerms(NamedTuple):
+    """The classification and box regression terms. Their sum is the whole loss."""
+
     classes: Array
     box: Array
 
@@ -112,34 +116,32 @@ def rcnn_loss(
     targets: Float[Array, "*batch regions 4"],
     quality: Float[Array, "*batch regions"] | None = None,
 ) -> RcnnTerms:
-    """Fast R-CNN's two terms (Girshick, 2015) for each image, summed over its regions.
+    """Computes Fast R-CNN's loss (Girshick, 2015) for each image, summed over its regions.
 
     `labels` index `logits`, with 0 for background and -1 for padding. The first term is the
     cross-entropy. The second is the smooth L1 distance (beta 1/9) from `deltas` to `targets`,
     which only objects have. With `quality`, an object's class is trained toward that probability
-    and background toward the rest, so that well-placed boxes come to score highest.
+    and background toward the rest, so that well-placed boxes come to score highest. A label
+    past the last class gives NaN.
 
     >>> logits, deltas = jnp.zeros((2, 2)), jnp.array([[1.0, 0, 0, 0], [9, 9, 9, 9]])
     >>> terms = rcnn_loss(logits, deltas, jnp.array([1, 0]), jnp.zeros((2, 4)))
     >>> [round(float(term), 3) for term in terms]
     [1.386, 0.944]
     """
-    share = 1.0 if quality is None else quality[..., None]
-    own, background = (jax.nn.one_hot(label, logits.shape[-1]) for label in (labels, 0))
+    share = 1.0 if quality is None else jnp.float32(quality[..., None])
+    own, background = (one_hot(x, logits.shape[-1]) for x in (labels, jnp.int32(0)))
     wanted = share * own + (1 - share) * background
     classes = optax.softmax_cross_entropy(logits.astype(jnp.float32), wanted)
-    errors = jnp.where(labels[..., None] > 0, deltas.astype(jnp.float32) - targets, 0)
-    box = optax.huber_loss(errors, delta=_BETA) / _BETA
+    errors = jnp.where(labels[..., None] > 0, jnp.float32(deltas) - jnp.float32(targets), 0)
+    box = optax.huber_loss(errors, delta=_SMOOTH_L1_BETA) / _SMOOTH_L1_BETA
     return RcnnTerms(classes.sum(axis=-1, where=labels >= 0), box.sum(axis=(-2, -1)))
-
-
-_MISS, _HIT = 0.3, 0.9
 
 
 @jax.jit
 def window_quality(overlaps: Float[Array, "*batch"]) -> Float[Array, "*batch"]:
-    """The score that a window deserves: 0 up to an IoU of 0.3, rising in a line to 1 at 0.9."""
-    return jnp.clip((overlaps.astype(jnp.float32) - _MISS) / (_HIT - _MISS), 0, 1)
+    """Gives a window's target score: 0 up to an IoU of 0.3, rising linearly to 1 at 0.9."""
+    return jnp.clip((overlaps.astype(jnp.float32) - _MISS_IOU) / (_HIT_IOU - _MISS_IOU), 0, 1)
 
 
 @jax.jit
@@ -148,16 +150,17 @@ def window_loss(
     labels: Integer[Array, "*batch"],
     overlaps: Float[Array, "*batch"],
 ) -> Float[Array, "*batch"]:
-    """The cross-entropy of each window: -q log p(class) - (1 - q) log p(background).
+    """Computes each window's cross-entropy, -q log p(class) - (1 - q) log p(background).
 
     `logits` are `[background, classes...]`. `labels` and `overlaps` are the class and the IoU of
     the object that the window overlaps most, and q is `window_quality`. With a hard target all
-    windows near an object would score alike, and suppression would keep any one of them.
+    windows near an object would score alike, and suppression would keep any one of them. A label
+    past the last class gives NaN.
 
     >>> logits = jnp.log(jnp.array([0.5, 0.25, 0.25]))
     >>> round(float(window_loss(logits, jnp.array(1), jnp.array(0.6)) / jnp.log(2)), 3)
     1.5
     """
     log_p, quality = jax.nn.log_softmax(logits.astype(jnp.float32)), window_quality(overlaps)
-    of_class = (jax.nn.one_hot(labels, log_p.shape[-1] - 1) * log_p[..., 1:]).sum(axis=-1)
+    of_class = (one_hot(labels, log_p.shape[-1] - 1) * log_p[..., 1:]).sum(axis=-1)
     return -quality * of_class - (1 - quality) * log_p[..., 0]

@@ -13,7 +13,7 @@ from jaxvision.errors import UserError
 def _presence_and_rest(
     outputs: Array, targets: Array, kind: str, counted: Array | bool = True
 ) -> tuple[Array, Array, Array]:
-    """The first column's loss, and the other columns with zeros wherever they do not count.
+    """Returns the first column's loss, and the other columns zeroed where they do not count.
 
     Masking before any arithmetic keeps even a NaN there out of the value and the gradient.
     """
@@ -41,12 +41,13 @@ def localization_loss(
     kind: str = "log",
     box_weight: float | Array = 1.0,
 ) -> Float[Array, "*batch"]:
-    """The loss of each row `[pc, bx, by, bh, bw, classes...]`.
+    """Computes the loss of each row `[objectness, bx, by, bh, bw, classes...]`.
 
-    In `outputs`, pc and the classes are logits. Where the target's pc is 0 only pc counts, and
-    the rest of the row may hold anything. The box always has the sum of its squared errors.
+    In `outputs`, the objectness (pc) and the classes are logits. Where the target's objectness is
+    0 nothing else counts, and the rest of the row may hold anything. The box always has the sum of
+    its squared errors.
 
-    - "log": the log-loss of pc and of the classes.
+    - "log": the log-loss of the objectness and of the classes.
     - "squared": the squared errors of their probabilities.
 
     >>> target = jnp.array([1, 0.5, 0.5, 0.25, 0.25, 1, 0])
@@ -54,12 +55,12 @@ def localization_loss(
     >>> float(localization_loss(output, target, kind="squared"))
     1.0
     """
-    presence, found, true = _presence_and_rest(outputs, targets, kind)
-    box = ((found[..., :4] - true[..., :4]) ** 2).sum(axis=-1)
+    presence, predicted, true = _presence_and_rest(outputs, targets, kind)
+    box = ((predicted[..., :4] - true[..., :4]) ** 2).sum(axis=-1)
     if kind == "log":
-        classes = -true[..., 4:] * jax.nn.log_softmax(found[..., 4:])
+        classes = -true[..., 4:] * jax.nn.log_softmax(predicted[..., 4:])
     else:
-        classes = (jax.nn.softmax(found[..., 4:]) - true[..., 4:]) ** 2
+        classes = (jax.nn.softmax(predicted[..., 4:]) - true[..., 4:]) ** 2
     return presence + box_weight * box + jnp.where(targets[..., 0] > 0, classes.sum(axis=-1), 0)
 
 
@@ -72,7 +73,7 @@ def landmark_loss(
     kind: str = "log",
     point_weight: float | Array = 1.0,
 ) -> Float[Array, "*batch"]:
-    """The loss of each row `[p, x1, y1, ..., xN, yN]`, with the p of `outputs` as a logit.
+    """Computes the loss of each row `[p, x1, y1, ..., xN, yN]`. In `outputs`, p is a logit.
 
     Only p counts where the target's p is 0, and only the `labelled` points elsewhere. What does
     not count may hold anything.
@@ -88,8 +89,10 @@ def landmark_loss(
     if row % 2 == 0:
         raise UserError(f"a row [p, x1, y1, ...] has an odd number of values, not {row}")
     labelled = jnp.ones(row // 2, bool) if labelled is None else labelled
-    presence, found, true = _presence_and_rest(outputs, targets, kind, labelled.repeat(2, axis=-1))
-    offsets = (found - true).reshape(*batch, row // 2, 2)
+    presence, predicted, true = _presence_and_rest(
+        outputs, targets, kind, labelled.repeat(2, axis=-1)
+    )
+    offsets = (predicted - true).reshape(*batch, row // 2, 2)
     errors = optax.safe_norm(offsets, 0.0, axis=-1) if kind == "log" else (offsets**2).sum(axis=-1)
     count = jnp.maximum(labelled.sum(axis=-1, dtype=jnp.float32), 1)
     return presence + point_weight * errors.sum(axis=-1) / count

@@ -8,26 +8,25 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Real
 
 
-@jax.custom_vjp
+@jax.custom_jvp
 def _gram(rows: Array) -> Array:
     return jnp.matmul(rows.mT, rows, preferred_element_type=jnp.float32)
 
 
-def _gram_backward(rows: Array, cotangent: Array) -> tuple[Array]:
-    """One large product, where differentiating each factor in turn would take two."""
-    return (rows @ (cotangent + cotangent.mT).astype(rows.dtype),)
-
-
-_gram.defvjp(lambda rows: (_gram(rows), rows), _gram_backward)
+@_gram.defjvp
+def _gram_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    """Uses the symmetry, so that a derivative takes one large product instead of two."""
+    half = (tangents[0].mT @ primals[0]).astype(jnp.float32)
+    return _gram(*primals), half + half.mT
 
 
 @jax.jit(static_argnames="normalize")
 def gram_matrix(
     features: Real[Array, "*batch height width channels"], *, normalize: bool = True
 ) -> Float[Array, "*batch channels channels"]:
-    """G[i, j] = sum over positions of a[i] a[j], over H W if `normalize` (Gatys et al., 2016).
+    """Computes the Gram matrix of a feature map's channels (Gatys et al., 2016).
 
-    Its gradient is written by hand, so it has `jax.grad` but not the forward mode, `jax.jvp`.
+    G[i, j] is the sum of a[i] a[j] over all positions, divided by H W if `normalize`.
 
     >>> gram_matrix(jnp.array([[[1, 2], [3, 0]]])).tolist()
     [[5.0, 1.0], [1.0, 2.0]]
@@ -45,7 +44,9 @@ def content_loss(
     features: Real[Array, "*#batch height width channels"],
     target: Real[Array, "*#batch height width channels"],
 ) -> Float[Array, "*batch"]:
-    """sum((features - target)^2) / (4 H W C) for each image (Gatys et al., 2016).
+    """Computes the perceptual content loss of each image (Gatys et al., 2016).
+
+    It is sum((features - target)^2) / (4 H W C).
 
     >>> float(content_loss(jnp.full((2, 2, 3), 5), jnp.full((2, 2, 3), 1)))
     4.0
@@ -59,7 +60,9 @@ def style_loss(
     features: Real[Array, "*#batch height width channels"],
     target_gram: Real[Array, "*#batch channels channels"],
 ) -> Float[Array, "*batch"]:
-    """sum((gram_matrix(features) - target_gram)^2) / (4 C^2) for a layer (Gatys et al., 2016).
+    """Computes one layer's style loss for each image (Gatys et al., 2016).
+
+    It is sum((gram_matrix(features) - target_gram)^2) / (4 C^2).
 
     >>> float(style_loss(jnp.full((8, 8, 1), 2), jnp.array([[1]])))
     2.25
@@ -72,7 +75,7 @@ def style_loss(
 def weighted_style_loss(
     features: Sequence[Array], target_grams: Sequence[Array], weights: Sequence[ArrayLike] | Array
 ) -> Float[Array, "*batch"]:
-    """The sum over layers of weight * style_loss(features, target_gram) (Gatys et al., 2016).
+    """Sums weight * style_loss(features, target_gram) over the layers (Gatys et al., 2016).
 
     >>> layers = [jnp.full((8, 8, 1), 2), jnp.full((4, 4, 1), 3)]
     >>> float(weighted_style_loss(layers, [jnp.array([[1]])] * 2, [1.0, 0.5]))
@@ -84,7 +87,7 @@ def weighted_style_loss(
 
 @jax.jit
 def total_variation(images: Real[Array, "*batch height width channels"]) -> Float[Array, "*batch"]:
-    """The squared steps to the pixel below and to the right, summed and divided by H W C.
+    """Sums the squared differences of neighbouring pixels, and divides by H W C.
 
     This is the regulariser of Mahendran and Vedaldi (2015), with their exponent at 2.
 
@@ -103,7 +106,7 @@ def total_variation(images: Real[Array, "*batch height width channels"]) -> Floa
 def style_transfer_loss(
     content: ArrayLike, style: ArrayLike, *, alpha: ArrayLike = 1.0, beta: ArrayLike = 100.0
 ) -> Float[Array, "*batch"]:
-    """J = alpha * content + beta * style, from the two costs (Gatys et al., 2016).
+    """Combines the two losses as alpha * content + beta * style (Gatys et al., 2016).
 
     >>> float(style_transfer_loss(2.0, 0.5, alpha=10, beta=40))
     40.0

@@ -1,4 +1,4 @@
-"""Scores, as pure functions of NumPy arrays."""
+"""Metrics, as pure functions of NumPy arrays."""
 
 from jaxvision.metrics.detection import (
     CocoScores,

@@ -6,8 +6,14 @@ from typing import NamedTuple
 import hotcoco
 import numpy as np
 
+RECALLS = np.linspace(0, 1, 101)
+_SIZES = ("small", "medium", "large")
+_PAIRS_AT_ONCE = 200_000
+
 
 class Truth(NamedTuple):
+    """Holds the ground truth of a data set, with a row for each object."""
+
     image: np.ndarray
     """The index of each object's image. Of equal scores, the lower index ranks first."""
     boxes: np.ndarray
@@ -18,21 +24,19 @@ class Truth(NamedTuple):
 
 
 class Found(NamedTuple):
+    """Holds the detections on a data set, with a row for each."""
+
     image: np.ndarray
     boxes: np.ndarray
     labels: np.ndarray
     scores: np.ndarray
 
 
-RECALLS = np.linspace(0, 1, 101)
-
-_SIZES = ("small", "medium", "large")
-
-
 class CocoScores(NamedTuple):
-    """A figure is None where there is no true object to measure it on."""
+    """Holds COCO's metrics. One is None where there is no ground truth to measure it on."""
 
     figures: dict[str, float | None]
+    """The twelve metrics by name. "ap" is the mAP over IoU thresholds from 0.5 to 0.95."""
     per_class: list[dict[str, float | None]]
     precision50: np.ndarray
     """`[classes, 101]`: the precision at each of `RECALLS` and IoU 0.5; -1 without objects."""
@@ -49,7 +53,7 @@ def _mean(values: np.ndarray) -> float | None:
 
 
 def _precision_and_recall(truth: Truth, found: Found, num_classes: int) -> tuple[np.ndarray, ...]:
-    """Over IoU thresholds, (recalls,) classes, size ranges and limits on detections."""
+    """Runs COCO's evaluation. The axes are IoU, (recall,) class, size and detection limit."""
     images = 1 + max(truth.image.max(initial=0), found.image.max(initial=0))
     # Ids are ours and start at 1, because COCO evaluators take id 0 for "unmatched".
     labelled = hotcoco.COCO.from_arrays(
@@ -74,54 +78,58 @@ def _average_precisions(precision: np.ndarray) -> dict[str, float | None]:
 
 
 def coco_scores(truth: Truth, found: Found, num_classes: int) -> CocoScores:
+    """Computes COCO's mAP and average recall, overall, by object size and for each class."""
     precision, recall = _precision_and_recall(truth, found, num_classes)
     overall = precision[..., 0, -1]
-    figures = {
+    metrics = {
         **_average_precisions(overall),
         **{f"ap_{size}": _mean(precision[..., i, -1]) for i, size in enumerate(_SIZES, start=1)},
         **{f"ar{limit}": _mean(recall[..., 0, i]) for i, limit in enumerate((1, 10, 100))},
         **{f"ar_{size}": _mean(recall[..., i, -1]) for i, size in enumerate(_SIZES, start=1)},
     }
     per_class = [_average_precisions(overall[..., label]) for label in range(num_classes)]
-    return CocoScores(figures, per_class, overall[0].T)
+    return CocoScores(metrics, per_class, overall[0].T)
 
 
 class Matches(NamedTuple):
-    """The detections that count, by falling score, and the labels of the objects to be found."""
+    """Holds the detections that count, by falling score, and the ground truth's labels."""
 
     scores: np.ndarray
     labels: np.ndarray
     hit: np.ndarray
+    """Whether each detection is a true positive."""
     wanted: np.ndarray
+    """The label of each object that counts toward recall."""
 
 
-def _overlap(found: np.ndarray, true: np.ndarray, crowd: np.ndarray) -> np.ndarray:
-    """IoU in float64, as evaluators have it; for a crowd, the share of the detection inside it."""
-    sides = np.minimum(found[:, 2:], true[:, 2:]) - np.maximum(found[:, :2], true[:, :2])
+def _overlap(boxes: np.ndarray, true: np.ndarray, crowd: np.ndarray) -> np.ndarray:
+    """Computes the IoU in float64 or, for a crowd, the share of the detection inside it."""
+    sides = np.minimum(boxes[:, 2:], true[:, 2:]) - np.maximum(boxes[:, :2], true[:, :2])
     shared = np.maximum(sides, 0).prod(axis=1, dtype=np.float64)
-    own, other = ((b[:, 2:] - b[:, :2]).prod(axis=1, dtype=np.float64) for b in (found, true))
+    own, other = ((b[:, 2:] - b[:, :2]).prod(axis=1, dtype=np.float64) for b in (boxes, true))
     return shared / np.maximum(np.where(crowd, own, own + other - shared), 1e-300)
 
 
-def _pairs(truth: Truth, found: Found) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Every detection with every true object of its image and class, as two lists of indices.
+def _pairs(truth: Truth, detections: Found) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yields the indices of every detection and ground-truth object of one image and class.
 
     They come a few detections at a time, since a crowded image alone has half a million.
     """
-    true_key, found_key = ((x.image.astype(np.int64) << 31) + x.labels for x in (truth, found))
-    order = np.argsort(true_key, kind="stable")
-    first, end = (np.searchsorted(true_key[order], found_key, side) for side in ("left", "right"))
-    for chunk in np.array_split(np.arange(len(found_key)), 1 + (end - first).sum() // 200_000):
+    true_keys, keys = ((x.image.astype(np.int64) << 31) + x.labels for x in (truth, detections))
+    order = np.argsort(true_keys, kind="stable")
+    first, end = (np.searchsorted(true_keys[order], keys, side) for side in ("left", "right"))
+    chunks = 1 + (end - first).sum() // _PAIRS_AT_ONCE
+    for chunk in np.array_split(np.arange(len(keys)), chunks):
         counts = (end - first)[chunk]
-        places = np.arange(counts.sum()) + (end[chunk] - np.cumsum(counts)).repeat(counts)
-        yield chunk.repeat(counts), order[places]
+        positions = np.arange(counts.sum()) + (end[chunk] - np.cumsum(counts)).repeat(counts)
+        yield chunk.repeat(counts), order[positions]
 
 
-def _nearest_objects(truth: Truth, found: Found, threshold: float) -> np.ndarray:
-    """The object that each detection overlaps most, or -1. A crowd comes after any other."""
-    nearest = np.full(len(found.scores), -1)
-    for detection, target in _pairs(truth, found):
-        overlap = _overlap(found.boxes[detection], truth.boxes[target], truth.crowd[target])
+def _nearest_objects(truth: Truth, detections: Found, threshold: float) -> np.ndarray:
+    """Finds the object that each detection overlaps most, or -1. Crowds are matched last."""
+    nearest = np.full(len(detections.scores), -1)
+    for detection, target in _pairs(truth, detections):
+        overlap = _overlap(detections.boxes[detection], truth.boxes[target], truth.crowd[target])
         detection, target, overlap = (x[overlap >= threshold] for x in (detection, target, overlap))
         order = np.lexsort((-overlap, truth.crowd[target], detection))
         matched, best = np.unique(detection[order], return_index=True)
@@ -130,8 +138,9 @@ def _nearest_objects(truth: Truth, found: Found, threshold: float) -> np.ndarray
 
 
 def match_detections(truth: Truth, found: Found, *, iou_threshold: float = 0.5) -> Matches:
-    """VOC's rule: the best detection on an object is a hit, and any further one is false.
+    """Matches detections to the ground truth by PASCAL VOC's rule.
 
+    The best detection on an object is a true positive, and any further one a false positive.
     Difficult objects and crowds need not be found, and detections on them do not count.
     """
     order = np.lexsort((found.image, -found.scores))
@@ -146,7 +155,11 @@ def match_detections(truth: Truth, found: Found, *, iou_threshold: float = 0.5) 
 
 
 def voc_ap(matches: Matches, label: int, *, eleven_point: bool = False) -> float | None:
-    """One class's area under the precision envelope, or its mean at recalls 0, 0.1, ..., 1."""
+    """Computes one class's average precision as PASCAL VOC does, or None if it has no objects.
+
+    It is the area under the precision envelope or, with `eleven_point`, the envelope's mean at
+    recalls 0, 0.1, ..., 1.
+    """
     hit, wanted = matches.hit[matches.labels == label], int((matches.wanted == label).sum())
     if wanted == 0:
         return None
@@ -161,7 +174,7 @@ def voc_ap(matches: Matches, label: int, *, eleven_point: bool = False) -> float
 
 
 def best_f1_threshold(matches: Matches) -> float | None:
-    """The score above which detections have the highest F1; None if none is a hit."""
+    """Finds the score threshold of highest F1, or None if there is no true positive."""
     if not matches.hit.any():
         return None
     f1 = 2 * np.cumsum(matches.hit) / (np.arange(1, len(matches.hit) + 1) + len(matches.wanted))

@@ -1,4 +1,4 @@
-"""Scores for images of one object: whether it is there, and how near its points are."""
+"""Metrics for images of one object: whether it is present, and how near its keypoints are."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ FAILURE = 0.1
 
 
 def point_errors(found: np.ndarray, true: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """Each point's distance over its subject's length. A true point that is NaN gives NaN.
+    """Divides each keypoint's error by its instance's length. A true point of NaN gives NaN.
 
     >>> point_errors(np.array([[[3, 4]]]), np.zeros((1, 1, 2)), np.array([10])).tolist()
     [[0.5]]
@@ -16,9 +16,9 @@ def point_errors(found: np.ndarray, true: np.ndarray, lengths: np.ndarray) -> np
 
 
 def landmark_scores(errors: np.ndarray) -> dict[str, float]:
-    """From `point_errors`: the mean of the subjects' means, and the share that fail.
+    """Summarises `point_errors` as the normalised mean error (NME), failure rate and AUC.
 
-    `auc` is the area under the share of subjects within an error, from 0 to `FAILURE`.
+    `auc` is the area under the cumulative distribution of the instances' errors, up to `FAILURE`.
 
     >>> landmark_scores(np.array([[0.05, np.nan], [0.45, 0.45]]))
     {'nme': 0.25, 'failure_rate': 0.5, 'auc': 0.25}
@@ -32,12 +32,14 @@ def landmark_scores(errors: np.ndarray) -> dict[str, float]:
 
 
 def presence_accuracy(objects: np.ndarray, backgrounds: np.ndarray, threshold: float) -> float:
-    """The share of images, given by their scores, that lie on the right side of `threshold`."""
+    """Gives the share of images, from their scores, that `threshold` classifies correctly."""
     return float(np.concatenate([objects > threshold, backgrounds <= threshold]).mean())
 
 
 def presence_threshold(objects: np.ndarray, backgrounds: np.ndarray) -> float:
-    """Of the scores that part objects from backgrounds best, give or take luck, the nearest to 0.5.
+    """Finds the score threshold that best separates objects from backgrounds.
+
+    Of those whose errors are within a standard deviation of the fewest, the nearest to 0.5 wins.
 
     >>> presence_threshold(np.array([1, 0.5, 0.25]), np.array([0, 0.125]))
     0.1875

@@ -10,7 +10,7 @@ from jaxvision.errors import UserError
 
 
 class Coverage(NamedTuple):
-    """Entry k - 1 of each is for the first k proposals of every image."""
+    """Holds two curves, whose entry k - 1 is for the first k proposals of every image."""
 
     recall: np.ndarray
     mean_best_overlap: np.ndarray
@@ -26,7 +26,7 @@ def _best_overlaps(boxes: np.ndarray, proposals: np.ndarray, count: int) -> np.n
 def proposal_coverage(
     truth: Sequence[np.ndarray], proposals: Sequence[np.ndarray], count: int, *, iou: float = 0.5
 ) -> Coverage:
-    """The share of objects that a proposal overlaps by `iou`, and their mean best IoU.
+    """Computes the proposals' recall at `iou`, and their mean best overlap with the objects.
 
     `truth` and `proposals` hold each image's `xyxy` boxes, the proposals in their order.
 

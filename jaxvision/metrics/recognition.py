@@ -6,22 +6,23 @@ import numpy as np
 
 
 class Roc(NamedTuple):
-    """The rates at every threshold that makes a difference, from accepting none to all."""
+    """Holds the ROC curve: the rates at each threshold, from accepting no pair to all."""
 
     thresholds: np.ndarray
     false_accepts: np.ndarray
     true_accepts: np.ndarray
 
     def auc(self) -> float:
-        """The chance that a same pair is nearer than a different pair. A tie counts half."""
+        """Gives the chance that a genuine pair is nearer than an impostor pair. A tie is half."""
         return float(np.trapezoid(self.true_accepts, self.false_accepts))
 
     def equal_error_rate(self) -> float:
-        """Where the curve has as many false accepts as false rejects."""
+        """Gives the rate at which false accepts and false rejects are equally common."""
         excess = self.false_accepts - (1 - self.true_accepts)
         return float(np.interp(0, excess, self.false_accepts))
 
     def true_accepts_at(self, false_accept_rate: float) -> float:
+        """Gives the true-accept rate at a false-accept rate (TAR at FAR)."""
         return float(self.true_accepts[self.false_accepts <= false_accept_rate].max())
 
 
@@ -30,13 +31,13 @@ def _accepted(distances: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
 
 
 def _candidates(distances: np.ndarray) -> np.ndarray:
-    """Thresholds halfway between neighbouring distances, and one beyond each end."""
+    """Lists thresholds halfway between neighbouring distances, and one beyond each end."""
     values = np.unique(distances).astype(np.float64)
     return np.concatenate([[-np.inf], (values[1:] + values[:-1]) / 2, [np.inf]])
 
 
 def roc(distances: np.ndarray, same: np.ndarray) -> Roc:
-    """The receiver operating characteristic of pairs, of which some are `same` and some not.
+    """Computes the ROC curve of pairs, of which some are `same` (genuine) and some not.
 
     >>> roc(np.array([0.1, 0.4, 0.3, 0.9]), np.array([True, True, False, False])).auc()
     0.75
@@ -47,13 +48,13 @@ def roc(distances: np.ndarray, same: np.ndarray) -> Roc:
 
 
 def threshold_at(distances: np.ndarray, same: np.ndarray, false_accept_rate: float) -> float:
-    """The threshold that accepts the most pairs without passing the false-accept rate.
+    """Finds the threshold that accepts the most pairs without passing the false-accept rate.
 
     >>> threshold_at(np.array([1, 2, 5, 6]), np.array([True, True, False, False]), 0.001)
     3.5
     """
-    strangers = np.sort(distances[~same]).astype(np.float64)
-    first_refused = strangers[int(false_accept_rate * len(strangers))]
+    impostors = np.sort(distances[~same]).astype(np.float64)
+    first_refused = impostors[int(false_accept_rate * len(impostors))]
     last_accepted = distances[distances < first_refused].max(initial=0)
     return float(min((last_accepted + first_refused) / 2, np.nextafter(first_refused, -np.inf)))
 
@@ -65,9 +66,9 @@ def _most_accurate_threshold(distances: np.ndarray, same: np.ndarray) -> float:
 
 
 def fold_accuracies(distances: np.ndarray, same: np.ndarray, folds: int = 10) -> np.ndarray:
-    """Each fold's accuracy at the threshold that is best for the other folds.
+    """Computes each fold's accuracy at the threshold that is best for the other folds.
 
-    A fold takes the next tenth of the same pairs and of the different pairs, as LFW's folds do.
+    A fold takes the next tenth of the genuine and of the impostor pairs, as LFW's folds do.
     """
     fold = np.empty(len(same), int)
     for kind in (same, ~same):
@@ -81,6 +82,8 @@ def fold_accuracies(distances: np.ndarray, same: np.ndarray, folds: int = 10) ->
 
 
 class OpenSet(NamedTuple):
+    """Holds the rates of open-set identification."""
+
     identified: float
     """The share of enrolled people's queries that are accepted under the right name."""
     false_accepts: float
@@ -88,9 +91,10 @@ class OpenSet(NamedTuple):
 
 
 def nearest_is_right(distances: np.ndarray, queries: np.ndarray, gallery: np.ndarray) -> np.ndarray:
-    """For each query, whether its own person is strictly the nearest.
+    """Tells for each query whether it is correct at rank 1: its own identity is the nearest.
 
-    The mean is the rank-1 rate or, with one image each of N people, N-way one-shot accuracy.
+    A tie is wrong. The mean is the rank-1 rate or, with one image each of N people, the N-way
+    one-shot accuracy.
 
     >>> nearest_is_right(np.array([[1, 2], [1, 2]]), np.array([7, 8]), np.array([7, 8])).tolist()
     [True, False]
@@ -103,7 +107,7 @@ def nearest_is_right(distances: np.ndarray, queries: np.ndarray, gallery: np.nda
 def open_set(
     distances: np.ndarray, queries: np.ndarray, gallery: np.ndarray, threshold: float
 ) -> OpenSet:
-    """Identification that may say "not recognised". Some queries must be strangers, some not."""
+    """Scores open-set identification. Some queries must be enrolled people, and some strangers."""
     enrolled, accepted = np.isin(queries, gallery), distances.min(axis=1) <= threshold
     identified = accepted & nearest_is_right(distances, queries, gallery)
     return OpenSet(float(identified[enrolled].mean()), float(accepted[~enrolled].mean()))

@@ -1,7 +1,6 @@
 """Pure, jitted array functions. Boxes are `xyxy` in continuous pixels, and -1 marks padding."""
 
 from jaxvision.ops.anchors import AnchorGrid, fit_anchors
-from jaxvision.ops.assignment import assign_best_anchor, assign_nearby, count_unplaced
 from jaxvision.ops.boxes import (
     box_area,
     box_sizes,
@@ -11,7 +10,16 @@ from jaxvision.ops.boxes import (
     encode_deltas,
 )
 from jaxvision.ops.distances import l2_normalize, pairwise_squared_distances, squared_distances
-from jaxvision.ops.grid import boxes_in_cells, decode_grid, decode_slots, encode_grid, encode_slots
+from jaxvision.ops.grid import (
+    assign_best_anchor,
+    assign_nearby,
+    boxes_in_cells,
+    count_unplaced,
+    decode_grid,
+    decode_slots,
+    encode_grid,
+    encode_slots,
+)
 from jaxvision.ops.iou import aligned_iou, box_iou, shape_iou
 from jaxvision.ops.matching import match_regions, sample_matches
 from jaxvision.ops.pooling import pyramid_roi_align, roi_align

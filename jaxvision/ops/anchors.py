@@ -15,7 +15,7 @@ from jaxvision.ops.iou import shape_iou
 
 
 class Slots(NamedTuple):
-    """For each slot of a grid, as (x, y): its cell's index, the cell's size, the anchor's size."""
+    """Holds each anchor's cell index, cell size and own size, all as (x, y)."""
 
     cell: Array
     cell_size: Array
@@ -25,9 +25,10 @@ class Slots(NamedTuple):
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class AnchorGrid:
-    """One or several grids of cells over an image, with the same number of anchors in every cell.
+    """Lays one or several grids over an image, with the same number of anchors in every cell.
 
-    One anchor of one cell is a *slot*. Slots are numbered by scale, row, column and anchor.
+    The anchors of all cells, which the names here call *slots*, are numbered by scale, row, column
+    and shape.
     """
 
     anchors: Any
@@ -48,9 +49,9 @@ class AnchorGrid:
 
     def slots(self) -> Slots:
         per_cell = self.anchors.shape[1]
-        places = [np.indices((1, *shape, per_cell)).reshape(4, -1) for shape in self.cells]
-        scale = np.repeat(np.arange(len(places)), [place.shape[1] for place in places])
-        _, row, column, anchor = np.concatenate(places, axis=1)
+        indices = [np.indices((1, *shape, per_cell)).reshape(4, -1) for shape in self.cells]
+        scale = np.repeat(np.arange(len(indices)), [index.shape[1] for index in indices])
+        _, row, column, anchor = np.concatenate(indices, axis=1)
         return Slots(
             cell=jnp.asarray(np.stack([column, row], axis=-1), jnp.float32),
             cell_size=jnp.asarray(self.cell_sizes[scale]),
@@ -58,7 +59,7 @@ class AnchorGrid:
         )
 
     def slot_numbers(self, cell: Array) -> Array:
-        """Cells `[..., scales, 2]`, as (column, row), to their slots `[..., scales, anchors]`."""
+        """Numbers the anchors `[..., scales, anchors]` of cells `[..., scales, (column, row)]`."""
         per_cell = self.anchors.shape[1]
         rows, columns = np.array(self.cells, np.int32).T
         first = np.cumsum(rows * columns, dtype=np.int32) - rows * columns
@@ -66,24 +67,24 @@ class AnchorGrid:
         return number[..., None] * per_cell + jnp.arange(per_cell)
 
 
-def _spread_seeds(key: Array, sizes: Array, weights: Array, count: int) -> Array:
-    """k-means++: each seed is drawn from the shapes that the earlier seeds fit worst."""
+def _initial_anchors(key: Array, sizes: Array, weights: Array, count: int) -> Array:
+    """Seeds k-means as k-means++ does: from the shapes that earlier seeds fit worst."""
 
-    def draw(misfit: Array, key: Array) -> tuple[Array, Array]:
-        seed = sizes[jax.random.categorical(key, jnp.log(weights * (misfit**2 + 1e-9)))]
-        return jnp.minimum(misfit, 1 - shape_iou(sizes, seed[None])[:, 0]), seed
+    def draw(distance: Array, key: Array) -> tuple[Array, Array]:
+        seed = sizes[jax.random.categorical(key, jnp.log(weights * (distance**2 + 1e-9)))]
+        return jnp.minimum(distance, 1 - shape_iou(sizes, seed[None])[:, 0]), seed
 
-    return jax.lax.scan(draw, jnp.ones(len(sizes)), jax.random.split(key, count))[1]
+    return jax.lax.scan(draw, jnp.ones_like(weights), jax.random.split(key, count))[1]
 
 
 def _kmeans(key: Array, sizes: Array, weights: Array, count: int) -> tuple[Array, Array]:
-    def recentre(_: Array, anchors: Array) -> Array:
+    def recentre(_: int | Array, anchors: Array) -> Array:
         nearest = shape_iou(sizes, anchors).argmax(axis=1)
         mass = jax.ops.segment_sum(weights, nearest, count)[:, None]
         total = jax.ops.segment_sum(weights[:, None] * jnp.log(sizes), nearest, count)
         return jnp.where(mass > 0, jnp.exp(total / jnp.where(mass > 0, mass, 1)), anchors)
 
-    anchors = jax.lax.fori_loop(0, 30, recentre, _spread_seeds(key, sizes, weights, count))
+    anchors = jax.lax.fori_loop(0, 30, recentre, _initial_anchors(key, sizes, weights, count))
     return anchors, (weights * shape_iou(sizes, anchors).max(axis=1)).sum()
 
 
@@ -95,7 +96,7 @@ def fit_anchors(
     *,
     count: int,
 ) -> Float[Array, "*batch count 2"]:
-    """Anchors for boxes of the given (width, height), by rising area.
+    """Fits anchors to boxes of the given (width, height), and sorts them by rising area.
 
     This is k-means with 1 - IoU as the distance (Redmon and Farhadi, 2017), the best of four
     starts. Flat boxes, and so padding, are left out.
@@ -114,6 +115,6 @@ def fit_anchors(
     if sizes.shape[-2] == 0:
         raise UserError("there are no boxes to fit anchors to")
     real = (sizes > 0).all(axis=-1)
-    weights = jnp.where(real, 1.0 if weights is None else weights.astype(jnp.float32), 0)
+    weights = jnp.where(real, jnp.float32(1 if weights is None else weights), 0)
     sizes = jnp.where(real[..., None], sizes.astype(jnp.float32), 1)
     return map_leading_axes(fit, sizes.shape[:-2], sizes, weights)

@@ -1,18 +1,79 @@
-"""Box formats, areas and clipping, and R-CNN's box coder (Girshick et al., 2014)."""
+"""Box formats, areas and clipping, and R-CNN's box coder (Girshick et al., 2014).
+
+Inside, boxes are one array for each coordinate, which XLA fuses into a single vectorised loop.
+"""
 
 import math
 from collections.abc import Iterable
 from functools import partial
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
+import chex
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Real
 
 from jaxvision.errors import UserError
-from jaxvision.ops.columns import Columns, at_least, at_most, from_columns, to_columns
 
 BoxFormat = Literal["xyxy", "xywh", "cxcywh", "yxyx"]
+
+_MAX_LOG_RATIO = math.log(1000 / 16)
+_MIN_SIDE, _MIN_RATIO = 1e-3, 1e-30
+
+
+def at_least(x: Array, floor: ArrayLike) -> Array:
+    """Does as `jnp.maximum` for a floor that is not NaN, but faster on a CPU."""
+    return jnp.where(x < floor, floor, x)
+
+
+def at_most(x: Array, ceiling: ArrayLike) -> Array:
+    return jnp.where(x > ceiling, ceiling, x)
+
+
+class Columns(NamedTuple):
+    """Holds `xyxy` boxes as one array for each coordinate."""
+
+    x1: Array
+    y1: Array
+    x2: Array
+    y2: Array
+
+    @property
+    def width(self) -> Array:
+        return at_least(self.x2 - self.x1, 0)
+
+    @property
+    def height(self) -> Array:
+        return at_least(self.y2 - self.y1, 0)
+
+    @property
+    def area(self) -> Array:
+        return self.width * self.height
+
+
+@jax.custom_jvp
+def _unstack(rows: Array) -> tuple[Array, ...]:
+    return tuple(jnp.unstack(rows, axis=-1))
+
+
+@_unstack.defjvp
+def _unstack_jvp(primals: tuple, tangents: tuple) -> tuple:
+    """Splits the tangent by selection, so that the gradient vectorises as `from_columns` does."""
+    columns = tuple(jnp.where(jnp.arange(4) == i, tangents[0], 0).sum(axis=-1) for i in range(4))
+    return _unstack(*primals), columns
+
+
+def to_columns(boxes: Array) -> Columns:
+    chex.assert_axis_dimension(boxes, -1, 4)
+    return Columns(*_unstack(boxes.astype(jnp.float32)))
+
+
+def from_columns(columns: Iterable[Array]) -> Array:
+    """Stacks four columns on the last axis by selection, which XLA vectorises."""
+    a, b, c, d = (column[..., None] for column in columns)
+    place = jnp.arange(4)
+    return jnp.where(place < 2, jnp.where(place == 0, a, b), jnp.where(place == 2, c, d))
 
 
 def to_corners(columns: Iterable[Array], source: str) -> Columns:
@@ -59,14 +120,14 @@ def convert_boxes(
 
 @jax.jit
 def box_sizes(boxes: Real[Array, "*batch 4"]) -> Float[Array, "*batch 2"]:
-    """The width and height of `xyxy` boxes; 0 along an axis that is reversed."""
+    """Returns the width and height of `xyxy` boxes, with 0 along a reversed axis."""
     boxes = boxes.astype(jnp.float32)
     return at_least(boxes[..., 2:] - boxes[..., :2], 0)
 
 
 @jax.jit
 def box_area(boxes: Real[Array, "*batch 4"]) -> Float[Array, "*batch"]:
-    """The area of `xyxy` boxes; 0 for a flat or reversed one.
+    """Returns the area of `xyxy` boxes, which is 0 for a flat or reversed one.
 
     >>> float(box_area(jnp.array([10, 20, 50, 40])))
     800.0
@@ -87,11 +148,6 @@ def clip_boxes(
     return at_most(at_least(boxes.astype(jnp.float32), 0), from_columns([width, height] * 2))
 
 
-_MAX_STRETCH = math.log(1000 / 16)
-
-_MIN_SIDE, _MIN_RATIO = 1e-3, 1e-30
-
-
 def _centres_and_sizes(boxes: Array) -> tuple[Array, ...]:
     return from_corners(to_columns(boxes), "cxcywh")
 
@@ -103,9 +159,10 @@ def encode_deltas(
     *,
     weights: tuple = (1.0, 1.0),
 ) -> Float[Array, "*batch 4"]:
-    """`[dx, dy, dw, dh]`: the centre's shift over the reference's size, and log(size / its size).
+    """Encodes boxes as R-CNN's regression targets `[dx, dy, dw, dh]` from reference boxes.
 
-    `weights` multiply the shift and the stretch. Flat boxes, and so padding, give finite values.
+    dx and dy are the centre's shift over the reference's size, and dw and dh the logarithms of
+    the sizes' ratios. `weights` multiply each pair. Flat boxes, and so padding, give finite values.
 
     >>> encode_deltas(jnp.array([5, 0, 15, 10]), jnp.array([0, 0, 10, 10])).tolist()
     [0.5, 0.0, 0.0, 0.0]
@@ -113,9 +170,9 @@ def encode_deltas(
     (x, y, *size), (x0, y0, *unit) = _centres_and_sizes(boxes), _centres_and_sizes(references)
     width, height, across, down = (at_least(side, _MIN_SIDE) for side in (*unit, *size))
     shifts, ratios = ((x - x0) / width, (y - y0) / height), (across / width, down / height)
-    # The floor also parts the logarithm from the strided reads, so that XLA can vectorise it.
-    stretches = (weights[1] * jnp.log(at_least(ratio, _MIN_RATIO)) for ratio in ratios)
-    return from_columns([*(weights[0] * shift for shift in shifts), *stretches])
+    # The floor also separates the logarithm from the strided reads, so that XLA can vectorise it.
+    log_ratios = (weights[1] * jnp.log(at_least(ratio, _MIN_RATIO)) for ratio in ratios)
+    return from_columns([*(weights[0] * shift for shift in shifts), *log_ratios])
 
 
 @jax.jit
@@ -125,12 +182,15 @@ def decode_deltas(
     *,
     weights: tuple = (1.0, 1.0),
 ) -> Float[Array, "*batch 4"]:
-    """The inverse of `encode_deltas`. A side grows 62.5 times at most, so it cannot overflow.
+    """Inverts `encode_deltas`. A side grows 62.5 times at most, so it cannot overflow.
 
     >>> decode_deltas(jnp.array([0.5, 0, 0, 0]), jnp.array([0, 0, 10, 10])).tolist()
     [5.0, 0.0, 15.0, 10.0]
     """
-    (x, y, width, height), (dx, dy, *stretches) = _centres_and_sizes(references), to_columns(deltas)
+    (x, y, width, height), (dx, dy, *log_ratios) = (
+        _centres_and_sizes(references),
+        to_columns(deltas),
+    )
     centre = x + dx / weights[0] * width, y + dy / weights[0] * height
-    wider, taller = (jnp.exp(at_most(stretch / weights[1], _MAX_STRETCH)) for stretch in stretches)
+    wider, taller = (jnp.exp(at_most(d / weights[1], _MAX_LOG_RATIO)) for d in log_ratios)
     return from_columns(to_corners((*centre, wider * width, taller * height), "cxcywh"))

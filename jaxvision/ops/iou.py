@@ -8,13 +8,13 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Real
 
 from jaxvision.errors import UserError
-from jaxvision.ops.columns import Columns, to_columns
+from jaxvision.ops.boxes import Columns, to_columns
 
 IouKind = Literal["iou", "giou", "diou", "ciou"]
 
 
 def _divide(numerator: Array, denominator: Array) -> Array:
-    """Reads 0 / 0 as 0, with a finite gradient."""
+    """Divides, and takes 0 / 0 to be 0 with a finite gradient."""
     return numerator / jnp.where(denominator > 0, denominator, 1)
 
 
@@ -30,7 +30,7 @@ def _aspect_angle(box: Columns) -> Array:
 
 
 def column_iou(a: Columns, b: Columns, kind: str = "iou") -> Array:
-    """The overlap of boxes whose columns broadcast against each other."""
+    """Computes the IoU of boxes whose columns broadcast against each other."""
     if kind not in get_args(IouKind):
         raise UserError(f"unknown kind of IoU {kind!r}: use {', '.join(get_args(IouKind))}")
     intersection, union = _intersection_and_union(a, b)
@@ -52,7 +52,7 @@ def column_iou(a: Columns, b: Columns, kind: str = "iou") -> Array:
 def aligned_iou(
     a: Real[Array, "*#batch 4"], b: Real[Array, "*#batch 4"], *, kind: str = "iou"
 ) -> Float[Array, "*batch"]:
-    """The overlap of each box in `a` with the box at the same place in `b`.
+    """Computes the IoU of each box in `a` with the box at the same index in `b`.
 
     `kind` is one of:
 
@@ -71,7 +71,9 @@ def aligned_iou(
 def box_iou(
     a: Real[Array, "*#batch n 4"], b: Real[Array, "*#batch m 4"], *, kind: str = "iou"
 ) -> Float[Array, "*batch n m"]:
-    """The overlap of every `xyxy` box in `a` with every one in `b`; see `aligned_iou` for `kind`.
+    """Computes the IoU of every `xyxy` box in `a` with every one in `b`.
+
+    `kind` is as for `aligned_iou`.
 
     >>> box_iou(jnp.array([[0, 0, 10, 10]]), jnp.array([[0, 0, 10, 5], [20, 0, 30, 5]])).tolist()
     [[0.5, 0.0]]
@@ -85,5 +87,5 @@ def box_iou(
 def shape_iou(
     a: Real[Array, "*#batch n 2"], b: Real[Array, "*#batch m 2"]
 ) -> Float[Array, "*batch n m"]:
-    """The IoU of every (width, height) in `a` with every one in `b`, as if they shared a centre."""
+    """Computes the IoU of every (width, height) in `a` with every one in `b`, centre on centre."""
     return box_iou(*(jnp.concatenate([jnp.zeros_like(s), s], axis=-1) for s in (a, b)))

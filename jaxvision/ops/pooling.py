@@ -16,7 +16,10 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Real, ScalarLike
 
+from jaxvision import backend
+from jaxvision.errors import UserError
 from jaxvision.ops.boxes import box_area
+from jaxvision.ops.linear import linear_map
 
 _CPU_CHUNK = 4
 """Boxes in one turn of a loop: few enough that their samples stay in the processor's cache."""
@@ -28,7 +31,7 @@ class _Regions(NamedTuple):
     corner: Array
     bin_size: Array
     samples: Array
-    """Across and down each bin."""
+    """How many samples a bin has across and down."""
     map_size: Array
     first_row: Array
     """Where its map starts in the table."""
@@ -38,6 +41,8 @@ class _Layout(NamedTuple):
     bins: int
     sampling_ratio: int
     table_rows: int
+    chunk: int
+    """How many boxes one turn of a loop takes."""
 
     @property
     def block(self) -> int:
@@ -46,7 +51,7 @@ class _Layout(NamedTuple):
 
 
 def _axis_taps(layout: _Layout, regions: _Regions, axis: int, turn: Any) -> tuple[Array, Array]:
-    """The cells and weights `[boxes, bins, taps]` of one block of samples along one axis."""
+    """Returns the cells and weights `[boxes, bins, taps]` of a block of samples on one axis."""
     corner, bin_size, count, size = (field[:, axis, None, None] for field in regions[:4])
     sample = (turn * layout.block + jnp.arange(layout.block)).astype(jnp.float32)
     bins = jnp.arange(layout.bins, dtype=jnp.float32)[:, None]
@@ -60,7 +65,7 @@ def _axis_taps(layout: _Layout, regions: _Regions, axis: int, turn: Any) -> tupl
 
 
 def _taps(layout: _Layout, regions: _Regions, across: Any, down: Any) -> tuple[Array, Array]:
-    """The table's rows and their weights, `[boxes, bins * bins, taps]`."""
+    """Returns the table's rows and their bilinear weights, `[boxes, bins * bins, taps]`."""
     x, x_weights = _axis_taps(layout, regions, 0, across)
     y, y_weights = _axis_taps(layout, regions, 1, down)
     y = regions.first_row[:, None, None] + y * regions.map_size[:, :1, None].astype(jnp.int32)
@@ -77,59 +82,57 @@ def _over_samples(layout: _Layout, regions: _Regions, add: Any, total: Array) ->
         return add(total, *_taps(layout, regions, 0, 0))
     across, down = jnp.ceil(regions.samples.max(axis=0) / layout.block).astype(jnp.int32)
 
-    def turn(index: Array, total: Array) -> Array:
+    def turn(index: int | Array, total: Array) -> Array:
         return add(total, *_taps(layout, regions, index % across, index // across))
 
     return lax.fori_loop(0, across * down, turn, total)
 
 
-def _in_chunks(tree: Any, *, whole: bool = False) -> Any:
+def _in_chunks(tree: Any, size: int) -> Any:
     """Splits the first axis in two. Zeros fill the last chunk: a box without samples adds 0."""
 
     def split(x: Array) -> Array:
-        size = len(x) if whole or jax.default_backend() != "cpu" else _CPU_CHUNK
         x = jnp.pad(x, [(0, -len(x) % size)] + [(0, 0)] * (x.ndim - 1))
         return x.reshape(-1, size, *x.shape[1:])
 
     return jax.tree.map(split, tree)
 
 
-@partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _pool(layout: _Layout, table: Array, regions: _Regions) -> Array:
+def _gather(layout: _Layout, table: Array, regions: _Regions) -> Array:
+    """Pools the table's rows into `[boxes, bins * bins, channels]`."""
+
     def add(total: Array, rows: Array, weights: Array) -> Array:
         for row, weight in zip(*(jnp.unstack(x, axis=-1) for x in (rows, weights)), strict=True):
             total += table.at[row].get(mode="clip") * weight[..., None]
         return total
 
     def pool_chunk(regions: _Regions) -> Array:
-        return _over_samples(layout, regions, add, jnp.zeros((len(regions.corner), *shape)))
+        total = jnp.zeros((len(regions.corner), *shape), jnp.float32)
+        return _over_samples(layout, regions, add, total)
 
-    shape = layout.bins**2, table.shape[-1]
+    count, shape = len(regions.corner), (layout.bins**2, table.shape[-1])
     # With a free number of samples, one large box should hold up only its own chunk.
-    pooled = lax.map(pool_chunk, _in_chunks(regions, whole=layout.sampling_ratio > 0))
-    return pooled.reshape(-1, *shape)[: len(regions.corner)]
+    chunks = _in_chunks(regions, count if layout.sampling_ratio > 0 else layout.chunk)
+    return lax.map(pool_chunk, chunks).reshape(-1, *shape)[:count]
 
 
-def _spread(layout: _Layout, regions: _Regions, cotangent: Array) -> tuple[Array, None]:
-    """The gradient, as one scatter of whole rows for each chunk."""
+def _scatter(layout: _Layout, cotangent: Array, regions: _Regions) -> Array:
+    """Transposes `_gather`, with one scatter of whole rows for each chunk."""
 
-    def spread_chunk(table: Array, chunk: tuple[_Regions, Array]) -> tuple[Array, None]:
+    def scatter_chunk(table: Array, chunk: tuple[_Regions, Array]) -> tuple[Array, None]:
         def add(table: Array, rows: Array, weights: Array) -> Array:
             return table.at[rows].add(weights[..., None] * chunk[1][:, :, None], mode="clip")
 
         return _over_samples(layout, chunk[0], add, table), None
 
-    table = jnp.zeros((layout.table_rows, cotangent.shape[-1]))
-    return lax.scan(spread_chunk, table, _in_chunks((regions, cotangent)))[0], None
-
-
-_pool.defvjp(lambda layout, table, regions: (_pool(layout, table, regions), regions), _spread)
+    table = jnp.zeros((layout.table_rows, cotangent.shape[-1]), jnp.float32)
+    return lax.scan(scatter_chunk, table, _in_chunks((regions, cotangent), layout.chunk))[0]
 
 
 def _bins(
     corners: Array, bins: int, sampling_ratio: int, aligned: bool
 ) -> tuple[Array, Array, Array]:
-    """The first three fields of `_Regions`, for boxes in cells."""
+    """Returns each box's corner, bin size and samples per bin, for boxes given in cells."""
     size = corners[:, 2:] - corners[:, :2]
     bin_size = (size if aligned else jnp.maximum(size, 1)) / bins
     free = jnp.where(jnp.isfinite(bin_size) & (bin_size > 0), jnp.ceil(bin_size), 0)
@@ -148,6 +151,8 @@ def _align(
     shape, images = (*batch, count, bins, bins, maps[0].shape[-1]), math.prod(batch)
     if math.prod(shape) == 0:
         return jnp.zeros(shape, dtype)
+    if onnx := backend.onnx_operators.value:
+        return onnx.roi_align(maps, cells, level, bins, sampling_ratio, aligned).astype(dtype)
     table = jnp.concatenate([x.reshape(-1, shape[-1]) for x in maps]).astype(jnp.float32)
     sizes = np.array([(x.shape[-2], x.shape[-3]) for x in maps])
     areas, level = sizes.prod(axis=1), level.ravel()
@@ -157,7 +162,9 @@ def _align(
         map_size=jnp.asarray(sizes, jnp.float32)[level],
         first_row=jnp.asarray(first_rows, jnp.int32)[np.arange(images).repeat(count), level],
     )
-    pooled = _pool(_Layout(bins, sampling_ratio, len(table)), table, regions)
+    chunk = _CPU_CHUNK if backend.tuned_for_cpu() else len(level)
+    layout = _Layout(bins, sampling_ratio, len(table), chunk)
+    pooled = linear_map(partial(_gather, layout), partial(_scatter, layout), table, regions)
     return pooled.reshape(shape).astype(dtype)
 
 
@@ -182,7 +189,8 @@ def roi_align(
     >>> roi_align(ramp, jnp.array([[0, 0, 4, 4]]), output_size=2, aligned=True)[0, ..., 0].tolist()
     [[2.5, 4.5], [10.5, 12.5]]
     """
-    cells, level = boxes.astype(jnp.float32) * spatial_scale, jnp.zeros(boxes.shape[:-1], int)
+    cells = boxes.astype(jnp.float32) * jnp.float32(spatial_scale)
+    level = jnp.zeros(boxes.shape[:-1], int)
     return _align([features], cells, level, output_size, sampling_ratio, aligned)
 
 
@@ -196,11 +204,13 @@ def pyramid_roi_align(
     sampling_ratio: int = -1,
     aligned: bool = False,
 ) -> Float[Array, "*batch n size size channels"]:
-    """`roi_align` from maps at rising `strides`, as torchvision's `MultiScaleRoIAlign`.
+    """Pools boxes from FPN maps at rising `strides`, as torchvision's `MultiScaleRoIAlign`.
 
     A box reads the coarsest map on which it spans 14 cells or more, else the finest. So one of
     224 x 224 pixels reads stride 16 (Lin et al., 2017).
     """
+    if len(maps) != len(strides):
+        raise UserError(f"there are {len(maps)} feature maps but {len(strides)} strides")
     steps = jnp.array(strides, jnp.float32)
     level = (box_area(boxes)[..., None] >= (14 * steps[1:]) ** 2).sum(axis=-1)
     cells = boxes.astype(jnp.float32) / steps[level][..., None]

@@ -17,9 +17,10 @@ def crop_and_resize(
     size: tuple[int, int],
     fill: ScalarLike = 0.0,
 ) -> Float[Array, "*batch n rows columns channels"]:
-    """Each `xyxy` box stretched to `size`, (height, width), with `fill` outside the image.
+    """Crops each `xyxy` box and resizes it to `size`, which is (height, width).
 
-    Shrinking averages, so that it does not alias. A flat box gives the colour at its corner.
+    What lies outside the image is `fill`. Shrinking averages, so that it does not alias. A flat box
+    gives the colour at its corner.
 
     >>> image = jnp.array([[[10], [20]]])
     >>> crop_and_resize(image, jnp.array([[1, 0, 3, 1]]), size=(1, 2), fill=7).ravel().tolist()
@@ -33,6 +34,7 @@ def crop_and_resize(
             planes, (len(planes), *size), (1, 2), scale, -corner * scale, "linear"
         )
 
+    fill = jnp.float32(fill)
     # With the channels first, both passes are plain matrix products.
     planes = jnp.moveaxis(images.astype(jnp.float32) - fill, -1, -3)
     boxes = boxes.astype(jnp.float32)
@@ -44,9 +46,9 @@ def crop_and_resize(
 def similarity_transform(
     source: Real[Array, "*#batch points 2"], target: Real[Array, "*#batch points 2"]
 ) -> Float[Array, "*batch 2 3"]:
-    """The turn, uniform scale and shift that bring `source` nearest to `target`, by least squares.
+    """Fits the rotation, scale and shift from `source` to `target` by least squares.
 
-    It maps (x, y, 1) and never mirrors. If the source's points coincide, it only shifts.
+    The matrix maps (x, y, 1) and never mirrors. If the source's points coincide, it only shifts.
 
     >>> similarity_transform(jnp.array([[0, 0], [1, 0]]), jnp.array([[5, 5], [5, 7]])).tolist()
     [[0.0, -2.0, 5.0], [2.0, 0.0, 5.0]]

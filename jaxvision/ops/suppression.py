@@ -1,7 +1,7 @@
 """Exact greedy non-maximum suppression, and Soft-NMS.
 
-`nms` never sorts and holds no N x N matrix. Each round takes a tile of the best boxes still in
-play, settles the tile among itself, and lets only its survivors suppress the rest.
+`nms` never sorts and holds no N x N matrix. Each round takes a tile of the best remaining boxes,
+runs NMS within the tile, and lets only its survivors suppress the rest.
 """
 
 from functools import partial
@@ -13,12 +13,15 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int, Integer, Real, ScalarLike
 
+from jaxvision import backend
 from jaxvision.errors import UserError
 from jaxvision.ops.batching import map_leading_axes
-from jaxvision.ops.columns import Columns, to_columns
+from jaxvision.ops.boxes import Columns, to_columns
 from jaxvision.ops.iou import column_iou
 
-OUT_OF_PLAY = -jnp.inf
+_DISCARDED = -jnp.inf
+# A CPU pays for every pair that it compares, an accelerator for every turn of a loop.
+_CPU_TILE, _ACCELERATOR_TILE = 32, 1024
 
 
 class _Boxes(NamedTuple):
@@ -29,12 +32,12 @@ class _Boxes(NamedTuple):
         return jax.tree.map(lambda x: x[indices], self)
 
     def overlap(self, others: "_Boxes") -> Array:
-        """IoU with boxes that broadcast against these; -1 where the labels differ."""
+        """Returns the IoU with boxes that broadcast against these, or -1 where labels differ."""
         iou = column_iou(self.columns, others.columns)
         return iou if self.labels is None else jnp.where(self.labels == others.labels, iou, -1)
 
 
-def _scores_in_play(
+def _candidate_scores(
     boxes: Array, scores: Array, labels: Array | None, threshold: ScalarLike
 ) -> Array:
     chex.assert_shape(boxes, (*scores.shape, 4))
@@ -43,59 +46,50 @@ def _scores_in_play(
     if labels is not None:
         valid &= labels >= 0
     # top_k ranks -0.0 below 0.0, but they tie.
-    return jnp.where(valid, jnp.where(scores == 0, 0, scores), OUT_OF_PLAY)
+    return jnp.where(valid, jnp.where(scores == 0, 0, scores), _DISCARDED)
 
 
-def _settle(tile: _Boxes, in_play: Array, threshold: ScalarLike) -> Array:
-    """Which boxes of a tile, sorted by falling score, greedy NMS keeps.
+def _nms_within_tile(tile: _Boxes, remaining: Array, threshold: ScalarLike) -> Array:
+    """Marks the boxes of a tile, sorted by falling score, that greedy NMS keeps.
 
     A box is kept if no kept box before it overlaps it. Iterating that rule fixes at least one more
     box each time, and in practice all of them within a few turns.
     """
-    rank = jnp.arange(len(in_play))
-    beats = (tile.take(rank[:, None]).overlap(tile) >= threshold) & (rank[:, None] < rank)
+    rank = jnp.arange(len(remaining))
+    suppresses = (tile.take(rank[:, None]).overlap(tile) >= threshold) & (rank[:, None] < rank)
 
     def refine(state: tuple[Array, Array]) -> tuple[Array, Array]:
         kept, _ = state
-        return in_play & ~(beats & kept[:, None]).any(axis=0), kept
+        return remaining & ~(suppresses & kept[:, None]).any(axis=0), kept
 
-    start = (in_play, jnp.zeros_like(in_play))
+    start = (remaining, jnp.zeros_like(remaining))
     return lax.while_loop(lambda state: (state[0] != state[1]).any(), refine, start)[0]
 
 
-def _suppress(
-    boxes: _Boxes, scores: Array, winners: Array, count: Array, threshold: ScalarLike, group: int
-) -> Array:
-    """Takes all that the first `count` of `winners` overlap out of play, `group` winners a turn."""
-
-    def turn(index: Array, scores: Array) -> Array:
-        # The last group repeats a winner, which does no harm.
-        chosen = winners[jnp.minimum(index * group + jnp.arange(group), count - 1)]
-        overlap = boxes.take(chosen[:, None]).overlap(boxes).max(axis=0)
-        return jnp.where(overlap >= threshold, OUT_OF_PLAY, scores)
-
-    return lax.fori_loop(0, -(-count // group), turn, scores)
-
-
 def _nms_one_image(
-    boxes: _Boxes, scores: Array, *, max_output: int, threshold: ScalarLike, tile: int, group: int
+    boxes: _Boxes, scores: Array, *, max_output: int, threshold: ScalarLike, tile: int
 ) -> Array:
-    def play_round(state: tuple) -> tuple:
+    def suppress(scores: Array, survivors: _Boxes) -> Array:
+        return jnp.where(survivors.overlap(boxes).max(axis=0) >= threshold, _DISCARDED, scores)
+
+    def take_tile(state: tuple) -> tuple:
         scores, kept, count, _ = state
         best_scores, best = lax.top_k(scores, tile)
-        in_play = best_scores > OUT_OF_PLAY
-        survives = _settle(boxes.take(best), in_play, threshold)
+        remaining = best_scores > _DISCARDED
+        survives = _nms_within_tile(boxes.take(best), remaining, threshold)
         new = survives.sum(dtype=jnp.int32)
         places = jnp.where(survives, jnp.cumsum(survives, dtype=jnp.int32) - 1, tile)
-        winners = jnp.full(tile, -1, jnp.int32).at[places].set(best, mode="drop")
-        kept = lax.dynamic_update_slice(kept, winners, (count,))
-        go_on = in_play[-1] & (count + new < max_output)
-        scores = scores.at[best].set(OUT_OF_PLAY)
-        scores = _suppress(boxes, scores, winners, jnp.where(go_on, new, 0), threshold, group)
-        return scores, kept, count + new, go_on
+        survivors = jnp.full(tile, -1, jnp.int32).at[places].set(best, mode="drop")
+        kept = lax.dynamic_update_slice(kept, survivors, (count,))
+        unfinished = remaining[-1] & (count + new < max_output)
+        scores = scores.at[best].set(_DISCARDED)
+        # Padding repeats the first survivor, which suppresses nothing new.
+        suppressors = boxes.take(jnp.where(survivors < 0, survivors[0], survivors)[:, None])
+        scores = lax.cond(unfinished, suppress, lambda scores, _: scores, scores, suppressors)
+        return scores, kept, count + new, unfinished
 
     start = (scores, jnp.full(max_output + tile, -1, jnp.int32), jnp.int32(0), jnp.bool(True))
-    return lax.while_loop(lambda state: state[-1], play_round, start)[1][:max_output]
+    return lax.while_loop(lambda state: state[-1], take_tile, start)[1][:max_output]
 
 
 @partial(jax.jit, static_argnames="max_output")
@@ -108,7 +102,7 @@ def nms(
     iou_threshold: ScalarLike = 0.5,
     score_threshold: ScalarLike = -jnp.inf,
 ) -> Int[Array, "*batch max_output"]:
-    """The indices that greedy non-maximum suppression keeps, by falling score, padded with -1.
+    """Returns the indices that greedy NMS keeps, by falling score and padded with -1.
 
     A box is kept if its score is above `score_threshold` and no kept box of its label overlaps it
     by `iou_threshold` or more. The lowest index wins a tie. A box with label -1, a NaN score or a
@@ -122,19 +116,14 @@ def nms(
     if count == 0:
         return jnp.full((*batch, max_output), -1, jnp.int32)
     boxes, scores, iou_threshold = lax.stop_gradient((boxes, scores, iou_threshold))
-    scores = _scores_in_play(boxes, scores, labels, score_threshold)
-    # A CPU pays for every pair that it compares, an accelerator for every turn of a loop.
-    on_cpu = jax.default_backend() == "cpu"
-    tile, group = (32, 32) if on_cpu else (1024, 1024)
-    one_image = partial(
-        _nms_one_image,
-        max_output=max_output,
-        threshold=iou_threshold,
-        tile=min(tile, count),
-        group=min(group, count),
-    )
+    scores = _candidate_scores(boxes, scores, labels, score_threshold)
+    if onnx := backend.onnx_operators.value:
+        return onnx.nms(boxes, scores, labels, max_output, iou_threshold)
+    serial = backend.tuned_for_cpu()
+    tile = min(_CPU_TILE if serial else _ACCELERATOR_TILE, count)
+    one_image = partial(_nms_one_image, max_output=max_output, threshold=iou_threshold, tile=tile)
     candidates = _Boxes(to_columns(boxes), labels)
-    return map_leading_axes(one_image, tuple(batch), candidates, scores, in_turn=on_cpu)
+    return map_leading_axes(one_image, tuple(batch), candidates, scores, in_turn=serial)
 
 
 @partial(jax.jit, static_argnames=("max_output", "method"))
@@ -149,7 +138,7 @@ def soft_nms(
     iou_threshold: ScalarLike = 0.3,
     score_threshold: ScalarLike = 0.001,
 ) -> tuple[Int[Array, "*batch max_output"], Float[Array, "*batch max_output"]]:
-    """Soft-NMS (Bodla et al., 2017): a kept box lowers its neighbours' scores.
+    """Runs Soft-NMS (Bodla et al., 2017), in which a kept box lowers its neighbours' scores.
 
     "gaussian" multiplies them by exp(-IoU^2 / sigma), and "linear" by 1 - IoU where the IoU is at
     least `iou_threshold`. Returns the indices by falling score, padded with -1, and their lowered
@@ -163,25 +152,26 @@ def soft_nms(
         raise UserError(f"unknown Soft-NMS method {method!r}: use gaussian or linear")
     *batch, count = scores.shape
     if count == 0:
-        return jnp.full((*batch, max_output), -1, jnp.int32), jnp.zeros((*batch, max_output))
+        nothing = jnp.full((*batch, max_output), -1, jnp.int32)
+        return nothing, jnp.zeros_like(nothing, jnp.float32)
 
     def decay(iou: Array) -> Array:
         if method == "gaussian":
-            return jnp.exp(-(iou**2) / sigma)
+            return jnp.exp(-(iou**2) / jnp.float32(sigma))
         return jnp.where(iou >= iou_threshold, 1 - iou, 1)
 
     def one_image(boxes: _Boxes, scores: Array) -> tuple[Array, Array]:
         def keep_best(scores: Array, _: None) -> tuple[Array, tuple[Array, Array]]:
             best = jnp.argmax(scores).astype(jnp.int32)
             found = scores[best] > score_threshold
-            in_play = scores > OUT_OF_PLAY
+            remaining = scores > _DISCARDED
             factor = decay(jnp.maximum(boxes.take(best).overlap(boxes), 0))
-            lowered = jnp.where(in_play, jnp.where(in_play, scores, 0) * factor, OUT_OF_PLAY)
+            lowered = jnp.where(remaining, jnp.where(remaining, scores, 0) * factor, _DISCARDED)
             result = jnp.where(found, best, -1), jnp.where(found, scores[best], 0)
-            return lowered.at[best].set(OUT_OF_PLAY), result
+            return lowered.at[best].set(_DISCARDED), result
 
         return lax.scan(keep_best, scores, length=max_output)[1]
 
-    scores = _scores_in_play(boxes, scores, labels, score_threshold)
+    scores = _candidate_scores(boxes, scores, labels, score_threshold)
     candidates = _Boxes(to_columns(jnp.nan_to_num(boxes, posinf=0, neginf=0)), labels)
     return map_leading_axes(one_image, tuple(batch), candidates, scores)

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Integer, Real, ScalarLike
 
-from jaxvision.ops.batching import map_leading_axes
+from jaxvision.ops.batching import map_in_chunks, map_leading_axes
 from jaxvision.ops.iou import box_iou
 
 _VOTES_AT_ONCE = 100
@@ -19,8 +19,10 @@ def vote_boxes(
     *,
     iou_threshold: ScalarLike = 0.5,
 ) -> Float[Array, "*batch k 4"]:
-    """For each index in `kept`, as `nms` gives them, the weighted mean of the boxes of its label
-    that overlap it by `iou_threshold` or more (Gidaris and Komodakis, 2015).
+    """Refines the boxes that `nms` kept by box voting (Gidaris and Komodakis, 2015).
+
+    Each index in `kept` gives the weighted mean of the boxes of its label that overlap it by
+    `iou_threshold` or more. An index past the last box gives NaN.
 
     >>> boxes = jnp.array([[0, 0, 10, 10], [2, 0, 12, 10], [8, 0, 18, 10]])
     >>> vote_boxes(boxes, jnp.array([3, 1, 1]), jnp.zeros(3, int), jnp.array([0])).tolist()
@@ -35,8 +37,8 @@ def vote_boxes(
             total, mass = jnp.matmul(votes, boxes, precision="highest"), votes.sum()
             return jnp.where(mass > 0, total / jnp.where(mass > 0, mass, 1), box)
 
-        chosen = boxes[kept], labels[kept]  # jax2onnx cannot convert this inside the map.
-        return jax.lax.map(vote, chosen, batch_size=min(_VOTES_AT_ONCE, len(kept)))
+        voted = map_in_chunks(vote, (boxes[kept], labels[kept]), min(_VOTES_AT_ONCE, len(kept)))
+        return jnp.where(kept[:, None] < len(boxes), voted, jnp.nan)
 
     arrays = boxes.astype(jnp.float32), weights.astype(jnp.float32), labels, kept
     return map_leading_axes(one_image, kept.shape[:-1], *arrays, in_turn=True)

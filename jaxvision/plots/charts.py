@@ -26,7 +26,7 @@ class Chart(NamedTuple):
 
 
 def _label_plainly(axis: Any) -> None:
-    """A log axis would write its ticks as formulas, which are turned off here."""
+    """Labels a log axis with plain numbers, because formulas are turned off here."""
     if axis.get_scale() == "log":
         axis.set_major_formatter("{x:g}")
         axis.set_minor_formatter(LogFormatter(minor_thresholds=(2, 0.4)))

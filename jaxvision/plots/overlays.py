@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 _LONGEST_NAME = 60
+_OPACITY = 0.65
 
 
 def class_colour(label: int) -> tuple[int, ...]:
@@ -20,7 +21,7 @@ def class_colour(label: int) -> tuple[int, ...]:
 
 @cache
 def _font(size: int) -> ImageFont.FreeTypeFont:
-    """Matplotlib's DejaVu, which has far more scripts than Pillow's own font."""
+    """Loads Matplotlib's DejaVu, which has far more scripts than Pillow's own font."""
     spec = find_spec("matplotlib")
     assert spec and spec.origin
     return ImageFont.truetype(Path(spec.origin).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf", size)
@@ -33,9 +34,9 @@ def draw_boxes(
     classes: Sequence[str],
     scores: np.ndarray | None = None,
 ) -> Image.Image:
-    """The image with each box in its class's colour and under its name. The first is on top."""
-    picture = Image.fromarray(image)
-    pen, side = ImageDraw.Draw(picture), max(picture.size)
+    """Draws each box in its class's colour and under its name, with the first on top."""
+    canvas = Image.fromarray(image)
+    pen, side = ImageDraw.Draw(canvas), max(canvas.size)
     font, line = _font(max(9, side // 55)), max(1, round(side / 350))
     for box, label in zip(boxes[::-1], labels[::-1], strict=True):
         pen.rectangle(box.tolist(), outline=class_colour(label), width=line)
@@ -43,51 +44,48 @@ def draw_boxes(
         text = " ".join(classes[labels[index]].split())[:_LONGEST_NAME]
         text += "" if scores is None else f" {scores[index]:.2f}"
         width, height = font.getlength(text) + 4, font.size + 3
-        left = max(0, min(boxes[index, 0], picture.width - width))
+        left = max(0, min(boxes[index, 0], canvas.width - width))
         top = max(0, boxes[index, 1] - height)
         pen.rectangle((left, top, left + width, top + height), fill=class_colour(labels[index]))
         pen.text((left + 2, top), text, fill="black", font=font)
-    return picture
+    return canvas
 
 
-def contact_sheet(pictures: Sequence[Image.Image], columns: int = 4) -> Image.Image:
-    """The images in rows, in cells of the first one's size."""
-    (width, height), gap = pictures[0].size, 4
-    columns = min(columns, len(pictures))
-    rows = math.ceil(len(pictures) / columns)
+def contact_sheet(images: Sequence[Image.Image], columns: int = 4) -> Image.Image:
+    """Lays the images out in rows, in cells of the first one's size."""
+    (width, height), gap = images[0].size, 4
+    columns = min(columns, len(images))
+    rows = math.ceil(len(images) / columns)
     size = (columns * (width + gap) - gap, rows * (height + gap) - gap)
     sheet = Image.new("RGB", size, "white")
-    for index, picture in enumerate(pictures):
+    for index, image in enumerate(images):
         corner = (index % columns * (width + gap), index // columns * (height + gap))
-        sheet.paste(ImageOps.pad(picture, (width, height), color="white"), corner)
+        sheet.paste(ImageOps.pad(image, (width, height), color="white"), corner)
     return sheet
 
 
 def draw_points(
     image: np.ndarray, points: np.ndarray, truth: np.ndarray | None = None, *, at_least: int = 0
 ) -> Image.Image:
-    """The image with a dot of its own colour on each point, and a line from there to the truth.
+    """Draws a dot of its own colour on each keypoint, and a line from it to the ground truth.
 
     The image is enlarged a whole number of times, until its long side is `at_least` pixels.
     """
     zoom = max(1, math.ceil(at_least / max(image.shape[:2])))
-    picture = Image.fromarray(image).resize((zoom * image.shape[1], zoom * image.shape[0]))
-    pen, radius = ImageDraw.Draw(picture), max(1.5, max(picture.size) / 70)
+    canvas = Image.fromarray(image).resize((zoom * image.shape[1], zoom * image.shape[0]))
+    pen, radius = ImageDraw.Draw(canvas), max(1.5, max(canvas.size) / 70)
     for index, point in enumerate(zoom * points):
         if truth is not None and np.isfinite(truth[index]).all():
             pen.line([*point, *zoom * truth[index]], "white", round(radius / 2))
         pen.circle(point.tolist(), radius, class_colour(index), "black" if radius > 2 else None)
-    return picture
-
-
-_OPACITY = 0.65
+    return canvas
 
 
 def draw_score_map(image: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """Stretches `[rows, columns]` scores over an image: clear at 0, red at half, white at 1."""
-    picture = Image.fromarray(image)
+    canvas = Image.fromarray(image)
     levels = Image.fromarray(np.round(255 * scores).astype(np.uint8))
-    levels = levels.resize(picture.size, Image.Resampling.NEAREST)
+    levels = levels.resize(canvas.size, Image.Resampling.NEAREST)
     heat = ImageOps.colorize(levels, black="indigo", mid="orangered", white="lightyellow")
     cover = levels.point(lambda level: min(3 * level, 255) * _OPACITY)
-    return np.asarray(Image.composite(heat, picture, cover))
+    return np.asarray(Image.composite(heat, canvas, cover))

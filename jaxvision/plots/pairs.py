@@ -1,4 +1,4 @@
-"""Images of how well distances tell pairs of one person from pairs of two."""
+"""Plots of face verification: ROC curves, histograms of distances and sheets of pairs."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -48,5 +48,5 @@ def _captioned(first: np.ndarray, second: np.ndarray, caption: str) -> Image.Ima
 
 
 def pair_sheet(pairs: Sequence[tuple[np.ndarray, np.ndarray, str]]) -> Image.Image:
-    """Each two images side by side, under their caption."""
+    """Draws each pair of images side by side, under its caption."""
     return contact_sheet([_captioned(*pair) for pair in pairs])

@@ -27,7 +27,7 @@ _MULTIPLIER_RATE = 0.15
 
 
 class AugmentedLagrangian(NamedTuple):
-    """For one layer. The matrices are `[channels, channels]`."""
+    """Holds one layer's part of the augmented Lagrangian, as `[channels, channels]` matrices."""
 
     eigenvectors: Array
     shares: Array
@@ -40,7 +40,7 @@ class AugmentedLagrangian(NamedTuple):
         return cls(jax.device_put(vectors), jax.device_put(1 / (1 + stiffness)))
 
     def target(self, gram: Array, target: Array, multiplier: Array) -> tuple[Array, Array]:
-        """The target to take this step's gradient toward, and the next multiplier."""
+        """Returns the target to take this step's gradient toward, and the next multiplier."""
         basis = self.eigenvectors
         push = self.shares * (basis.T @ (gram - target) @ basis - multiplier)
         return gram - basis @ (multiplier + push) @ basis.T, multiplier + _MULTIPLIER_RATE * push
@@ -85,17 +85,17 @@ def _direction(optimizer: str, gradient: Array, state: DescentState) -> tuple[Ar
 def _augmented_cost(
     pixels: Array, objective: Objective, lagrangians: list[AugmentedLagrangian], state: DescentState
 ) -> tuple[Array, tuple]:
-    """The cost to descend, with the true costs and the next multipliers."""
-    pictures = 255 * pixels[None]
-    features = objective.features_of(pictures)
-    costs = jax.tree.map(jnp.squeeze, objective.costs(pictures, features, state.content))
+    """Returns the cost to descend, with the true costs and the next multipliers."""
+    images = 255 * pixels[None]
+    features = objective.features_of(images)
+    costs = jax.tree.map(jnp.squeeze, objective.costs(images, features, state.content))
     if not lagrangians:
         return costs.total, (costs, state.multipliers)
     grams = [losses.gram_matrix(features[name])[0] for name in objective.style_layers]
     moved = map(AugmentedLagrangian.target, lagrangians, grams, objective.grams, state.multipliers)
     targets, multipliers = map(list, zip(*moved, strict=True))
-    eased = dataclasses.replace(objective, grams=jax.lax.stop_gradient(targets))
-    return eased.costs(pictures, features, state.content).total[0], (costs, multipliers)
+    augmented = dataclasses.replace(objective, grams=jax.lax.stop_gradient(targets))
+    return augmented.costs(images, features, state.content).total[0], (costs, multipliers)
 
 
 def _step(

@@ -42,16 +42,14 @@ class Objective:
     def content_of(self, photographs: Array) -> dict[str, Array]:
         return self.vgg(photographs, self.content_layers)
 
-    def features_of(self, pictures: Array) -> dict[str, Array]:
-        return self.vgg(pictures, self.content_layers + self.style_layers)
+    def features_of(self, images: Array) -> dict[str, Array]:
+        return self.vgg(images, self.content_layers + self.style_layers)
 
-    def __call__(self, pictures: Array, content: dict[str, Array]) -> Costs:
+    def __call__(self, images: Array, content: dict[str, Array]) -> Costs:
         """The costs of images that should show `content`, which `content_of` gives."""
-        return self.costs(pictures, self.features_of(pictures), content)
+        return self.costs(images, self.features_of(images), content)
 
-    def costs(
-        self, pictures: Array, features: dict[str, Array], content: dict[str, Array]
-    ) -> Costs:
+    def costs(self, images: Array, features: dict[str, Array], content: dict[str, Array]) -> Costs:
         content_cost = sum(losses.content_loss(features[name], content[name]) for name in content)
         content_cost /= len(content)
         style_features = [features[name] for name in self.style_layers]
@@ -59,7 +57,7 @@ class Objective:
         total = losses.style_transfer_loss(
             content_cost, style_cost, alpha=self.alpha, beta=self.beta
         )
-        total += self.smoothness * losses.total_variation(pictures / 255)
+        total += self.smoothness * losses.total_variation(images / 255)
         return Costs(total, self.alpha * content_cost, self.beta * style_cost)
 
 

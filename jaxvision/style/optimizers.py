@@ -9,7 +9,7 @@ from jaxtyping import Array
 
 _EMPHASIS = 0.5
 _FLAT_BELOW = 0.05
-"""In cycles a pixel. Slower waves than this are all favoured alike."""
+"""In cycles a pixel. The preconditioner scales all frequencies below this alike."""
 _LONGEST_STEP = 0.03
 """As a root mean square over the pixels."""
 
@@ -19,16 +19,16 @@ class PixelOptimizer(NamedTuple):
     learning_rate: float
     decays: bool
     """Whether the learning rate falls to 0 over the steps."""
-    eased: bool = False
-    """Whether it descends the cost of `easing.py` in place of the plain one."""
+    augmented: bool = False
+    """Whether it descends the augmented Lagrangian of `descent.py` instead of the plain cost."""
 
 
-def _scale_waves(picture: Array, power: float) -> Array:
-    """Multiplies each wave by its frequency to this power."""
-    height, width = picture.shape[:2]
+def _scale_frequencies(image: Array, power: float) -> Array:
+    """Multiplies each Fourier component by its frequency to this power."""
+    height, width = image.shape[:2]
     squared = jnp.fft.fftfreq(height)[:, None] ** 2 + jnp.fft.rfftfreq(width) ** 2
-    gain = (squared + _FLAT_BELOW**2) ** (power / 2)
-    spectrum = jnp.fft.rfft2(picture, axes=(0, 1)) * gain[..., None]
+    gain = ((squared + _FLAT_BELOW**2) ** (power / 2)).astype(image.dtype)
+    spectrum = jnp.fft.rfft2(image, axes=(0, 1)) * gain[..., None]
     return jnp.fft.irfft2(spectrum, (height, width), axes=(0, 1))
 
 
@@ -40,16 +40,16 @@ def _fourier_preconditioned(inner: optax.GradientTransformation) -> optax.Gradie
     """
 
     def update(gradient: Any, state: optax.OptState, pixels: Any = None) -> tuple:
-        sharp = _scale_waves(pixels, _EMPHASIS)
+        sharp = _scale_frequencies(pixels, _EMPHASIS)
         direction: Any
-        direction, state = inner.update(_scale_waves(gradient, -_EMPHASIS), state, sharp)
-        return _scale_waves(direction, -_EMPHASIS), state
+        direction, state = inner.update(_scale_frequencies(gradient, -_EMPHASIS), state, sharp)
+        return _scale_frequencies(direction, -_EMPHASIS), state
 
     return optax.GradientTransformation(inner.init, update)
 
 
 def _to_unit_size(gradient: Array, _: object) -> Array:
-    """A root mean square of 1, so that one rate suits all sizes and weights."""
+    """Scales to a root mean square of 1, so that one rate suits all sizes and weights."""
     return gradient / (optax.tree.norm(gradient) / math.sqrt(gradient.size) + 1e-30)
 
 
@@ -61,7 +61,7 @@ _LBFGS = optax.chain(
 _ADAM = _fourier_preconditioned(optax.scale_by_adam(b1=0.9, b2=0.9, eps=1e-12))
 
 OPTIMIZERS = {
-    "lbfgs": PixelOptimizer(_LBFGS, 1.0, decays=False, eased=True),
+    "lbfgs": PixelOptimizer(_LBFGS, 1.0, decays=False, augmented=True),
     "adam": PixelOptimizer(_ADAM, 0.012, decays=True),
     "sgd": PixelOptimizer(optax.stateless_with_tree_map(_to_unit_size), 0.02, decays=True),
 }

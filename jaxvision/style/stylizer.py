@@ -29,7 +29,7 @@ from jaxvision.style.objective import Costs, Objective, make_objective
 from jaxvision.style.optimizers import OPTIMIZERS
 from jaxvision.training.state import on_all_devices
 
-Pictures = Sequence[np.ndarray]
+Images = Sequence[np.ndarray]
 
 
 class Progress(NamedTuple):
@@ -50,18 +50,18 @@ class Progress(NamedTuple):
         return self._finished(self.state.best_pixels)
 
     def _finished(self, pixels: Array) -> list[np.ndarray]:
-        pictures = list(_resize_all(_as_images(pixels), self.photographs.shape[1:3]))
+        images = list(_resize_all(_as_images(pixels), self.photographs.shape[1:3]))
         if self.keep_colours:
-            return list(map(with_colours_of, self.photographs, pictures))
-        return pictures
+            return list(map(with_colours_of, self.photographs, images))
+        return images
 
 
-def _as_images(pixels: Array) -> Pictures:
+def _as_images(pixels: Array) -> Images:
     return list(to_bytes(255 * np.asarray(pixels)))
 
 
-def _resize_all(pictures: Pictures, shape: Shape) -> np.ndarray:
-    return np.stack([resize(picture, shape) for picture in pictures])
+def _resize_all(images: Images, shape: Shape) -> np.ndarray:
+    return np.stack([resize(image, shape) for image in images])
 
 
 class Stylizer:
@@ -105,25 +105,25 @@ class Stylizer:
         if others:
             raise UserError("photographs that are painted together must have the same shape")
         levels, full = self.levels(shape), _resize_all(originals, shape)
-        pictures, keep = self._first_images(originals, levels[0].shape), self.config.keep_colours
+        images, keep = self._first_images(originals, levels[0].shape), self.config.keep_colours
         for level in levels:
-            for step, state in self._descend(level, originals, pictures, every):
+            for step, state in self._descend(level, originals, images, every):
                 costs = jax.device_get(state.costs)
                 yield Progress(step, levels[-1].last_step, level, costs, state, full, keep)
-            pictures = _as_images(state.best_pixels)
+            images = _as_images(state.best_pixels)
 
-    def _first_images(self, photographs: Pictures, shape: Shape) -> Pictures:
+    def _first_images(self, photographs: Images, shape: Shape) -> Images:
         if self.config.start == "content":
             return photographs
         noise = to_bytes(np.random.default_rng(self.config.seed).normal(128, 32, (*shape, 3)))
         return [noise if self._start is None else self._start] * len(photographs)
 
     def _descend(
-        self, level: Level, photographs: Pictures, pictures: Pictures, every: int
+        self, level: Level, photographs: Images, images: Images, every: int
     ) -> Iterator[tuple[int, DescentState]]:
         optimizer, devices = self.config.optimizer, jax.local_devices()[: len(photographs)]
         objective, lagrangians = on_all_devices(self._objective(max(level.shape)), devices)
-        pixels = _resize_all(pictures, level.shape) / np.float32(255)
+        pixels = _resize_all(images, level.shape) / np.float32(255)
         state = begin(optimizer, objective, _resize_all(photographs, level.shape), pixels)
         for first, last in pairwise([0, *level.pauses(every)]):
             state = advance(optimizer, objective, lagrangians, level.rates, first, last, state)
@@ -132,8 +132,8 @@ class Stylizer:
     def _objective(self, long_side: int) -> tuple[Objective, list[AugmentedLagrangian]]:
         if long_side not in self._objectives:
             objective = make_objective(self.config, self._vgg, self._paintings, long_side)
-            eased = objective.grams if OPTIMIZERS[self.config.optimizer].eased else []
-            self._objectives[long_side] = objective, list(map(AugmentedLagrangian.of, eased))
+            augmented = objective.grams if OPTIMIZERS[self.config.optimizer].augmented else []
+            self._objectives[long_side] = objective, list(map(AugmentedLagrangian.of, augmented))
         return self._objectives[long_side]
 
     @cached_property

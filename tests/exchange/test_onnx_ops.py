@@ -1,5 +1,7 @@
 """ONNX's own operators, in ONNX Runtime, against the ops that they stand in for."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import jax
 import numpy as np
 import onnxruntime
@@ -7,6 +9,7 @@ import onnxruntime
 from jaxvision import ops
 from jaxvision.exchange import onnx
 from jaxvision.exchange.program import Program
+from jaxvision.ops import nms
 
 
 def in_onnx(function, **inputs):
@@ -26,7 +29,7 @@ def test_nms_keeps_the_same_boxes():
     boxes[0, 0], scores[0, :2], scores[2] = np.nan, (9, np.nan), 0
 
     def suppress(*arrays):
-        return ops.nms(*arrays, max_output=220, score_threshold=0.0)
+        return nms(*arrays, max_output=220, score_threshold=0.0)
 
     kept = in_onnx(jax.vmap(suppress), boxes=boxes, scores=scores, labels=labels)
     np.testing.assert_array_equal(kept, suppress(boxes, scores, labels))
@@ -43,3 +46,12 @@ def test_roi_align_reads_each_box_from_its_own_image_and_level():
 
     pooled = in_onnx(pool, fine=fine, coarse=coarse, boxes=boxes)
     np.testing.assert_allclose(pooled, pool(fine, coarse, boxes), atol=1e-5)
+
+
+def test_tracing_for_onnx_leaves_other_threads_alone():
+    boxes, scores = np.float32([[0, 0, 4, 4], [0, 0, 4, 5]]), np.float32([1, 2])
+    with onnx.tracing(), ThreadPoolExecutor(1) as pool:
+        assert pool.submit(lambda: ops.nms(boxes, scores, max_output=2)).result().tolist() == [
+            1,
+            -1,
+        ]

@@ -108,3 +108,15 @@ def test_gradient_in_bfloat16_is_close():
     gradient = jax.grad(losses.style_loss)(jnp.bfloat16(FEATURES), GRAM)
     expected = finite_differences(plain_style, FEATURES)
     np.testing.assert_allclose(np.float32(gradient), expected, atol=0.02 * np.abs(expected).max())
+
+
+def test_the_gram_matrix_has_the_forward_derivative_and_hessian_of_the_plain_form():
+    features, tangent = np.random.default_rng(0).normal(size=(2, 2, 3, 2)).astype(np.float32)
+
+    def derivatives(gram):
+        hessian = jax.hessian(lambda x: (gram(x) ** 2).sum())(features)
+        return jax.jvp(gram, [features], [tangent])[1], hessian
+
+    plain = jax.jit(derivatives, static_argnums=0)(lambda x: jnp.einsum("hwi,hwj->ij", x, x) / 6)
+    for ours, expected in zip(derivatives(losses.gram_matrix), plain, strict=True):
+        np.testing.assert_allclose(ours, expected, atol=1e-5)

@@ -14,16 +14,25 @@ def plain_distances(a, b):
 @pytest.mark.parametrize("transform", [lambda f: f, jax.vmap, jax.pmap])
 def test_pairwise_distances_equal_the_differences_under_any_transform(transform):
     rng = np.random.default_rng(0)
-    a, b = rng.normal(size=(4, 2, 5, 8)), rng.normal(size=(4, 2, 3, 8))
+    a, b = rng.normal(size=(4, 2, 95, 8)), rng.normal(size=(4, 2, 93, 8))
     found = transform(ops.pairwise_squared_distances)(a, b)
     np.testing.assert_allclose(found, plain_distances(a, b), atol=1e-4)
 
 
 def test_a_cluster_far_from_the_origin_keeps_its_distances():
-    points = (1000 + np.random.default_rng(0).normal(0, 0.01, (50, 16))).astype(np.float32)
+    points = (1000 + np.random.default_rng(0).normal(0, 0.01, (90, 16))).astype(np.float32)
     found = ops.pairwise_squared_distances(points, points)
     np.testing.assert_allclose(found, plain_distances(points, points), atol=1e-7)
     assert found.min() >= 0
+
+
+@pytest.mark.parametrize("first", [1000, -1e6, np.nan])
+@pytest.mark.parametrize("shape", [(3, 2), (100, 32)], ids=["differences", "product"])
+def test_near_points_keep_their_distances_when_the_first_is_far_away(shape, first):
+    points = np.float32(5 + np.random.default_rng(0).normal(0, 0.001, shape))
+    points[0] = first
+    distances = ops.pairwise_squared_distances(points, points)
+    np.testing.assert_allclose(distances, plain_distances(points, points), rtol=1e-4, atol=1e-10)
 
 
 @pytest.mark.parametrize("dtype", [np.float16, jnp.bfloat16, np.uint8])

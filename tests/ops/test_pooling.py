@@ -1,10 +1,11 @@
 import math
+from functools import partial
 
 import jax
 import numpy as np
 import pytest
 
-from jaxvision import ops
+from jaxvision import UserError, backend, ops
 
 rng = np.random.default_rng(0)
 BOXES = np.array(
@@ -27,17 +28,38 @@ def plain_matrix(box, height, width, bins, ratio, aligned):
     return matrix
 
 
-@pytest.mark.parametrize(("ratio", "aligned"), [(2, False), (1, True), (3, False), (-1, True)])
-def test_value_and_gradient_equal_a_plain_loop(ratio, aligned):
+@pytest.mark.parametrize(
+    ("ratio", "aligned", "portable"),
+    [(2, False, False), (1, True, False), (3, False, False), (-1, True, False), (-1, False, True)],
+)
+def test_value_and_derivatives_equal_a_plain_loop(ratio, aligned, portable):
     features = rng.standard_normal((2, 7, 10, 3), np.float32)
     boxes = np.stack([BOXES, BOXES[::-1]])
     options = {"output_size": 3, "spatial_scale": 0.5, "sampling_ratio": ratio, "aligned": aligned}
-    pooled, backward = jax.vjp(lambda x: ops.roi_align(x, boxes, **options), features)
+    pool = partial(ops.roi_align, boxes=boxes, **options)
+    with backend.portable(portable):
+        pooled, backward = jax.vjp(pool, features)
+        tangent = jax.jvp(pool, [features[::-1]], [features])[1]
+    np.testing.assert_allclose(tangent, pooled, atol=1e-5)  # Pooling is linear.
     weights = [[plain_matrix(box / 2, 7, 10, 3, ratio, aligned) for box in row] for row in boxes]
     np.testing.assert_allclose(pooled, np.einsum("bnpqyx,byxc->bnpqc", weights, features), 0, 1e-5)
     cotangent = rng.standard_normal(pooled.shape, np.float32)
     expected = np.einsum("bnpqyx,bnpqc->byxc", weights, cotangent)
     np.testing.assert_allclose(backward(cotangent)[0], expected, atol=1e-5)
+
+
+def test_the_hessian_equals_that_of_the_plain_matrix():
+    def cost(features):
+        return (ops.roi_align(features, BOXES[:1] / 4, output_size=2) ** 2).sum() / 2
+
+    matrix = plain_matrix(BOXES[0] / 4, 3, 4, 2, -1, False).reshape(4, 12)
+    hessian = jax.hessian(cost)(np.ones((3, 4, 1), np.float32)).reshape(12, 12)
+    np.testing.assert_allclose(hessian, matrix.T @ matrix, atol=1e-6)
+
+
+def test_each_map_needs_its_stride():
+    with pytest.raises(UserError, match="1 feature maps but 2 strides"):
+        ops.pyramid_roi_align([np.ones((4, 4, 1))], BOXES, strides=(2, 4), output_size=1)
 
 
 def test_a_box_reads_the_level_of_its_size():

@@ -1,4 +1,5 @@
 import math
+from functools import partial
 
 import jax
 import numpy as np
@@ -6,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jaxvision import ops
+from jaxvision import backend, ops
 from tests import plain
 from tests.plain import B, random_boxes
 
@@ -61,10 +62,15 @@ def test_batches(transform):
         assert kept[index].tolist() == plain.nms(*(x[index] for x in scene), 30)
 
 
-def test_the_accelerators_tiling_gives_the_same(monkeypatch):
-    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    scene = crowded_scene(3, 2, 1500)
-    kept = ops.nms(*scene, max_output=123, iou_threshold=0.25)
+def test_the_accelerators_tiling_gives_the_same():
+    scene, suppress = (
+        crowded_scene(3, 2, 1500),
+        partial(ops.nms, max_output=123, iou_threshold=0.25),
+    )
+    assert "k=1024" not in str(jax.make_jaxpr(suppress)(*scene))
+    with backend.portable(True):
+        assert "k=1024" in str(jax.make_jaxpr(suppress)(*scene))
+        kept = suppress(*scene)
     assert kept.tolist() == [plain.nms(*image, 123, 0.25) for image in zip(*scene, strict=True)]
 
 
