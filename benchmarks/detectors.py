@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from jaxvision.detection.yolo.plan import YoloPlan
 
 import jaxvision
 from benchmarks.generated import LARGE, QUICK, SCRATCH, USUAL, trained
@@ -18,8 +19,7 @@ from benchmarks.runs import predictor_rows, training_row
 from benchmarks.timing import JAXVISION, Row, time_calls, time_once, time_torch
 from jaxvision import models, ops
 from jaxvision.detection.predictor import Detector
-from jaxvision.detection.rcnn.plan import RcnnPlan
-from jaxvision.detection.yolo.plan import YoloPlan
+from jaxvision.detection.rcnn.predictor import RcnnPlan
 from jaxvision.run import Run
 
 _INPUTS = ((1, USUAL), (32, USUAL), (1, LARGE))

@@ -10,7 +10,7 @@ from benchmarks.timing import Row, time_calls
 from jaxvision import data, faces, ops
 from jaxvision.config.faces import FacesConfig
 from jaxvision.data.cartoons import draw_face
-from jaxvision.faces.defaults import derive_plan
+from jaxvision.faces.recipe import derive_plan
 
 
 def untrained_embedder() -> faces.Embedder:

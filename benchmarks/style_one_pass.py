@@ -20,7 +20,7 @@ from jaxvision.data.io.outputs import list_images
 from jaxvision.run import Run
 from jaxvision.style import Stylizer
 from jaxvision.style.images import resize
-from jaxvision.style.one_pass.plan import StylePlan
+from jaxvision.style.recipe import StylePlan
 
 COLUMNS = ("plain", "one pass", "optimised", "one pass, ms", "optimising, s", "ratio")
 

@@ -19,7 +19,7 @@ import tyro
 
 import jaxvision
 from jaxvision import data
-from jaxvision.config.training import BackboneName
+from jaxvision.config.backbones import BackboneName
 from jaxvision.detection.evaluation import EVALUATION_THRESHOLDS, as_columns
 from jaxvision.detection.predictor import Detector
 from jaxvision.detection.scoring import score_detections

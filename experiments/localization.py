@@ -15,8 +15,8 @@ import tyro
 
 import jaxvision
 from jaxvision import training
+from jaxvision.config.backbones import BackboneName
 from jaxvision.config.detection import LocalizerConfig
-from jaxvision.config.training import BackboneName
 
 FIGURES = ("presence_accuracy", "class_accuracy", "box_accuracy", "mean_iou")
 

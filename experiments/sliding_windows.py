@@ -16,7 +16,7 @@ import jaxvision
 from experiments.detectors import measure, spread_sample
 from jaxvision import data
 from jaxvision.config.detection import SlidingWindowConfig
-from jaxvision.detection.sliding_window.pyramid import Form
+from jaxvision.detection.sliding_window.predictor import Form
 from jaxvision.plots.charts import Chart, save_charts
 
 

@@ -12,10 +12,20 @@ _TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8
 
 
 def _keep_freed_memory() -> None:
-    """glibc would hand each step's working memory back, and faulting it in costs up to a fifth."""
+    """Tells glibc to keep each step's working memory. Faulting it in costs up to a fifth."""
     if platform.libc_ver()[0] == "glibc":
         for setting, value in {_TRIM_THRESHOLD: 2**30, _MMAP_MAX: 0, _ARENA_MAX: 1}.items():
             ctypes.CDLL(None).mallopt(setting, value)
+
+
+def _quieten_libraries() -> None:
+    """Changes settings of the whole process, which the program may and the library may not."""
+    from absl import logging as absl_logging
+
+    # tensorboardX would load an installed PyTorch for one annotation: 1.5 s and 0.5 GB.
+    sys.modules.setdefault("torch", None)  # type: ignore[arg-type]
+    # Orbax logs a failed save from each of its threads, and then raises the error anyway.
+    absl_logging.get_absl_logger().addFilter(lambda record: not record.exc_info)
 
 
 def run() -> None:
@@ -25,6 +35,7 @@ def run() -> None:
     atexit.register(gc.freeze)
     if sys.argv[1:2] == ["train"]:
         _keep_freed_memory()
+        _quieten_libraries()
     main()
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextvars import ContextVar
 from typing import TypeVar
 
 from rich import progress
@@ -11,19 +12,22 @@ Item = TypeVar("Item")
 
 # File and class names pass through here, so nothing is read as markup.
 stderr = Console(stderr=True, markup=False, emoji=False, highlight=False)
+quiet = ContextVar("quiet", default=False)
+"""Set while a process trains beside another that does the printing."""
 
 
 def printable(name: str) -> str:
-    """With escapes for control characters, and for the bytes of a file name that are no UTF-8."""
+    """Escapes control characters, and the bytes of a file name that are no UTF-8."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", lambda c: ascii(c[0])[1:-1], name)
 
 
 def say(message: str) -> None:
-    stderr.print("\n".join(map(printable, message.split("\n"))), soft_wrap=True)
+    if not quiet.get():
+        stderr.print("\n".join(map(printable, message.split("\n"))), soft_wrap=True)
 
 
 def progress_bar() -> progress.Progress:
-    """A bar that shows on a terminal only. Its tasks need a `status` field."""
+    """Makes a bar that shows on a terminal only. Its tasks need a `status` field."""
     return progress.Progress(
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),
@@ -34,7 +38,7 @@ def progress_bar() -> progress.Progress:
         transient=True,
         redirect_stdout=False,
         refresh_per_second=4,
-        disable=not stderr.is_terminal,
+        disable=quiet.get() or not stderr.is_terminal,
     )
 
 

@@ -5,19 +5,22 @@ import os
 import shlex
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import metadata
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import msgspec
 
 from jaxvision.config.training import LAUNCH_FIELDS, TrainConfig
 from jaxvision.errors import UserError
+from jaxvision.migration import upgrade_config
 
 
 class Clock:
+    """The wall time that a command has used."""
+
     def __init__(self) -> None:
         self._started = time.monotonic()
 
@@ -27,22 +30,20 @@ class Clock:
 
     @contextmanager
     def paused(self, when: bool = True) -> Iterator[None]:
-        """For a first download, which does not count toward `--seconds`."""
+        """Stops the clock, for a first download, which does not count toward `--seconds`."""
         before = time.monotonic()
         yield
         if when:
             self._started += time.monotonic() - before
 
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _FILE = "config.json"
 
 _LIBRARIES = ("jaxvision", "jax", "flax", "optax", "orbax-checkpoint", "grain", "numpy")
 
-Plan = TypeVar("Plan")
-
-Config = TypeVar("Config", bound=TrainConfig)
+Part = TypeVar("Part")
 
 
 class _Version(msgspec.Struct):
@@ -71,29 +72,44 @@ def write_json(path: Path, document: Any) -> None:
     write_whole(path, msgspec.json.format(msgspec.json.encode(document)) + b"\n")
 
 
+def as_json(value: Any) -> Any:
+    """Converts dataclasses, tuples and paths to the values that reading them from JSON gives."""
+    return msgspec.json.decode(msgspec.json.encode(value, enc_hook=os.path.realpath))
+
+
 def _as_utf8(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
 def _settings_of(config: TrainConfig) -> dict[str, Any]:
-    """The config as JSON values, with full paths, so that any working directory can resume it."""
+    """Gives the config as JSON values, with full paths, so that it resumes from any folder."""
     settings = {k: v for k, v in dataclasses.asdict(config).items() if k not in LAUNCH_FIELDS}
-    if config.data != "synthetic" and not config.data.startswith("tfds:"):
-        settings["data"] = Path(config.data).expanduser()
+    if config.data not in (None, "synthetic") and not config.may_download_data:
+        settings["data"] = Path(str(config.data)).expanduser()
     try:
-        return msgspec.json.decode(msgspec.json.encode(settings, enc_hook=os.path.realpath))
+        return as_json(settings)
     except UnicodeEncodeError as error:
         raise UserError(f"{error.object}: a run cannot store a name that is not UTF-8") from None
 
 
 @dataclasses.dataclass(kw_only=True)
 class Run:
+    """A run folder's config. It can stand wherever the folder's path does."""
+
     folder: Path
     task: str
     settings: dict[str, Any]
     """The user's config."""
-    plan: dict[str, Any] = dataclasses.field(default_factory=dict)
-    """All that the task derived, such as classes, sizes and anchors. A resume reuses it."""
+    network: dict[str, Any] = dataclasses.field(default_factory=dict)
+    """The task's `training.Spec`: what builds the network and prepares its input."""
+    training: dict[str, Any] = dataclasses.field(default_factory=dict)
+    """The derived training settings, such as the batch size. An imported run has none."""
+    extras: dict[str, Any] = dataclasses.field(default_factory=dict)
+    """What else a task needs to remember."""
+    from_config: bool = True
+    """Whether the settings alone made the run, and not a recipe that a program may have changed."""
+    own_model: bool = False
+    """Whether the network is another than `network` builds."""
     data_fingerprint: str | None = None
     steps: int | None = None
     finished: bool = False
@@ -103,40 +119,56 @@ class Run:
     def __post_init__(self) -> None:
         self.read_only = False
         """True in all but the first of a run's processes, where `save` does nothing."""
-        self.settled: Any = None
-        """The plan that `settle_plan` gave."""
         self._last_seen = self._stored()
+
+    def __fspath__(self) -> str:
+        return os.fspath(self.folder)
 
     def _stored(self) -> bytes | None:
         path = self.folder / _FILE
         return path.read_bytes() if path.is_file() else None
 
     @classmethod
-    def open(cls, folder: str | os.PathLike) -> "Run":
-        path = Path(folder) / _FILE
-        if not path.is_file():
+    def open(cls, folder: str | os.PathLike, task: str | None = None) -> "Run":
+        """Reads a run of any format version so far. With `task`, it refuses a run of another."""
+        run = folder if isinstance(folder, Run) else cls._read(Path(folder))
+        if task not in (None, run.task):
+            raise UserError(
+                f"{run.folder}: this is a {run.task} run, and not one of `train {task}`"
+            )
+        return run
+
+    @classmethod
+    def _read(cls, folder: Path) -> "Run":
+        if not (path := folder / _FILE).is_file():
             raise UserError(f"{folder}: not a run folder: it has no {_FILE}")
         try:
             stored = msgspec.json.decode(path.read_bytes(), type=dict)
             version = msgspec.convert(stored, _Version).format_version
             require_known_format(path, version, FORMAT_VERSION)
-            return msgspec.convert(stored | {"folder": Path(folder)}, cls)
-        except msgspec.DecodeError as error:
+            stored = upgrade_config(stored) if version == 1 else stored
+            return msgspec.convert(stored | {"folder": folder}, cls)
+        except (msgspec.DecodeError, KeyError, TypeError) as error:
             raise UserError(f"{path}: not a run's config: {error}") from None
 
     @classmethod
-    def for_training(cls, task: str, config: TrainConfig) -> "Run":
-        """The run in `config.out` if it has the same settings, or a new one. Writes nothing."""
-        folder, settings = Path(config.out), _settings_of(config)
+    def holding(cls, folder: str | os.PathLike) -> "Run | None":
+        """Opens the folder's run, if it has a config. One that `training.fit` wrote has none."""
+        return cls.open(folder) if Path(folder, _FILE).is_file() else None
+
+    @classmethod
+    def for_training(cls, config: TrainConfig) -> "Run":
+        """Opens the run in `config.out` if its settings match, or a new one. Writes nothing."""
+        folder, task, settings = Path(config.out), config.TASK, _settings_of(config)
         if (folder / _FILE).exists():
             run = cls.open(folder)
-            run._refuse_changes({"task": task} | settings)
+            run._refuse_changes({"task": run.task} | run.settings, {"task": task} | settings)
             return run
         return cls.new(folder, task, settings)
 
     @classmethod
     def new(cls, folder: Path, task: str, settings: dict[str, Any] | None = None) -> "Run":
-        """A run for a folder that is empty. An imported one has no settings. Writes nothing."""
+        """Makes a run for an empty folder, and writes nothing. An imported one has no settings."""
         if _as_utf8(str(folder.absolute())) != str(folder.absolute()):
             raise UserError(f"{folder.absolute()}: a run's path must be UTF-8")
         if folder.exists() and (not folder.is_dir() or any(folder.glob("[!.]*"))):
@@ -150,8 +182,7 @@ class Run:
             versions={name: metadata.version(name) for name in _LIBRARIES},
         )
 
-    def _refuse_changes(self, wanted: dict[str, Any]) -> None:
-        stored = {"task": self.task} | self.settings
+    def _refuse_changes(self, stored: dict, wanted: dict, what: str = "other settings") -> None:
         changes = [
             f"{name} was {stored[name]}, now {value}"
             for name, value in wanted.items()
@@ -159,71 +190,55 @@ class Run:
         ]
         if changes:
             raise UserError(
-                f"{self.folder / _FILE}: this run has other settings ({'; '.join(changes)}); "
+                f"{self.folder / _FILE}: this run has {what} ({'; '.join(changes)}); "
                 "choose another --out"
             )
 
-    def use_data(self, fingerprint: str) -> None:
+    def use_network(self, spec: Any, training: Any = None) -> None:
+        """Notes the spec and the training settings, and refuses to resume with another network."""
+        self._refuse_changes(self.network, as_json(spec), "another network")
+        if not self.network:
+            self.network, self.training = as_json(spec), as_json(training) or {}
+
+    def read(self, part: Literal["network", "training"], kind: type[Part]) -> Part:
+        """Gives the stored spec or training settings as the task's dataclass."""
+        try:
+            return msgspec.convert(getattr(self, part), kind)
+        except msgspec.ValidationError as error:
+            raise UserError(f"{self.folder / _FILE}: damaged {part}: {error}") from None
+
+    def use_data(self, fingerprint: str | None) -> None:
         """Notes which data the run trains on, and refuses to resume it on other data."""
         if self.data_fingerprint not in (None, fingerprint):
             raise UserError(
-                f"{self.settings['data']}: the data has changed since {self.folder} began; "
-                "choose another --out"
+                f"{self.settings['data'] or 'the given data'}: the data has changed since "
+                f"{self.folder} began; choose another --out"
             )
         self.data_fingerprint = fingerprint
 
-    def source(self, given: str | os.PathLike | None) -> str:
-        """The data that the user gave, or else the run's own."""
-        if not (source := given or self.settings["data"]):
-            raise UserError(f"{self.folder}: an imported run has no data of its own; give --data")
-        return os.fspath(source)
+    def source(self, given: Any) -> Any:
+        """Gives the data that the user named or passed, or else the run's own."""
+        if (source := self.settings["data"] if given is None else given) is None:
+            raise UserError(
+                f"{self.folder}: a run that was imported or trained on arrays has no data of its "
+                "own; give --data"
+            )
+        return os.fspath(source) if isinstance(source, os.PathLike) else source
 
-    def is_own_data(self, source: str | None) -> bool:
-        return source is None or self.settings["data"] in (source, os.path.realpath(source))
+    def is_own_data(self, source: Any) -> bool:
+        if not isinstance(source, str):
+            return source is None
+        return self.settings["data"] in (source, os.path.realpath(source))
 
-    def evaluation_folder(self, source: str | None, split: str) -> Path | None:
+    def evaluation_folder(self, source: Any, split: str) -> Path | None:
         """Makes the folder for what an evaluation writes. None if the run is read-only."""
-        if not os.access(self.folder, os.W_OK):
+        if self.read_only or not os.access(self.folder, os.W_OK):
             return None
-        name = split if self.is_own_data(source) else f"{Path(source or '').resolve().stem}-{split}"
+        other = Path(source).resolve().stem if isinstance(source, str) else "given"
+        name = split if self.is_own_data(source) else f"{other}-{split}"
         folder = self.folder / "evaluation" / "".join(c if c.isalnum() else "-" for c in name)
         folder.mkdir(parents=True, exist_ok=True)
         return folder
-
-    def read_plan(self, kind: type[Plan]) -> Plan:
-        try:
-            return msgspec.convert(self.plan, kind)
-        except msgspec.ValidationError as error:
-            raise UserError(f"{self.folder / _FILE}: damaged plan: {error}") from None
-
-    def settle_plan(
-        self, config: Config, kind: type[Plan], derive: Callable[[Config], Plan]
-    ) -> Plan:
-        """The stored plan, or else a new one, in which `--init` decides `kind.NETWORK`'s fields."""
-        if not self.plan:
-            kept = self._network_of(config.init, kind, config) if config.init else {}
-            settings = {name: kept[name] for name in kept.keys() & self.settings.keys()}
-            plan: Any = derive(dataclasses.replace(config, **settings))
-            self.set_plan(dataclasses.replace(plan, **kept))
-        self.settled = self.read_plan(kind)
-        return self.settled
-
-    def _network_of(self, folder: Path, kind: Any, config: TrainConfig) -> dict[str, Any]:
-        earlier = Run.open(folder)
-        if earlier.task != self.task:
-            raise UserError(f"{folder}: --init needs a {self.task} run, not a {earlier.task} one")
-        plan = earlier.read_plan(kind)
-        chosen = [
-            f.name for f in dataclasses.fields(config) if getattr(config, f.name) != f.default
-        ]
-        for name in kind.NETWORK:
-            if name in chosen and self.settings[name] != earlier.plan[name]:
-                option, value = name.replace("_", "-"), earlier.plan[name]
-                raise UserError(f"{folder}: --init keeps its --{option} {value}; leave that out")
-        return {name: getattr(plan, name) for name in kind.NETWORK}
-
-    def set_plan(self, plan: Any) -> None:
-        self.plan = msgspec.json.decode(msgspec.json.encode(plan))
 
     def save(self) -> None:
         if self.read_only:

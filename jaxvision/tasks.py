@@ -1,37 +1,29 @@
-"""The table of tasks. A task's package is imported only when it is used.
+"""The table of tasks, and the functions that serve them all. A task is imported when it is used.
 
 A task's module offers:
 
-- `train(config, run, clock)`
-- `load(run)`, which gives an `inference.Predictor`
+- `make_recipe(request)`, which turns a `training.Request` into a `training.Recipe`
+- `load`, which is that of its `training.Spec`
 - `evaluate(predictor, run, source, split)`, which gives a dict for JSON
-- `predict(predictor, images, images, config)`, which yields a dict or a UserError for each image
-
-A task that uses another is handed a function for it, as a further keyword of `train` and `load`.
+- `predict(predictor, images, outputs, config)`, which yields a dict or a UserError for each image
 """
 
+import dataclasses
 import importlib
 import os
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from jaxvision.config.detection import (
-    FasterRcnnConfig,
-    FastRcnnConfig,
-    LandmarksConfig,
-    LocalizerConfig,
-    RcnnConfig,
-    SlidingWindowConfig,
-    YoloConfig,
-)
-from jaxvision.config.faces import FacesConfig
-from jaxvision.config.style import StyleConfig
-from jaxvision.config.training import TrainConfig
+from jaxvision import config as configs
+from jaxvision.config import TrainConfig
 from jaxvision.console import say
 from jaxvision.errors import UserError
 from jaxvision.run import Clock, Run
+
+if TYPE_CHECKING:
+    from jaxvision.training import Recipe
 
 
 class Task(NamedTuple):
@@ -40,15 +32,18 @@ class Task(NamedTuple):
 
 
 TASKS = {
-    "yolo": Task(YoloConfig, "jaxvision.detection.yolo"),
-    "localizer": Task(LocalizerConfig, "jaxvision.detection.localizer"),
-    "sliding-window": Task(SlidingWindowConfig, "jaxvision.detection.sliding_window"),
-    "rcnn": Task(RcnnConfig, "jaxvision.detection.rcnn"),
-    "fast-rcnn": Task(FastRcnnConfig, "jaxvision.detection.rcnn"),
-    "faster-rcnn": Task(FasterRcnnConfig, "jaxvision.detection.rcnn"),
-    "landmarks": Task(LandmarksConfig, "jaxvision.landmarks"),
-    "faces": Task(FacesConfig, "jaxvision.faces"),
-    "style": Task(StyleConfig, "jaxvision.style"),
+    task.config.TASK: task
+    for task in (
+        Task(configs.YoloConfig, "jaxvision.detection.yolo"),
+        Task(configs.LocalizerConfig, "jaxvision.detection.localizer"),
+        Task(configs.SlidingWindowConfig, "jaxvision.detection.sliding_window"),
+        Task(configs.RcnnConfig, "jaxvision.detection.rcnn"),
+        Task(configs.FastRcnnConfig, "jaxvision.detection.rcnn"),
+        Task(configs.FasterRcnnConfig, "jaxvision.detection.rcnn"),
+        Task(configs.LandmarksConfig, "jaxvision.landmarks"),
+        Task(configs.FacesConfig, "jaxvision.faces"),
+        Task(configs.StyleConfig, "jaxvision.style"),
+    )
 }
 
 
@@ -58,41 +53,84 @@ def module_of(run: Run) -> ModuleType:
     return importlib.import_module(TASKS[run.task].module)
 
 
-def _open_aligner(folder: Path) -> Callable:
-    landmarker = load(folder, task="landmarks")
-    if not Run.open(folder).finished:
-        raise UserError(f"{folder}: this run has not finished; run its training command again")
-    if len(landmarker.names) < 2:
-        raise UserError(f"{folder}: aligning takes two points or more, and this run finds one")
-    return landmarker.align
-
-
-def _handed_to(run: Run) -> dict[str, Callable]:
-    return {"open_aligner": _open_aligner} if run.task == "faces" else {}
-
-
-def train(config: TrainConfig, clock: Clock | None = None) -> None:
-    """Trains the task that `config` belongs to, or resumes it, as `jaxvision train` does."""
-    clock = clock or Clock()
-    config.check()
-    task = next(name for name, task in TASKS.items() if type(config) is task.config)
-    run = Run.for_training(task, config)
-    from jaxvision.training.checkpoints import can_rebuild_best  # These import JAX.
+def _recipe(config: TrainConfig, run: Run, **options: Any) -> "Recipe":
+    from jaxvision import training  # Imports JAX.
     from jaxvision.training.distributed import joined
 
-    if run.finished and not can_rebuild_best(run.folder):
-        say(f"{run.folder} has already finished its {run.steps} steps.")
-        return
-    with joined(config, run):
-        module_of(run).train(config, run, clock, **_handed_to(run))
+    with joined(config):
+        return module_of(run).make_recipe(training.Request(config=config, run=run, **options))
 
 
-def load(run: str | os.PathLike, *, task: str | None = None) -> Any:
-    """The predictor of a run, with its best weights. It needs nothing but the folder."""
-    opened = Run.open(run)
-    if task not in (None, opened.task):
-        raise UserError(f"{run}: this is a {opened.task} run, and not one of `train {task}`")
-    from jaxvision.models.layers import blank  # Imports JAX.
+def recipe(
+    config: TrainConfig, *, data: Any = None, backbone: Any = None, loss: Callable | None = None
+) -> "Recipe":
+    """Turns a task's config into a `training.Recipe`, to change and then give to `train`.
 
-    with blank(True):
-        return module_of(opened).load(opened, **_handed_to(opened))
+    Args:
+        config: Such as a `config.YoloConfig`.
+        data: A data set, as from `data.from_arrays`, or `{"train": ..., "val": ...}`. It takes
+            the place of `config.data`.
+        backbone: An NNX module with `.channels`, which maps float RGB images from 0 to 255 to a
+            list of features at strides 4, 8 and so on.
+        loss: Replaces the task's array loss, such as `losses.yolo_loss`, and has its signature.
+    """
+    if isinstance(data, str | os.PathLike):
+        config, data = dataclasses.replace(config, data=os.fspath(data)), None
+    elif data is not None:
+        config = dataclasses.replace(config, data=None)
+    config.check()
+    return _recipe(config, Run.for_training(config), data=data, backbone=backbone, loss=loss)
+
+
+def train(config: "TrainConfig | Recipe", clock: Clock | None = None) -> None:
+    """Trains a recipe, or a config as `jaxvision train` does. The same call resumes the run."""
+    clock = clock or Clock()
+    if from_config := isinstance(config, TrainConfig):
+        config.check()
+        run = Run.for_training(config)
+    from jaxvision import training  # Imports JAX, so the mistakes above are reported at once.
+    from jaxvision.training.checkpoints import can_rebuild_best
+
+    if isinstance(config, TrainConfig):
+        if run.finished and run.from_config and not can_rebuild_best(run.folder):
+            say(f"{run.folder} has already finished its {run.steps} steps.")
+            return
+        config = _recipe(config, run, clock=clock, from_config=True)
+    training.train(config, clock, from_config=from_config)
+
+
+def load(
+    run: str | os.PathLike, *, backbone: Any = None, model: Any = None, task: str | None = None
+) -> Any:
+    """Gives the predictor of a run, with its best weights. It runs no code from the folder.
+
+    Args:
+        run: The run's folder.
+        backbone: A module like the one that `recipe` was given, if it was given one.
+        model: A network like the recipe's `model`, if that was replaced or altered.
+        task: Refuses a run of any other task.
+    """
+    opened = Run.open(run, task)
+    return module_of(opened).load(opened, backbone=backbone, model=model)
+
+
+def as_predictor(given: Any) -> tuple[Any, Run]:
+    """Gives the predictor and the run of a folder, or of a predictor, which may have no run."""
+    predictor = load(given) if isinstance(given, str | os.PathLike) else given
+    if predictor.run:
+        return predictor, predictor.run
+    run = Run(folder=Path(type(predictor).__name__), task=predictor.TASK, settings={"data": None})
+    run.read_only = True
+    return predictor, run
+
+
+def evaluate(predictor: Any, data: Any = None, split: str | None = None) -> dict[str, Any]:
+    """Scores a predictor or a run's folder, and gives what `jaxvision evaluate --json` prints.
+
+    Args:
+        predictor: What `load` gave, or a run's folder.
+        data: A source or a data set. By default, the run's own.
+        split: By default test, or val if there is no test split.
+    """
+    predictor, run = as_predictor(predictor)
+    return module_of(run).evaluate(predictor, run, run.source(data), split)

@@ -111,8 +111,8 @@ def adam_for_muon():
     """For tests in which compiling Muon, and running it on each of four devices, would be most."""
     import optax
 
-    from jaxvision.training import runs
+    from jaxvision.training import request
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(runs, "default_optimizer", optax.adam)
+        patch.setattr(request, "default_optimizer", lambda rate, **_: optax.adam(rate))
         yield

@@ -8,16 +8,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from jaxvision.detection.localizer.plan import LocalizerPlan
+from jaxvision.detection.yolo.plan import YoloPlan
 
 import jaxvision
 from jaxvision import faces, tasks, training
-from jaxvision.detection.localizer.plan import LocalizerPlan
-from jaxvision.detection.rcnn.plan import RcnnPlan
-from jaxvision.detection.sliding_window.plan import WindowPlan
-from jaxvision.detection.yolo.plan import YoloPlan
-from jaxvision.landmarks.plan import LandmarksPlan
+from jaxvision.detection.rcnn.predictor import RcnnPlan
+from jaxvision.detection.sliding_window.predictor import WindowPlan
+from jaxvision.landmarks.recipe import LandmarksPlan
 from jaxvision.run import Run
-from jaxvision.style.one_pass.plan import StylePlan
+from jaxvision.style.recipe import StylePlan
 from jaxvision.training.checkpoints import shapes_of
 from jaxvision.training.saving import resume
 

@@ -165,8 +165,8 @@ class Calibrate(Command):
         source, embedder = run.source(self.data), tasks.load(self.folder, task="faces")
         from jaxvision import faces
 
-        figures = faces.recalibrate(embedder, run.folder, source, false_accept_rate=rate)
-        print_report(figures, as_json=self.json)
+        measured = faces.recalibrate(embedder, run.folder, source, false_accept_rate=rate)
+        print_report(measured, as_json=self.json)
 
 
 def commands() -> SubcommandApp:

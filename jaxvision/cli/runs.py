@@ -30,9 +30,7 @@ class Evaluate(Command):
 
     def run(self) -> None:
         run = Run.open(self.folder)
-        source, task = run.source(self.data), tasks.module_of(run)
-        figures = task.evaluate(tasks.load(run.folder), run, source, self.split)
-        print_report(figures, as_json=self.json)
+        print_report(tasks.evaluate(run, run.source(self.data), self.split), as_json=self.json)
 
 
 def _without_failures(results: Iterable[Any], failures: list[UserError]) -> Iterator[Any]:
@@ -77,9 +75,9 @@ class Predict(Command):
         from jaxvision.exchange.labels import check_labelling, writing_labels
 
         images = list_images(with_samples(self.images, run), self.out)
-        pictures = output_paths(images, self.out) if self.out else None
-        predictor = tasks.load(run.folder)
-        reports = tasks.module_of(run).predict(predictor, images, pictures, self.config)
+        outputs = output_paths(images, self.out) if self.out else None
+        predictor = tasks.load(run)
+        reports = tasks.module_of(run).predict(predictor, images, outputs, self.config)
         results = _without_failures(reports, failures)
         if not self.labels:
             return results

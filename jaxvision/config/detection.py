@@ -4,7 +4,8 @@ import dataclasses
 from pathlib import Path
 from typing import Literal
 
-from jaxvision.config.training import BackboneName, TrainConfig, require, require_positive
+from jaxvision.config.backbones import BackboneName, is_pretrained
+from jaxvision.config.training import TrainConfig, require, require_positive
 from jaxvision.errors import UserError
 
 
@@ -23,9 +24,9 @@ class BackboneConfig(TrainConfig):
         size, frozen = self.image_size, self.frozen_stages
         require(size is None or 32 <= size <= 4096, "image_size", "from 32 to 4096", size)
         require(frozen is None or 0 <= frozen <= 4, "frozen_stages", "from 0 to 4", frozen)
-        if self.backbone == "tiny":
-            require(not frozen, "frozen_stages", "0 for tiny, which is not pretrained", frozen)
-            require(not self.weights, "weights", "left out for tiny", self.weights)
+        if (name := self.backbone) and not is_pretrained(name) and not self.init:
+            require(not frozen, "frozen_stages", f"0 for {name}, which is not pretrained", frozen)
+            require(not self.weights, "weights", f"left out for {name}", self.weights)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -42,6 +43,8 @@ class LocatingConfig(BackboneConfig):
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class YoloConfig(BackboneConfig):
     """Train a YOLO detector on labelled images."""
+
+    TASK = "yolo"
 
     strides: tuple[Literal[8, 16, 32], ...] | None = None
     """The cell size of each scale, in pixels. Derived if not given."""
@@ -84,20 +87,28 @@ class RegionsConfig(BackboneConfig):
 class RcnnConfig(RegionsConfig):
     """Train R-CNN, which runs the backbone on a crop of each selective search proposal."""
 
+    TASK = "rcnn"
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class FastRcnnConfig(RegionsConfig):
     """Train Fast R-CNN, which pools selective search proposals from one pass of the backbone."""
+
+    TASK = "fast-rcnn"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class FasterRcnnConfig(RegionsConfig):
     """Train Faster R-CNN, which learns its proposals from a feature pyramid."""
 
+    TASK = "faster-rcnn"
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class SlidingWindowConfig(TrainConfig):
     """Train a classifier of windows, to slide over images."""
+
+    TASK = "sliding-window"
 
     backbone: BackboneName = "tiny"
     """Only tiny, from random weights: the ResNets pad, which a sliding classifier must not."""
@@ -125,6 +136,8 @@ class SlidingWindowConfig(TrainConfig):
 class LocalizerConfig(LocatingConfig):
     """Train a network that finds one object in an image: the largest, if there are several."""
 
+    TASK = "localizer"
+
     loss: Literal["log", "squared"] = "log"
     """Log-loss for presence and class with squared error for the box, or squared error for all."""
 
@@ -133,7 +146,9 @@ class LocalizerConfig(LocatingConfig):
 class LandmarksConfig(LocatingConfig):
     """Train a network that finds the points of a face or a body."""
 
-    data: str
+    TASK = "landmarks"
+
+    data: str | None = None
     """A CSV of points, COCO keypoints, a folder with either, or "synthetic"."""
     images: Path | None = None
     """The folder or zip archive of the images, if they do not lie beside the labels."""

@@ -4,7 +4,8 @@ import dataclasses
 from pathlib import Path
 from typing import Literal
 
-from jaxvision.config.training import BackboneName, TrainConfig, require, require_positive
+from jaxvision.config.backbones import BackboneName, is_pretrained
+from jaxvision.config.training import TrainConfig, require, require_positive
 
 LossName = Literal["arcface", "semi_hard", "all", "hard", "random", "contrastive", "pairs"]
 DEFAULT_FALSE_ACCEPT_RATE = 0.01
@@ -18,7 +19,9 @@ def require_rate(rate: float) -> None:
 class FacesConfig(TrainConfig):
     """Train an embedding that tells people apart."""
 
-    data: str
+    TASK = "faces"
+
+    data: str | None = None
     """A folder or zip archive with one folder a person, "tfds:NAME" or "synthetic"."""
     backbone: BackboneName | None = None
     """The ResNets start from ImageNet weights, tiny from random ones. Derived if not given."""
@@ -50,5 +53,10 @@ class FacesConfig(TrainConfig):
         require(each is None or each >= 2, "images_per_person", "2 or more", each)
         require(margin is None or 0 <= margin < 2, "margin", "0 or more and below 2", margin)
         require(not self.align or self.subject != "drawings", "align", "for faces", "drawings")
-        pretrained = self.backbone in ("resnet18", "resnet50")
-        require(pretrained or not self.weights, "weights", "given with a ResNet", self.backbone)
+        pretrained = is_pretrained(self.backbone)
+        require(
+            pretrained or not self.weights,
+            "weights",
+            "given with a pretrained --backbone",
+            self.backbone,
+        )

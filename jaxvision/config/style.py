@@ -123,7 +123,9 @@ class RecordConfig:
 class StyleConfig(ObjectiveConfig, TrainConfig):
     """Train a network that paints any photograph in one style, in one pass."""
 
-    data: str
+    TASK = "style"
+
+    data: str | None = None
     """A folder of photographs, an annotation file, "tfds:NAME" or "synthetic"."""
     style: tuple[Path, ...]
     """The painting, or several to blend."""

@@ -4,15 +4,14 @@ import dataclasses
 import math
 import re
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal
 
 from jaxvision.errors import UserError
 
-BackboneName = Literal["tiny", "resnet18", "resnet50"]
 ClusterName = Literal["slurm", "ompi", "gcetpu", "gketpu"]
 DEFAULT_SECONDS = 300.0
 LAUNCH_FIELDS = ("out", "coordinator", "processes", "process_id", "cluster")
-"""They say where a run happens, not what it is, so a resume may change them."""
+"""These fields say where a run happens and not what it is, so a resume may change them."""
 
 
 def require(holds: bool, field: str, expected: str, value: object) -> None:
@@ -28,7 +27,9 @@ def require_positive(config: object, *fields: str) -> None:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TrainConfig:
-    data: str
+    TASK: ClassVar[str]
+
+    data: str | None = None
     """A folder, an annotation file, "tfds:NAME" or "synthetic"."""
     out: Path
     """The run folder. The same command resumes it."""
@@ -63,7 +64,7 @@ class TrainConfig:
 
     @property
     def may_download_data(self) -> bool:
-        return self.data.startswith("tfds:")
+        return str(self.data).startswith("tfds:")
 
     def check(self) -> None:
         """Raises a UserError for settings that cannot work."""

@@ -14,8 +14,6 @@ from jaxvision.data.boxes.formats.columns import without_objects
 from jaxvision.data.io.images import read_image
 from jaxvision.data.io.outputs import list_images
 from jaxvision.data.letterbox import Letterbox
-from jaxvision.errors import UserError
-from jaxvision.run import Run
 
 if TYPE_CHECKING:
     import grain
@@ -87,13 +85,9 @@ def _clutter(rng: np.random.Generator, size: tuple[int, int]) -> np.ndarray:
     return np.array(picture.reduce(2))
 
 
-def refuse_changed_backgrounds(run: Run, folder: Path | None) -> None:
-    """Notes the images in `folder`, and refuses to resume the run with others."""
-    if folder is None:
-        return
-    mark = zlib.crc32(repr([Path(p).stat().st_size for p in list_images([str(folder)])]).encode())
-    if run.plan.setdefault("backgrounds", mark) != mark:
-        raise UserError(f"{folder}: the images have changed since {run.folder} began")
+def backgrounds_fingerprint(folder: Path) -> int:
+    """Gives a number that changes when the images in a folder do."""
+    return zlib.crc32(repr([Path(p).stat().st_size for p in list_images([str(folder)])]).encode())
 
 
 class Backgrounds(Sequence[np.ndarray]):

@@ -1,1 +1,1 @@
-"""Object detection: what all detectors share, and a package for each detector."""
+"""Object detection: what all detectors share, and a module for each detector."""

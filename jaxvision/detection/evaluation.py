@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxvision.console import say, track
-from jaxvision.data.boxes import Dataset, fingerprint
+from jaxvision.data.boxes import Dataset
 from jaxvision.data.boxes.splits import Splits
 from jaxvision.detection.predictor import Detections, Detector
 from jaxvision.detection.scoring import draw_precision_recall, score_detections, write_results
@@ -20,11 +20,14 @@ _CHUNK = 256
 
 
 def as_columns(detections: Sequence[Detections], classes: list[str], dataset: Dataset) -> Found:
-    """Each image's detections as one table, matching `classes` to the data set's by name."""
+    """Joins all detections into one table, matching `classes` to the data set's by name."""
     places = {name: label for label, name in enumerate(dataset.classes)}
-    boxes, scores, labels = map(np.concatenate, zip(*detections, strict=True))
+    boxes, scores, labels = (
+        np.concatenate([getattr(one, name) for one in detections])
+        for name in ("boxes", "scores", "labels")
+    )
     labels = np.array([places.get(name, -1) for name in classes])[labels]
-    image = np.repeat(np.arange(len(detections)), [len(one.scores) for one in detections])
+    image = np.repeat(np.arange(len(detections)), list(map(len, detections)))
     return Found(*(column[labels >= 0] for column in (image, boxes, labels, scores)))
 
 
@@ -48,24 +51,24 @@ def _check_classes(detector: Detector, dataset: Dataset, source: str) -> None:
         say(f"The run does not know these classes, so they score 0: {', '.join(unknown)}")
 
 
-def _trained_on(run: Run, source: str | None, splits: Splits) -> bool:
+def _trained_on(run: Run, source: Any, splits: Splits) -> bool:
     """Whether this is the run's own data, even if it has moved and has no splits to tell by."""
     if run.is_own_data(source) or len(splits.names) > 1 or len(splits.read()) < 2:
         return run.is_own_data(source)
     can_train = splits.names[0] in ("train", "val")
-    return can_train and run.data_fingerprint == fingerprint(*splits.for_training())
+    return can_train and run.data_fingerprint == splits.fingerprint()
 
 
 def evaluate(
     detector: Detector,
     run: Run,
-    source: str | None,
+    source: Any,
     split: str | None,
     more: Callable[[Detector, Dataset, Found], dict] = lambda *_: {},
 ) -> dict[str, Any]:
     """Scores a split, and writes its COCO results and precision-recall curves into the run.
 
-    `more` gives a task's own figures.
+    `more` gives a task's own metrics.
     """
     splits = Splits(run.source(source))
     split, dataset = splits.for_evaluation(split, trained_on=_trained_on(run, source, splits))

@@ -1,6 +1,8 @@
-"""A network as a predictor: images of any size in, boxes in their own pixels out."""
+"""A network as a detector: images of any size in, boxes in their own pixels out."""
 
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -12,52 +14,80 @@ from PIL import Image
 
 from jaxvision import ops
 from jaxvision.backend import on_cpu
+from jaxvision.config.detection import PredictConfig
 from jaxvision.data.io.images import ImageSource, image_size
 from jaxvision.data.letterbox import Letterbox
 from jaxvision.inference import Predictor, Prepared
+from jaxvision.inference.files import Report, predict_files
 from jaxvision.plots.overlays import draw_boxes
-from jaxvision.run import Run
-from jaxvision.training import best_figures
 
 _PIXELS_IN_A_CPU_BATCH = 100_000
+
 DEFAULT_SCORE_THRESHOLD = 0.25
 """For a model whose validation found nothing to calibrate on."""
 
 
-class Detections(NamedTuple):
-    """One image's objects, by falling score."""
+class Detection(NamedTuple):
+    """One object."""
+
+    box: np.ndarray
+    score: float
+    label: int
+    name: str
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Detections:
+    """One image's objects, by falling score. They behave like an array of objects.
+
+    `len(found)` counts them, `found[found.scores > 0.9]` selects some, and iterating gives each
+    as a `Detection`.
+    """
 
     boxes: np.ndarray
     """`[objects, 4]`: `xyxy` in the image's pixels."""
     scores: np.ndarray
-    labels: Any
-    """Indices into the predictor's `classes`."""
+    labels: np.ndarray
+    """Indices into `classes`."""
+    classes: Sequence[str] = dataclasses.field(default=(), repr=False)
+
+    @property
+    def names(self) -> list[str]:
+        """The class name of each object."""
+        return [self.classes[i] if self.classes else str(i) for i in self.labels.tolist()]
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def __iter__(self) -> Iterator[Detection]:
+        return map(Detection, self.boxes, self.scores.tolist(), self.labels.tolist(), self.names)
+
+    def __getitem__(self, index: Any) -> Any:
+        """Gives the objects that a mask, a slice or indices select, or for one index the object."""
+        if isinstance(index, int | np.integer):
+            return next(iter(self[[index]]))
+        arrays = {name: x[index] for name, x in vars(self).items() if isinstance(x, np.ndarray)}
+        return dataclasses.replace(self, **arrays)
 
 
-def suppress(candidates: tuple[Array, ...], limit: int, thresholds: dict[str, Any]) -> Detections:
-    """A batch of boxes, scores and labels after NMS for each class, padded with label -1."""
+def suppress(candidates: tuple[Array, ...], limit: int, thresholds: dict[str, Any]) -> tuple:
+    """Applies NMS by class to a batch of boxes, scores and labels. Label -1 pads the result."""
     kept = ops.nms(*candidates, max_output=limit, **thresholds)
     boxes, scores, labels = jax.vmap(lambda kept, *xs: [x[kept] for x in xs])(kept, *candidates)
-    return Detections(boxes, scores, jnp.where(kept >= 0, labels, -1))
+    return boxes, scores, jnp.where(kept >= 0, labels, -1)
 
 
-def unpad(padded: Detections, letterbox: Letterbox) -> Detections:
-    """One image's detections, without the boxes that lie wholly in the canvas's border."""
-    boxes = letterbox.to_original(padded.boxes)
-    real = (padded.labels >= 0) & (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
-    return Detections(boxes[real], padded.scores[real], padded.labels[real])
+def score_threshold_in(metrics: Mapping[str, Any]) -> float:
+    """Gives the threshold that validation calibrated, if there was one."""
+    return metrics.get("score_threshold", DEFAULT_SCORE_THRESHOLD)
 
 
-def calibrated_threshold(run: Run) -> float:
-    return best_figures(run.folder)["score_threshold"]
-
-
-def _detect(limit: int, model: Any, inputs: Any, **thresholds: Array) -> Detections:
+def _detect(limit: int, model: Any, inputs: Any, **thresholds: Array) -> tuple:
     return suppress(model.candidates(inputs), limit, thresholds)
 
 
 def _batch_size(canvas: tuple[int, int]) -> int:
-    """On a CPU a batch pays only while its features stay in the cache."""
+    """Chooses the batch size. On a CPU a batch pays only while its features stay in the cache."""
     return int(np.clip(_PIXELS_IN_A_CPU_BATCH // np.prod(canvas), 1, 4)) if on_cpu() else 32
 
 
@@ -67,6 +97,8 @@ class Detector(Predictor[Detections]):
     `model.candidates(images)` gives boxes, scores and labels for images of the size `canvas`.
     Detections score above `score_threshold`, by default the one calibrated in training.
     """
+
+    TASK = "yolo"
 
     def __init__(
         self,
@@ -84,8 +116,12 @@ class Detector(Predictor[Detections]):
         letterbox = Letterbox(image_size(image), self.canvas)
         return Prepared(letterbox.paint(image), letterbox)
 
-    def finish(self, outputs: Detections, context: Letterbox) -> Detections:
-        return unpad(outputs, context)
+    def finish(self, outputs: tuple, context: Letterbox) -> Detections:
+        """Drops the padding, and the boxes that lie wholly in the canvas's border."""
+        boxes, scores, labels = outputs
+        boxes = context.to_original(boxes)
+        real = (labels >= 0) & (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
+        return Detections(boxes, scores, labels, self.classes)[real]
 
     def options(
         self, *, score_threshold: float | None = None, iou_threshold: float = 0.5
@@ -95,3 +131,20 @@ class Detector(Predictor[Detections]):
 
     def draw(self, image: np.ndarray, found: Detections) -> Image.Image:
         return draw_boxes(image, found.boxes, found.labels, self.classes, found.scores)
+
+
+def _as_json(found: Detections) -> dict[str, Any]:
+    rows = [
+        {"box": [round(x, 2) for x in box.tolist()], "score": score, "label": name}
+        for box, score, _, name in found
+    ]
+    return {"detections": rows}
+
+
+def predict(
+    detector: Detector, images: list[str], outputs: list[Path] | None, config: PredictConfig
+) -> Iterator[Report]:
+    """Does `jaxvision predict` for any detector."""
+    return predict_files(
+        detector, images, outputs, describe=_as_json, draw=detector.draw, **config.chosen()
+    )

@@ -4,9 +4,14 @@ from importlib import metadata
 from typing import Any, NamedTuple
 
 from jaxvision.data.letterbox import BACKGROUND
+from jaxvision.detection.predictor import Detector
+from jaxvision.detection.rcnn.predictor import SearchingDetector, ShapeKeepingDetector
 from jaxvision.errors import UserError
 from jaxvision.exchange.program import Arrays, Program
+from jaxvision.faces import Embedder
+from jaxvision.landmarks import Landmarker
 from jaxvision.run import Run
+from jaxvision.style.predictor import OnePassStylizer
 
 
 class Usage(NamedTuple):
@@ -63,26 +68,23 @@ _STYLE = Usage(
     "`pictures` are RGB. If `keep_colours` is true, keep their Y and take the photograph's Cb, Cr.",
     ("pictures",),
 )
-USAGES = {
-    "yolo": _BOXES,
-    "localizer": _BOXES,
-    "sliding-window": _BOXES,
-    "rcnn": _PROPOSED,
-    "fast-rcnn": _PROPOSED,
-    "faster-rcnn": _BOXES,
-    "landmarks": _POINTS,
-    "faces": _FACES,
-    "style": _STYLE,
-}
-_BY_PLAN = {"aligned": _ALIGNED, "drawings": _DRAWING, "keeps_shape": _RESCALED}
-"""These come first, in a run whose plan has that field set."""
 
 
-def usage_of(run: Run) -> Usage:
-    if run.task not in USAGES:
-        raise UserError(f"{run.folder}: a {run.task} run cannot be exported")
-    special = (usage for field, usage in _BY_PLAN.items() if run.plan.get(field))
-    return next(special, USAGES[run.task])
+def usage_of(predictor: Any) -> Usage:
+    match predictor:
+        case SearchingDetector():
+            return _PROPOSED
+        case ShapeKeepingDetector():
+            return _RESCALED
+        case Detector():
+            return _BOXES
+        case Landmarker():
+            return _POINTS
+        case Embedder(spec=spec):
+            return _ALIGNED if spec.aligned else _DRAWING if spec.drawings else _FACES
+        case OnePassStylizer():
+            return _STYLE
+    raise UserError(f"a {type(predictor).__name__} cannot be exported")
 
 
 def _arrays(arrays: Arrays) -> dict[str, Any]:
@@ -106,11 +108,11 @@ def describe(
         "task": run.task,
         "inputs": _arrays(program.inputs),
         "outputs": _arrays(program.outputs),
-        "before": usage_of(run).before,
-        "after": usage_of(run).after,
+        "before": usage_of(predictor).before,
+        "after": usage_of(predictor).after,
         **{name: round(float(value), 7) for name, value in options.items()},
         **_facts(predictor),
-        **({"sides": predictor.canvas} if run.plan.get("keeps_shape") else {}),
+        **({"sides": predictor.canvas} if isinstance(predictor, ShapeKeepingDetector) else {}),
         "needs": needs,
         "versions": {name: metadata.version(name) for name in ("jaxvision", "jax")},
     }

@@ -20,7 +20,7 @@ from jaxvision.errors import UserError
 from jaxvision.exchange.description import describe, usage_of
 from jaxvision.exchange.program import trace
 from jaxvision.inference import Predictor
-from jaxvision.run import Run, write_json
+from jaxvision.run import write_json
 
 FORMATS = ("stablehlo", "onnx")
 
@@ -42,14 +42,14 @@ def _options(predictor: Predictor, given: dict[str, Any]) -> dict[str, Any]:
 
 
 def export(
-    run: str | os.PathLike,
+    run: str | os.PathLike | Predictor,
     out: str | os.PathLike,
     *,
     batch_size: int = 1,
     picture_size: tuple[int, int] = (480, 640),
     **options: Any,
 ) -> dict[str, Any]:
-    """Writes a run's model to `out`, a `.stablehlo` or `.onnx` file, and how to use it beside it.
+    """Writes a predictor or a run as `out`, a `.stablehlo` or `.onnx` file, with how to use it.
 
     Shapes are fixed: the model takes `batch_size` images and, where its input follows the
     image, those of `picture_size`, as (height, width). `options` are the predictor's thresholds.
@@ -57,12 +57,11 @@ def export(
     """
     require(batch_size > 0, "batch_size", "above 0", batch_size)
     require(min(picture_size) >= 32, "picture_size", "32 x 32 or more", picture_size)
-    opened, path = Run.open(run), Path(out)
-    usage, format = usage_of(opened), _format_of(path)
+    format = _format_of(path := Path(out))
+    predictor, opened = tasks.as_predictor(run)
+    usage, options = usage_of(predictor), _options(predictor, options)
     make_folder(path.parent)
     with portable(True):
-        predictor = tasks.load(run)
-        options = _options(predictor, options)
         example = predictor.prepare(np.zeros((*picture_size, 3), np.uint8)).inputs
         with format.tracing():
             program = trace(predictor, example, batch_size, options, usage.outputs)

@@ -11,13 +11,11 @@ import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import ml_dtypes  # noqa: F401 (gives NumPy the bfloat16 that safetensors asks for by name)
 import numpy as np
-from safetensors import SafetensorError
-from safetensors.numpy import load_file
 
 from jaxvision import training
-from jaxvision.errors import UserError
+from jaxvision.errors import UserError, concerning
+from jaxvision.models.weights import Safetensors
 from jaxvision.run import Run
 
 _TORCH_SUFFIXES = (".bin", ".ckpt", ".pt", ".pth")
@@ -27,13 +25,6 @@ _PREFIXES = re.compile(r"^(module\.|_orig_mod\.|model\.)+")
 
 _WRAPPERS = ("model", "state_dict", "model_state_dict")
 """Where training scripts keep the weights in a checkpoint that also holds the optimiser."""
-
-
-def _read_safetensors(path: Path) -> dict[str, np.ndarray]:
-    try:
-        return load_file(path)
-    except (SafetensorError, TypeError, AttributeError) as error:  # The last two: an odd dtype.
-        raise UserError(f"{path}: cannot be read as safetensors: {error}") from None
 
 
 def _load_torch(torch: Any, path: Path) -> Any:
@@ -65,12 +56,16 @@ def _read_torch(path: Path) -> dict[str, np.ndarray]:
 
 
 def read_state_dict(path: Path) -> dict[str, np.ndarray]:
-    """All tensors as float32, under the bare model's names."""
+    """Reads all tensors as float32, under the bare model's names."""
     if not path.is_file():
         raise UserError(f"{path}: no such file")
-    read = _read_torch if path.suffix.lower() in _TORCH_SUFFIXES else _read_safetensors
+    if path.suffix.lower() in _TORCH_SUFFIXES:
+        stored = _read_torch(path)
+    else:
+        with concerning(path):
+            stored = dict(Safetensors(path))
     tensors = {}
-    for name, tensor in read(path).items():
+    for name, tensor in stored.items():
         tensor = tensor.astype(np.float32, copy=False)
         if not np.isfinite(tensor).all():
             raise UserError(f"{path}: {name} holds values that are not finite")
@@ -111,10 +106,8 @@ def import_weights(
     tensors = read_state_dict(path := Path(weights))
     importer = _importer_of(tensors, path)
     run = Run.new(Path(out), importer.task)
-    try:
-        plan, model, figures = importlib.import_module(importer.module).convert(tensors, classes)
-    except UserError as error:
-        raise UserError(f"{path}: {error}") from None
-    run.set_plan(plan)
-    training.save_imported(run, model, figures)
+    with concerning(path):
+        spec, model, metrics = importlib.import_module(importer.module).convert(tensors, classes)
+    run.use_network(spec)
+    training.save_imported(run, model, metrics)
     return importer

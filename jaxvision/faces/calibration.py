@@ -32,8 +32,8 @@ class Calibration(NamedTuple):
     """A rate r times as high needs a threshold r ** threshold_decay times as high."""
 
     @classmethod
-    def among(cls, figures: dict[str, Any]) -> "Calibration":
-        return cls(*(figures[name] for name in cls._fields))
+    def among(cls, values: dict[str, Any]) -> "Calibration":
+        return cls(*(values[name] for name in cls._fields))
 
     def threshold_for(self, photographs: int) -> float:
         """Keeps the rate per query, though each photograph gives a stranger another chance."""

@@ -77,11 +77,11 @@ class Embedded:
         order = np.argsort(self.distances)
         kinds = {"same": order[self.same[order]][::-1], "different": order[~self.same[order]]}
 
-        def picture(pair: int, side: int) -> np.ndarray:
+        def image(pair: int, side: int) -> np.ndarray:
             return self.people.faces[self.pairs[pair, side]].read(read_image)
 
         return [
-            (picture(pair, 0), picture(pair, 1), f"{kind}, {self.distances[pair]:.2f} apart")
+            (image(pair, 0), image(pair, 1), f"{kind}, {self.distances[pair]:.2f} apart")
             for kind, ranked in kinds.items()
             for pair in ranked[:_WORST_OF_EACH_KIND]
         ]
@@ -96,18 +96,18 @@ def _draw(folder: Path, embedded: Embedded, threshold: float) -> None:
     say(f"Wrote roc.png, distances.png and worst_pairs.png to {folder}")
 
 
-def evaluate(embedder: Embedder, run: Run, source: str | None, split: str | None) -> dict[str, Any]:
+def evaluate(embedder: Embedder, run: Run, source: Any, split: str | None) -> dict[str, Any]:
     """Scores a split, and writes its images into the run."""
     calibration = embedder.require_calibration()
-    splits = PeopleSplits(source or run.settings["data"])
+    splits = PeopleSplits(run.source(source))
     trained_on = is_unchanged_own_data(run, splits)
     split, people = splits.for_evaluation(split, trained_on=trained_on)
     if not trained_on:
-        people = without_trained(run, embedder.plan, people, splits.name)
+        people = without_trained(run, embedder.spec, people, splits.name)
     elif split_named_in(split) != "train":
-        people = without_inherited(run, embedder.plan, people, splits.name)
+        people = without_inherited(run, embedder.spec, people, splits.name)
     people.require(2, splits.name, "evaluation")
-    portraits = Portraits(people, partial(embedder.plan.prepare, align=embedder.align))
+    portraits = Portraits(people, partial(embedder.spec.prepare, align=embedder.align))
     embedded = Embedded(people, embedder.embed_prepared(portraits))
     if folder := run.evaluation_folder(source, split):
         _draw(folder, embedded, calibration.threshold)

@@ -8,7 +8,7 @@ import numpy as np
 from jaxvision.console import say
 from jaxvision.data import People, PeopleSplits, Portraits
 from jaxvision.errors import UserError
-from jaxvision.faces.plan import FacesPlan
+from jaxvision.faces.embedder import FacesSpec
 from jaxvision.run import Run
 
 _KEY, _INHERITED = "trained_pictures", "inherited_pictures"
@@ -18,11 +18,11 @@ def _mark(image: np.ndarray) -> str:
     return hashlib.sha256(image.tobytes()).hexdigest()[:12]
 
 
-def remember_people(run: Run, plan: FacesPlan, portraits: Portraits) -> None:
+def remember_people(run: Run, spec: FacesSpec, portraits: Portraits) -> None:
     """Stores a hash of one image of each. Names would not do: many sets have a `person1`."""
-    if plan.aligned:  # Alignment may round differently on another machine.
-        portraits = Portraits(portraits.people, plan.prepare)
-    run.plan[_KEY] = " ".join(_mark(portraits[g[0]]) for g in portraits.people.groups.values())
+    if spec.aligned:  # Alignment may round differently on another machine.
+        portraits = Portraits(portraits.people, spec.prepare)
+    run.extras[_KEY] = " ".join(_mark(portraits[g[0]]) for g in portraits.people.groups.values())
 
 
 def is_unchanged_own_data(run: Run, splits: PeopleSplits) -> bool:
@@ -30,28 +30,28 @@ def is_unchanged_own_data(run: Run, splits: PeopleSplits) -> bool:
 
 
 def inherit_people(run: Run, earlier: Path) -> None:
-    """A run that fine-tunes another has also learnt all that one's people."""
-    if _INHERITED not in run.plan:
-        run.plan[_INHERITED] = " ".join(sorted(_marks(Run.open(earlier), _KEY, _INHERITED)))
+    """Notes the people of the run that is fine-tuned, whom this one has then learnt too."""
+    if _INHERITED not in run.extras:
+        run.extras[_INHERITED] = " ".join(sorted(_marks(Run.open(earlier), _KEY, _INHERITED)))
 
 
 def _marks(run: Run, *keys: str) -> set[str]:
-    return {mark for key in keys for mark in run.plan.get(key, "").split()}
+    return {mark for key in keys for mark in run.extras.get(key, "").split()}
 
 
-def without_trained(run: Run, plan: FacesPlan, people: People, source: str) -> People:
-    return _without(_marks(run, _KEY, _INHERITED), plan, people, source)
+def without_trained(run: Run, spec: FacesSpec, people: People, source: str) -> People:
+    return _without(_marks(run, _KEY, _INHERITED), spec, people, source)
 
 
-def without_inherited(run: Run, plan: FacesPlan, people: People, source: str) -> People:
-    """For the run's own held-out people, whom only a run before it can have trained on."""
-    return _without(_marks(run, _INHERITED), plan, people, source)
+def without_inherited(run: Run, spec: FacesSpec, people: People, source: str) -> People:
+    """Drops those of the run's own held-out people whom a run before it trained on."""
+    return _without(_marks(run, _INHERITED), spec, people, source)
 
 
-def _without(marks: set[str], plan: FacesPlan, people: People, source: str) -> People:
+def _without(marks: set[str], spec: FacesSpec, people: People, source: str) -> People:
     if not marks:
         return people
-    portraits = Portraits(people, plan.prepare)
+    portraits = Portraits(people, spec.prepare)
     seen = {face.person for i, face in enumerate(people.faces) if _mark(portraits[i]) in marks}
     if not seen:
         return people

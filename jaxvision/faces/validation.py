@@ -9,9 +9,8 @@ from jaxvision import metrics, training
 from jaxvision.config.faces import DEFAULT_FALSE_ACCEPT_RATE, require_rate
 from jaxvision.data import People, PeopleSplits, Portraits
 from jaxvision.faces.calibration import Calibration, calibrate, save_calibration, warn_if_few
-from jaxvision.faces.embedder import Embedder
+from jaxvision.faces.embedder import Embedder, FacesSpec
 from jaxvision.faces.leakage import is_unchanged_own_data, without_inherited, without_trained
-from jaxvision.faces.plan import FacesPlan
 from jaxvision.faces.protocols import every_pair
 from jaxvision.run import Run
 
@@ -19,11 +18,11 @@ _CALIBRATION_IMAGES = 4000
 _ENOUGH_TO_CHOOSE = 50
 """With fewer people, luck would pick the best checkpoint, so the last is kept."""
 _IMAGES_EACH = 10
-"""Pairs grow as the square of this, so more would let a few people decide the figures."""
+"""Pairs grow as the square of this, so more would let a few people decide the measured."""
 
 
 def read_sample(prepare: Callable, people: People, rate: float, total: int) -> Portraits:
-    """About `total` images to measure a false-accept rate on. Some people have several."""
+    """Reads about `total` images to measure a false-accept rate on. Some people have several."""
     several = people.with_several_images()
     faces = list(several.sample(each=_IMAGES_EACH, total=total).faces)
     faces += people.without(several.groups).sample(each=1, total=total - len(faces)).faces
@@ -34,25 +33,28 @@ def read_sample(prepare: Callable, people: People, rate: float, total: int) -> P
 
 
 def measure(embedder: Embedder, portraits: Portraits, rate: float) -> dict[str, Any]:
-    """The AUC, the share of same pairs accepted, and the fields of the `Calibration`."""
+    """Gives the AUC, the share of same pairs accepted, and the fields of the `Calibration`."""
     distances, same = every_pair(embedder.embed_prepared(portraits), portraits.people.labels)
     curve = metrics.roc(distances, same)
     scores = {"auc": curve.auc(), "true_accept_rate": curve.true_accepts_at(rate)}
     return scores | calibrate(distances, same, rate)._asdict()
 
 
-def make_validation(plan: FacesPlan, portraits: Portraits, rate: float) -> training.Validation:
-    cost = 0.35 * plan.views * len(portraits) / plan.batch_size
-    score = "auc" if len(portraits.people.groups) >= _ENOUGH_TO_CHOOSE else None
+def make_validation(
+    spec: FacesSpec, portraits: Portraits, rate: float, batch_size: int
+) -> training.Validation:
     return training.Validation(
-        lambda model: measure(Embedder(model, plan), portraits, rate), score=score, cost=cost
+        lambda model: measure(spec.predictor(model, {}), portraits, rate),
+        score="auc",
+        cost=0.35 * spec.views * len(portraits) / batch_size,
+        prefers_last=len(portraits.people.groups) < _ENOUGH_TO_CHOOSE,
     )
 
 
 def recalibrate(
     embedder: Embedder,
     folder: str | os.PathLike,
-    source: str | os.PathLike | None = None,
+    source: Any = None,
     *,
     false_accept_rate: float | None = None,
 ) -> dict[str, Any]:
@@ -62,15 +64,15 @@ def recalibrate(
         earlier = embedder.calibration
         rate = earlier.false_accept_rate if earlier else DEFAULT_FALSE_ACCEPT_RATE
     require_rate(rate)
-    splits = PeopleSplits(source or run.settings["data"])
+    splits = PeopleSplits(run.source(source))
     if is_unchanged_own_data(run, splits):
-        people = without_inherited(run, embedder.plan, splits.for_training()[1], splits.name)
+        people = without_inherited(run, embedder.spec, splits.for_training()[1], splits.name)
     else:
-        people = without_trained(run, embedder.plan, splits.all_but_test(), splits.name)
+        people = without_trained(run, embedder.spec, splits.all_but_test(), splits.name)
     people.require(2, splits.name, "calibration")
-    prepare = partial(embedder.plan.prepare, align=embedder.align)
+    prepare = partial(embedder.spec.prepare, align=embedder.align)
     portraits = read_sample(prepare, people, rate, _CALIBRATION_IMAGES)
-    figures = measure(embedder, portraits, rate)
-    embedder.calibration = Calibration.among(figures)
+    measured = measure(embedder, portraits, rate)
+    embedder.calibration = Calibration.among(measured)
     save_calibration(run.folder, embedder.fingerprint, embedder.calibration)
-    return {"images": len(portraits), "people": len(portraits.people.groups), **figures}
+    return {"images": len(portraits), "people": len(portraits.people.groups), **measured}

@@ -39,7 +39,7 @@ class _Job:
             return error
         return {"image": name, **self.describe(result)}
 
-    def pictures(self, names: Sequence[str], outs: Sequence[Path | None]) -> Iterator[Report]:
+    def images(self, names: Sequence[str], outs: Sequence[Path | None]) -> Iterator[Report]:
         done = zip(names, outs, self.predictor.stream(names, **self.options), strict=True)
         return map_ahead(lambda item: self._report(*item), done, self.predictor.depth)
 
@@ -79,7 +79,7 @@ class _Job:
 def predict_files(
     predictor: Predictor,
     images: list[str],
-    pictures: list[Path] | None,
+    outputs: list[Path] | None,
     *,
     describe: Describe,
     draw: Draw,
@@ -88,13 +88,13 @@ def predict_files(
     """Yields a dict for each image and each frame of a video, or the reason for passing it over.
 
     `describe(result)` gives the dict's own part, and `draw(pixels, result)` what is written to
-    `pictures`. Decoding, drawing and writing go on while the network runs.
+    `outputs`. Decoding, drawing and writing go on while the network runs.
     """
     job = _Job(predictor, describe, draw, options)
-    pairs = zip_longest(images, pictures or [])
+    pairs = zip_longest(images, outputs or [])
     for are_videos, group in groupby(pairs, key=lambda pair: is_video(pair[0])):
         if are_videos:
             for name, out in group:
                 yield from job.video(name, out)
         else:
-            yield from job.pictures(*zip(*group, strict=True))
+            yield from job.images(*zip(*group, strict=True))

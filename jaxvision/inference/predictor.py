@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 from itertools import chain, islice
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import jax
 import numpy as np
@@ -15,6 +15,7 @@ from jaxvision.backend import on_cpu, usable_cores
 from jaxvision.data.io.images import ImageSource
 from jaxvision.errors import UserError
 from jaxvision.inference.threads import map_ahead
+from jaxvision.run import Run
 
 Result = TypeVar("Result")
 Compute = Callable[..., Any]
@@ -51,6 +52,11 @@ class Predictor(abc.ABC, Generic[Result]):
     input compiles twice at most: alone, and as a full batch.
     """
 
+    TASK: ClassVar[str]
+    """A task whose `evaluate` suits this predictor where it has no run."""
+    run: Run | None = None
+    """The run that it was loaded from."""
+
     def __init__(
         self, model: nnx.Module, compute: Compute, settings: Hashable = None, *, batch_size: int
     ) -> None:
@@ -58,9 +64,12 @@ class Predictor(abc.ABC, Generic[Result]):
         self.batch_size = batch_size
         self.lanes = min(usable_cores(), _MAX_LANES) if on_cpu() else 1
         """Batches that run at once. Cores gain more from one each than from sharing each layer."""
-        graph, state = nnx.split(model)
+        self._graph, state = nnx.split(model)
         self.weights = nnx.to_pure_dict(state)
-        self.function, self.program = _compile(compute, settings, graph)
+        self.use_program(compute, settings)
+
+    def use_program(self, compute: Compute, settings: Hashable) -> None:
+        self.function, self.program = _compile(compute, settings, self._graph)
         """`function(weights, inputs, options)` is the work on the device. `program` is its jit."""
 
     @property

@@ -6,24 +6,31 @@ from typing import Any
 
 import numpy as np
 
-from jaxvision import models, training
 from jaxvision.config.detection import PredictConfig
 from jaxvision.inference.files import Report, predict_files
 from jaxvision.landmarks.evaluation import evaluate
-from jaxvision.landmarks.fitting import train
-from jaxvision.landmarks.plan import LandmarksPlan
-from jaxvision.landmarks.predictor import Landmarker, Landmarks
+from jaxvision.landmarks.predictor import Landmarker, Landmarks, LandmarksSpec
+from jaxvision.landmarks.recipe import make_recipe, validation
+from jaxvision.landmarks.schema import KeypointSchema, measure_schema
 from jaxvision.plots.overlays import draw_points
-from jaxvision.run import Run
+from jaxvision.training import train
 
-__all__ = ["Landmarker", "Landmarks", "evaluate", "load", "predict", "train"]
+__all__ = [
+    "KeypointSchema",
+    "Landmarker",
+    "Landmarks",
+    "LandmarksSpec",
+    "evaluate",
+    "load",
+    "make_recipe",
+    "measure_schema",
+    "predict",
+    "train",
+    "validation",
+]
 
 
-def load(run: Run) -> Landmarker:
-    plan = run.read_plan(LandmarksPlan)
-    model = training.restore(run.folder, plan.build_model())
-    models.freeze(model)
-    return Landmarker(model, plan.anatomy, plan.image_size)
+load = LandmarksSpec.load
 
 
 def _shown(found: Landmarks) -> np.ndarray:
@@ -31,7 +38,7 @@ def _shown(found: Landmarks) -> np.ndarray:
 
 
 def predict(
-    landmarker: Landmarker, images: list[str], pictures: list[Path] | None, config: PredictConfig
+    landmarker: Landmarker, images: list[str], outputs: list[Path] | None, config: PredictConfig
 ) -> Iterator[Report]:
     def describe(found: Landmarks) -> dict[str, Any]:
         points = [
@@ -43,7 +50,7 @@ def predict(
     return predict_files(
         landmarker,
         images,
-        pictures,
+        outputs,
         describe=describe,
         draw=lambda pixels, found: draw_points(pixels, _shown(found)),
         score_threshold=config.score_threshold,

@@ -27,7 +27,7 @@ class HeldOut:
         self.crops = list(background_crops(subjects.examples(), subjects.sizes(), canvas))
 
     def measure(self, landmarker: Landmarker) -> tuple[dict[str, float], np.ndarray, np.ndarray]:
-        """The figures, and the points and errors that they come from."""
+        """Gives the metrics, and the points and errors that they come from."""
         canvases, subjects = self._canvases, self.subjects
         prepared = (
             Prepared(canvases[i].images, canvases.letterbox(i)) for i in range(len(subjects))
@@ -42,12 +42,12 @@ class HeldOut:
 
 
 def _draw_worst(path: Path, subjects: Subjects, points: np.ndarray, errors: np.ndarray) -> None:
-    pictures = [
+    tiles = [
         draw_points(read_image(subjects[i].source()), points[i], subjects[i].points, at_least=192)
         for i in np.argsort(-np.nanmean(errors, axis=1))[:_WORST]
     ]
-    pictures[0].thumbnail((384, 384))  # The first sets the size of all.
-    write_image(path, contact_sheet(pictures))
+    tiles[0].thumbnail((384, 384))  # The first sets the size of all.
+    write_image(path, contact_sheet(tiles))
     say(f"Wrote {path}")
 
 
@@ -56,8 +56,8 @@ def _per_point(names: list[str], errors: np.ndarray) -> dict[str, dict[str, Any]
     return {n: {"labelled": len(e), "nme": float(e.mean())} for n, e in labelled.items() if len(e)}
 
 
-def _open_split(run: Run, source: str | None, split: str | None) -> tuple[str, Subjects]:
-    images = Path(run.settings["images"]) if run.settings["images"] else None
+def _open_split(run: Run, source: Any, split: str | None) -> tuple[str, Subjects]:
+    images = Path(folder) if (folder := run.settings.get("images")) else None
     if source is None or run.is_own_data(source):
         return SubjectSplits(run.source(None), images).for_evaluation(split, trained_on=True)
     splits = SubjectSplits(source, spare=images)
@@ -69,14 +69,14 @@ def _open_split(run: Run, source: str | None, split: str | None) -> tuple[str, S
     return splits.for_evaluation(split, trained_on=is_copy)
 
 
-def evaluate(
-    landmarker: Landmarker, run: Run, source: str | None, split: str | None
-) -> dict[str, Any]:
+def evaluate(landmarker: Landmarker, run: Run, source: Any, split: str | None) -> dict[str, Any]:
     """Scores a split, and draws its worst subjects into the run."""
     split, subjects = _open_split(run, source, split)
-    subjects = subjects.with_names(landmarker.names, run.source(source))
+    subjects = subjects.with_names(
+        landmarker.names, source if isinstance(source, str) else "the given data"
+    )
     held_out = HeldOut(subjects, landmarker.canvas)
-    figures, points, errors = held_out.measure(landmarker)
+    measured, points, errors = held_out.measure(landmarker)
     if folder := run.evaluation_folder(source, split):
         _draw_worst(folder / "worst.png", subjects, points, errors)
     return {
@@ -84,6 +84,6 @@ def evaluate(
         "images": len(subjects),
         "backgrounds": len(held_out.crops),
         "measured_by": landmarker.anatomy.describe_lengths(subjects),
-        **figures,
+        **measured,
         "per_point": _per_point(landmarker.names, errors),
     }

@@ -4,6 +4,8 @@ Pooling the features would throw away where things are. So every cell of a featu
 the surest cells weigh most. A vote is relative to its cell, and may leave the image.
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,7 +13,7 @@ from flax import nnx
 from jaxtyping import Array
 
 from jaxvision import ops
-from jaxvision.models.backbones import Backbone
+from jaxvision.models.backbones import features_of
 from jaxvision.models.detection.fpn import Neck
 from jaxvision.models.layers import random_kernel
 
@@ -30,13 +32,13 @@ def _corners(rows: Array) -> Array:
 class _Cells(nnx.Module):
     """Images to float32 features `[batch, cells, width]`, and the cells' centres `[cells, 2]`."""
 
-    def __init__(self, backbone: Backbone, stride: int, depth: int, rngs: nnx.Rngs) -> None:
+    def __init__(self, backbone: Any, stride: int, depth: int, rngs: nnx.Rngs) -> None:
         self.backbone = backbone
         self.neck = Neck(backbone.channels, (stride,), width=128, depth=depth, rngs=rngs)
         self.width = self.neck.channels[0]
 
     def __call__(self, images: Array) -> tuple[Array, np.ndarray]:
-        (features,) = self.neck(self.backbone(images))
+        (features,) = self.neck(features_of(self.backbone, images))
         count, rows, columns, width = features.shape
         y, x = np.indices((rows, columns), np.float32).reshape(2, -1) + 0.5
         centres = np.stack([x / columns, y / rows], axis=-1)
@@ -44,29 +46,32 @@ class _Cells(nnx.Module):
 
 
 class Localizer(nnx.Module):
-    """Images to `[pc, bx, by, bh, bw, classes...]`, with pc and the classes as logits.
+    """Maps images to `[objectness, bx, by, bh, bw, classes...]`.
 
-    The box's midpoint and size are shares of the image, whose sides must be multiples of 32.
+    The objectness and the classes are logits. The box's midpoint and size are shares of the
+    image, whose sides must be multiples of 32.
     """
 
-    def __init__(self, backbone: Backbone, num_classes: int, *, rngs: nnx.Rngs) -> None:
+    def __init__(self, backbone: Any, num_classes: int, *, rngs: nnx.Rngs) -> None:
         self.num_classes, self.cells = num_classes, _Cells(backbone, 16, 2, rngs)
         self.projection = random_kernel(rngs, (self.cells.width, 5 + num_classes), gain=0.05)
 
     def votes(self, images: Array) -> tuple[Array, np.ndarray]:
         """Each cell's own row, `[batch, cells, row]`, and the cells' centres."""
         features, centres = self.cells(images)
-        pc, offset, size, classes = jnp.split(features @ self.projection[...], [1, 3, 5], axis=-1)
-        parts = pc, centres + _REACH * offset, jax.nn.sigmoid(size), classes
+        objectness, offset, size, classes = jnp.split(
+            features @ self.projection[...], [1, 3, 5], axis=-1
+        )
+        parts = objectness, centres + _REACH * offset, jax.nn.sigmoid(size), classes
         return jnp.concatenate(parts, axis=-1), centres
 
     @staticmethod
     def tally(votes: Array) -> Array:
-        """The mean of the surest cells' rows."""
+        """Averages the cells' rows, weighted by a softmax of their objectness."""
         return (jax.nn.softmax(2 * votes[..., :1], axis=1) * votes).sum(axis=1)
 
     def __call__(self, images: Array) -> Array:
-        """Only cells that agree with the surest count, or a box could fall between two objects."""
+        """Tallies the cells that agree with the best one, so no box falls between two objects."""
         votes, _ = self.votes(images)
         boxes = _corners(votes)
         surest = boxes[jnp.arange(len(votes)), votes[..., 0].argmax(axis=1)]
@@ -88,7 +93,7 @@ class LandmarkNet(nnx.Module):
     that weighs the cells' votes for it, and for p.
     """
 
-    def __init__(self, backbone: Backbone, num_points: int, *, rngs: nnx.Rngs) -> None:
+    def __init__(self, backbone: Any, num_points: int, *, rngs: nnx.Rngs) -> None:
         self.cells = _Cells(backbone, 8, 1, rngs)
         self.heat = random_kernel(rngs, (self.cells.width, num_points), gain=0.1)
         self.projection = random_kernel(rngs, (self.cells.width, num_points, 3), gain=0.05)

@@ -17,6 +17,8 @@ from jaxvision.errors import UserError
 from jaxvision.models.kernels.convolution import convolve_unpadded
 from jaxvision.models.layers import normalize_images, random_kernel
 
+LAST_LAYER = 20
+"""The place of the layer that gives the logits in `window_classifier`."""
 _CROPS_AT_ONCE = 128
 
 _COPYING = ("CIRCULAR", "REFLECT", "CAUSAL")
@@ -70,6 +72,7 @@ def _as_convolution(dense: nnx.Linear, size: tuple[int, ...], step: int) -> nnx.
         conv_general_dilated=convolve_unpadded,
         use_bias=dense.use_bias,
         dtype=dense.dtype,
+        promote_dtype=dense.promote_dtype,
         kernel_init=lambda *_: kernel,
         rngs=nnx.Rngs(0),
     )
@@ -182,9 +185,18 @@ def _normalize(images: Array) -> Array:
     return normalize_images(images, compute_dtype())
 
 
+def _as_the_input(arrays: tuple, **_: Any) -> tuple:
+    """Casts a layer's weights to the type of its input, which follows the device when traced."""
+    return tuple(x if x is None else x.astype(arrays[0].dtype) for x in arrays)
+
+
+def _relu(x: Array) -> Array:
+    return jax.nn.relu(x).astype(compute_dtype())
+
+
 def _with_norm(layer: nnx.Conv | nnx.Linear, rngs: nnx.Rngs) -> list[Callable]:
-    norm = nnx.BatchNorm(layer.out_features, momentum=0.9, dtype=compute_dtype(), rngs=rngs)
-    return [layer, norm, jax.nn.relu]
+    norm = nnx.BatchNorm(layer.out_features, momentum=0.9, rngs=rngs)
+    return [layer, norm, _relu]
 
 
 def window_classifier(num_classes: int, window: int, *, rngs: nnx.Rngs) -> SlidingClassifier:
@@ -198,7 +210,7 @@ def window_classifier(num_classes: int, window: int, *, rngs: nnx.Rngs) -> Slidi
         return random_kernel(rngs, shape)[...]
 
     common: dict = {"kernel_init": draw_kernel, "rngs": rngs}
-    hidden: dict = common | {"use_bias": False, "dtype": compute_dtype()}
+    hidden: dict = common | {"use_bias": False, "promote_dtype": _as_the_input}
     unpadded: dict = hidden | {"padding": "VALID", "conv_general_dilated": convolve_unpadded}
 
     def convolution(inputs: int, outputs: int, size: int, stride: int) -> list[Callable]:

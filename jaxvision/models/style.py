@@ -1,4 +1,4 @@
-"""The network that paints an image in one pass (after Johnson et al., 2016)."""
+"""The transform network, which stylizes an image in one pass (after Johnson et al., 2016)."""
 
 from collections.abc import Callable
 from typing import Any
@@ -68,7 +68,7 @@ class _Residual(nnx.Module):
 
 
 class Painter(nnx.Module):
-    """RGB images from 0 to 255, `[batch, H, W, 3]` of any size, to paintings of the same form.
+    """The transform network: RGB images from 0 to 255, `[batch, H, W, 3]`, to stylized ones.
 
     Most of the work is done at a quarter of the size. What the way down saw is added on the way
     up, so that the photograph's fine edges need not be learnt.
@@ -77,7 +77,7 @@ class Painter(nnx.Module):
     def __init__(
         self, width: int = 16, depth: int = 4, *, dtype: Any = None, rngs: nnx.Rngs
     ) -> None:
-        self.width, self.dtype = width, dtype or compute_dtype()
+        self.width, self.dtype = width, dtype
         self.first = _Conv(3, width, rngs)
         self.down = nnx.List([_Conv(n, 2 * n, rngs, _halving_convolve) for n in (width, 2 * width)])
         self.middle = nnx.Sequential(*(_Residual(4 * width, rngs) for _ in range(depth)))
@@ -88,7 +88,7 @@ class Painter(nnx.Module):
     def __call__(self, images: Array) -> Array:
         _, height, width, _ = images.shape
         spare = ((0, 0), (0, -height % _STRIDE), (0, -width % _STRIDE), (0, 0))
-        x = normalize_images(jnp.pad(images, spare, mode="edge"), self.dtype)
+        x = normalize_images(jnp.pad(images, spare, mode="edge"), self.dtype or compute_dtype())
         x, seen = jax.nn.relu(self.first(x)), []
         for conv in self.down:
             seen.append(x)

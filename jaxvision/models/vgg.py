@@ -10,24 +10,28 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array
 
-from jaxvision.backend import compute_dtype
-from jaxvision.errors import UserError
+from jaxvision.backend import compute_dtype, on_cpu
+from jaxvision.config.backbones import Published
+from jaxvision.errors import UserError, concerning
 from jaxvision.models.kernels import winograd
 from jaxvision.models.kernels.convolution import convolve, convolve_patches
+from jaxvision.models.kernels.pooling import (
+    max_pool_2x2,
+)
 from jaxvision.models.layers import Frozen, normalize_images
-from jaxvision.models.weights import fetch_weights, read_tensors
+from jaxvision.models.weights import Safetensors, Tensors, fetch_weights, take, take_kernel
 
 
 class Layout(NamedTuple):
     depths: tuple[int, ...]
     """The convolutions in each block. Pooling lies between the blocks."""
     widths: tuple[int, ...] = (64, 128, 256, 512, 512)
-    repository: str | None = None
+    weights: Published | None = None
 
 
 LAYOUTS = {
-    "vgg16": Layout((2, 2, 3, 3, 3), repository="timm/vgg16.tv_in1k"),
-    "vgg19": Layout((2, 2, 4, 4, 4), repository="timm/vgg19.tv_in1k"),
+    "vgg16": Layout((2, 2, 3, 3, 3), weights=Published("timm/vgg16.tv_in1k")),
+    "vgg19": Layout((2, 2, 4, 4, 4), weights=Published("timm/vgg19.tv_in1k")),
     "tiny": Layout((1, 1, 1, 2, 1), widths=(8, 16, 16, 16, 16)),
 }
 
@@ -58,34 +62,6 @@ def layers_up_to(network: str, wanted: Collection[str]) -> list[Layer]:
     return layers[: 1 + max(map(names.index, wanted))]
 
 
-@jax.custom_vjp
-def _largest(squares: Array) -> Array:
-    return squares.max(axis=(2, 4))
-
-
-def _largest_forward(squares: Array) -> tuple[Array, Array]:
-    """Keeps a byte for each square, where JAX's own gradient would keep eight floats."""
-    a, b, c, d = (squares[:, :, row, :, column] for row in (0, 1) for column in (0, 1))
-    upper, lower = jnp.maximum(a, b), jnp.maximum(c, d)
-    place = jnp.where(upper >= lower, jnp.uint8(b > a), 2 + jnp.uint8(d > c))
-    return jnp.maximum(upper, lower), place
-
-
-def _largest_backward(place: Array, cotangent: Array) -> tuple[Array]:
-    places = jnp.arange(4, dtype=jnp.uint8).reshape(2, 1, 2, 1)
-    return (jnp.where(place[:, :, None, :, None] == places, cotangent[:, :, None, :, None], 0),)
-
-
-_largest.defvjp(_largest_forward, _largest_backward)
-
-
-def _max_pool(x: Array) -> Array:
-    """2 x 2 pooling that drops an odd last row or column."""
-    batch, height, width, channels = x.shape
-    x = x[:, : height // 2 * 2, : width // 2 * 2]
-    return _largest(x.reshape(batch, height // 2, 2, width // 2, 2, channels))
-
-
 class _Conv(nnx.Module):
     def __init__(self, kernel: np.ndarray, bias: np.ndarray, dtype: Any, plain: bool) -> None:
         self.convolve: Any = convolve if plain else convolve_patches
@@ -109,13 +85,13 @@ class Vgg(nnx.Module):
         self, weights: Mapping[Layer, tuple[np.ndarray, np.ndarray]], *, dtype: Any = None
     ) -> None:
         self.layers, self.dtype = tuple(weights), dtype or compute_dtype()
-        plain = jax.default_backend() != "cpu" or self.dtype != jnp.float32
+        plain = not on_cpu() or self.dtype != jnp.float32
         self.convs = nnx.List([_Conv(*pair, self.dtype, plain) for pair in weights.values()])
 
     def __call__(self, images: Array, names: Collection[str]) -> dict[str, Array]:
         x, stride, features = normalize_images(images, self.dtype), 1, {}
         for layer, conv in zip(self.layers, self.convs, strict=True):
-            x, stride = conv(_max_pool(x) if layer.stride > stride else x), layer.stride
+            x, stride = conv(max_pool_2x2(x) if layer.stride > stride else x), layer.stride
             features[layer.name] = x
             if features.keys() >= set(names):
                 break
@@ -125,25 +101,18 @@ class Vgg(nnx.Module):
 Weights = dict[Layer, tuple[np.ndarray, np.ndarray]]
 
 
-def _read_weights(layers: list[Layer], path: Path) -> Weights:
-    # PyTorch numbers each convolution, each ReLU and each pooling in turn.
-    names = {
-        layer: f"features.{2 * index + layer.stride.bit_length() - 1}"
-        for index, layer in enumerate(layers)
-    }
-    shapes: dict[str, tuple[int, ...]] = {}
-    for layer, name in names.items():
-        shapes[f"{name}.weight"] = (layer.outputs, layer.inputs, 3, 3)
-        shapes[f"{name}.bias"] = (layer.outputs,)
-    tensors = read_tensors(path, shapes)
-    return {
-        layer: (tensors[f"{name}.weight"].transpose(2, 3, 1, 0), tensors[f"{name}.bias"])
-        for layer, name in names.items()
-    }
+def _read_weights(layers: list[Layer], tensors: Tensors) -> Weights:
+    def read(index: int, layer: Layer) -> tuple[np.ndarray, np.ndarray]:
+        # PyTorch numbers each convolution, each ReLU and each pooling in turn.
+        name = f"features.{2 * index + layer.stride.bit_length() - 1}"
+        kernel = take_kernel(tensors, name, (3, 3, layer.inputs, layer.outputs))
+        return kernel, take(tensors, f"{name}.bias", (layer.outputs,))
+
+    return {layer: read(index, layer) for index, layer in enumerate(layers)}
 
 
 def _random_weights(layers: list[Layer]) -> Weights:
-    """Always the same ones, so that scores can be compared."""
+    """Draws the same weights at every call, so that scores can be compared."""
     rng = np.random.default_rng(0)
     return {
         layer: (
@@ -156,17 +125,19 @@ def _random_weights(layers: list[Layer]) -> Weights:
 
 def vgg_file(network: str) -> Path | None:
     """The file of a network's ImageNet weights, downloaded once. `tiny` has none."""
-    repository = LAYOUTS[network].repository
-    return fetch_weights(repository) if repository else None
+    published = LAYOUTS[network].weights
+    return fetch_weights(published) if published else None
 
 
 def load_vgg(
     network: str, names: Collection[str], *, weights: Path | None = None, dtype: Any = None
 ) -> Vgg:
-    """ "vgg16", "vgg19" or "tiny", built and read only as deep as the layers `names` need.
+    """Builds "vgg16", "vgg19" or "tiny", only as deep as the layers `names` need.
 
     `weights` is a local safetensors file in place of the download.
     """
     layers = layers_up_to(network, names)
-    path = weights or vgg_file(network)
-    return Vgg(_read_weights(layers, path) if path else _random_weights(layers), dtype=dtype)
+    if (path := weights or vgg_file(network)) is None:
+        return Vgg(_random_weights(layers), dtype=dtype)
+    with concerning(f"{path}: not the safetensors weights of {network}"):
+        return Vgg(_read_weights(layers, Safetensors(path)), dtype=dtype)

@@ -1,63 +1,109 @@
-"""Pretrained weights from the Hugging Face hub, or from a local safetensors file."""
+"""Published weights: fetching them, and loading them into a network through its name map."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import Any, NamedTuple
 
+import jax
+import ml_dtypes  # noqa: F401 (gives NumPy the bfloat16 that safetensors asks for by name)
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
+from jaxvision.config.backbones import Published
 from jaxvision.errors import UserError
+from jaxvision.models.layers import fold_batch_norm
 
-_FILE = "model.safetensors"
+Tensors = Mapping[str, np.ndarray]
+_NORM_NAMES = {"weight": "scale", "bias": "bias", "running_mean": "mean", "running_var": "var"}
 
 
-def fetch_weights(repository: str) -> Path:
-    """The repository's weights in the hub's cache. Only the first call uses the network."""
+def fetch_weights(published: Published) -> Path:
+    """Gives the file in the hub's cache. Only the first call uses the network."""
     import huggingface_hub  # Slow to import, and a restored run never needs it.
 
-    cached = huggingface_hub.try_to_load_from_cache(repository, _FILE)
+    cached = huggingface_hub.try_to_load_from_cache(published.repository, published.file)
     if isinstance(cached, str):
         return Path(cached)
     try:
-        return Path(huggingface_hub.hf_hub_download(repository, _FILE))
+        return Path(huggingface_hub.hf_hub_download(published.repository, published.file))
     except Exception as error:  # The hub passes on whatever its HTTP client raises.
         raise UserError(
-            f"{repository}: cannot download the weights from huggingface.co "
-            f"({type(error).__name__}); connect once, or give a local {_FILE} with --weights"
+            f"{published.repository}: cannot download the weights from huggingface.co "
+            f"({type(error).__name__}); connect once, or give a local file with --weights"
         ) from error
 
 
-def read_tensors(path: Path, shapes: dict[str, tuple[int, ...]]) -> dict[str, np.ndarray]:
-    """Just the named tensors of a safetensors file, as float32, checked against their shapes."""
-    try:
-        with safe_open(path, "np") as file:
-            tensors = {name: file.get_tensor(name).astype(np.float32) for name in shapes}
-    except (OSError, SafetensorError) as error:
-        raise UserError(f"{path}: not the safetensors weights of this network: {error}") from None
-    for name, shape in shapes.items():
-        if tensors[name].shape != shape:
-            raise UserError(f"{path}: {name} has shape {tensors[name].shape}, not {shape}")
-    return tensors
+class Safetensors(Tensors):
+    """The tensors of a safetensors file, each read only when it is asked for."""
+
+    def __init__(self, path: Path) -> None:
+        try:
+            self._file = safe_open(path, "np")
+        except (OSError, SafetensorError) as error:
+            raise UserError(f"cannot be read as safetensors: {error}") from None
+        self._names = dict.fromkeys(self._file.keys())
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        try:
+            return self._file.get_tensor(name)
+        except (SafetensorError, TypeError, AttributeError) as error:  # The last two: an odd dtype.
+            raise UserError(f"cannot be read as safetensors: {error}") from None
 
 
-Tensors = Mapping[str, np.ndarray]
-
-
-def take(tensors: Tensors, name: str, shape: tuple[int, ...]) -> np.ndarray:
+def take(tensors: Tensors, name: str, *shapes: tuple[int, ...]) -> np.ndarray:
+    """Gives a tensor as float32, if it has one of the expected shapes."""
     if name not in tensors:
         raise UserError(f"the tensor {name} is missing")
-    if tensors[name].shape != shape:
-        raise UserError(f"{name} has shape {tensors[name].shape}, not {shape}")
-    return tensors[name].astype(np.float32)
+    if (tensor := tensors[name]).shape not in shapes:
+        raise UserError(f"{name} has shape {tensor.shape}, not {shapes[0]}")
+    return tensor.astype(np.float32, copy=False)
 
 
-def gain_and_bias(
-    tensors: Tensors, norm: str, size: int, epsilon: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """A BatchNorm in evaluation mode, as x * gain + bias."""
-    scale, bias, mean, variance = (
-        take(tensors, f"{norm}.{key}", (size,))
-        for key in ("weight", "bias", "running_mean", "running_var")
-    )
-    gain = scale / np.sqrt(variance + epsilon)
-    return gain, bias - mean * gain
+def take_kernel(tensors: Tensors, name: str, shape: tuple[int, ...]) -> np.ndarray:
+    """Gives PyTorch's `name.weight` as a kernel of `shape`, which ends in (inputs, outputs).
+
+    A dense layer and a 1 x 1 convolution can stand for each other.
+    """
+    *window, inputs, outputs = shape
+    shapes = [(outputs, inputs, *window)]
+    if window in ([], [1, 1]):
+        shapes += [(outputs, inputs), (outputs, inputs, 1, 1)]
+    weight = take(tensors, f"{name}.weight", *shapes).reshape(outputs, inputs, -1)
+    return weight.T.reshape(shape)
+
+
+class Named(NamedTuple):
+    """A row of a name map: a layer with a kernel, and PyTorch's names for it and its BatchNorm."""
+
+    layer: Any
+    name: str
+    norm: str | None = None
+
+
+def _values_of(row: Named, tensors: Tensors) -> Iterable[tuple[Any, np.ndarray]]:
+    layer, (*_, outputs) = row.layer, row.layer.kernel.shape
+    kernel = take_kernel(tensors, row.name, layer.kernel.shape)
+    if row.norm is None:
+        return (layer.kernel, kernel), (layer.bias, take(tensors, f"{row.name}.bias", (outputs,)))
+    statistics = [take(tensors, f"{row.norm}.{key}", (outputs,)) for key in _NORM_NAMES]
+    if layer.norm is None:
+        folded = fold_batch_norm(kernel, *statistics, epsilon=layer.epsilon)
+        return zip((layer.kernel, layer.bias), folded, strict=True)
+    variables = (getattr(layer.norm, name) for name in _NORM_NAMES.values())
+    return (layer.kernel, kernel), *zip(variables, statistics, strict=True)
+
+
+def load_weights(name_map: Iterable[Named], tensors: Tensors) -> None:
+    """Sets layers from a PyTorch state dict. One without BatchNorm gets the file's folded in."""
+    for row in name_map:
+        for variable, value in _values_of(row, tensors):
+            variable.set_value(jax.device_put(value))

@@ -1,7 +1,7 @@
 """The objective that both ways of stylising minimise: VGG, the style's targets and the weights."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax
@@ -38,6 +38,9 @@ class Objective:
     alpha: Array
     beta: Array
     smoothness: Array
+    style_loss: Callable = dataclasses.field(
+        default=losses.weighted_style_loss, metadata={"static": True}
+    )
 
     def content_of(self, photographs: Array) -> dict[str, Array]:
         return self.vgg(photographs, self.content_layers)
@@ -53,7 +56,7 @@ class Objective:
         content_cost = sum(losses.content_loss(features[name], content[name]) for name in content)
         content_cost /= len(content)
         style_features = [features[name] for name in self.style_layers]
-        style_cost = losses.weighted_style_loss(style_features, self.grams, self.layer_weights)
+        style_cost = self.style_loss(style_features, self.grams, self.layer_weights)
         total = losses.style_transfer_loss(
             content_cost, style_cost, alpha=self.alpha, beta=self.beta
         )

@@ -19,7 +19,6 @@ from jax.experimental import multihost_utils
 from jaxvision import console
 from jaxvision.config.training import TrainConfig
 from jaxvision.errors import UserError
-from jaxvision.run import Run
 
 _SILENCE_SECONDS = 30
 """After this long without a sign of life from one process, the others exit."""
@@ -29,12 +28,12 @@ _LEAVING_SECONDS = 15
 
 
 def is_first() -> bool:
-    """The first process writes the run folder, validates and prints."""
+    """Whether this is the process that writes the run folder, validates and prints."""
     return jax.process_index() == 0
 
 
 def _refuse_hidden_loopback(address: str) -> None:
-    """Debian gives a machine's own name the address 127.0.1.1, where no other could reach it."""
+    """Refuses a name that means loopback here, as Debian makes a machine's own name do."""
     host = address.rpartition(":")[0]
     if host == "localhost" or host.startswith("127."):
         return
@@ -72,26 +71,26 @@ def _connect(config: TrainConfig) -> None:
 
 
 @contextmanager
-def joined(config: TrainConfig, run: Run) -> Iterator[None]:
+def joined(config: TrainConfig) -> Iterator[None]:
     """Connects to the processes that `config` names, if any. Nothing looks for them unasked."""
     if (config.coordinator or config.cluster) and not jax.distributed.is_initialized():
         _connect(config)
-    run.read_only = console.stderr.quiet = not is_first()
+    quiet = console.quiet.set(not is_first())
     try:
         yield
     except (jax.errors.JaxRuntimeError, ValueError) as error:
         if "Gloo" not in str(error) and "NCCL" not in str(error):
             raise
         raise UserError(
-            f"{run.folder}: the connection to another process broke, so training stopped; "
+            f"{config.out}: the connection to another process broke, so training stopped; "
             "the same commands resume from the last checkpoint"
         ) from error
     finally:
-        console.stderr.quiet = False
+        console.quiet.reset(quiet)
 
 
 def gather(*values: int) -> np.ndarray:
-    """Each process's values, as `[processes, values]`. It waits for all of them."""
+    """Gives each process's values, as `[processes, values]`. It waits for all of them."""
     row = np.array([values], np.int32)
     return row if jax.process_count() == 1 else multihost_utils.process_allgather(row, tiled=True)
 

@@ -56,7 +56,7 @@ def locked(run: Path) -> Iterator[None]:
 
 @contextmanager
 def locked_together(run: Path) -> Iterator[None]:
-    """As `locked`, where all the processes of a run come by. If one is refused, all are."""
+    """Locks a run for all of its processes, which must all call it. If one is refused, all are."""
     with _explaining_a_full_disk(run), ExitStack() as stack:
         on_first(lambda: stack.enter_context(locked(run)))
         make_folder(run)

@@ -1,11 +1,10 @@
 """A run's `metrics.jsonl`, its TensorBoard events and its curves."""
 
 import json
-import sys
+import os
 import time
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,32 +14,20 @@ from jaxvision.training.distributed import is_first
 _FILE = "metrics.jsonl"
 
 
-def read_log(run: Path) -> list[dict[str, Any]]:
-    """The logged rows, but for any that a crash left half written."""
-    rows = []
-    for line in (run / _FILE).read_bytes().splitlines() if (run / _FILE).exists() else ():
+def read_log(run: str | os.PathLike) -> list[dict[str, Any]]:
+    """Gives the logged rows, but for any that a crash left half written."""
+    rows, path = [], Path(run, _FILE)
+    for line in path.read_bytes().splitlines() if path.exists() else ():
         with suppress(ValueError):
             rows.append(json.loads(line))
     return rows
 
 
-@contextmanager
-def _without_torch() -> Iterator[None]:
-    """tensorboardX would load an installed PyTorch for one annotation: 1.5 s and 0.5 GB."""
-    is_hidden = sys.modules.setdefault("torch", None) is None  # type: ignore[arg-type]
-    try:
-        yield
-    finally:
-        if is_hidden:
-            del sys.modules["torch"]
-
-
 class _Events:
-    """Written at once: tensorboardX's own thread would die on a full disk and block the loop."""
+    """Writes TensorBoard events at once, as tensorboardX's own thread would die on a full disk."""
 
     def __init__(self, folder: Path, step: int) -> None:
-        with _without_torch():
-            from tensorboardX.event_file_writer import EventsWriter  # Slow to import.
+        from tensorboardX.event_file_writer import EventsWriter  # Slow to import.
 
         folder.mkdir(exist_ok=True)
         self._file = EventsWriter(str(folder.absolute() / "events"), f".{step}")
@@ -70,14 +57,14 @@ class Log:
             write_whole(self._path, "".join(f"{json.dumps(row)}\n" for row in kept).encode())
             self._events = _Events(run / "tensorboard", step)
 
-    def write(self, step: int, split: str, figures: dict[str, Any]) -> None:
+    def write(self, step: int, split: str, metrics: dict[str, Any]) -> None:
         if not self._events:
             return
         with self._path.open("a") as file:
-            print(json.dumps({"step": step, "split": split, **figures}), file=file)
+            print(json.dumps({"step": step, "split": split, **metrics}), file=file)
         scalars = [
             {"tag": f"{split}/{name}", "simple_value": value}
-            for name, value in figures.items()
+            for name, value in metrics.items()
             if value is not None
         ]
         self._events.write(step, summary={"value": scalars})

@@ -2,6 +2,7 @@
 
 import math
 import os
+import shutil
 import threading
 import time
 from collections.abc import Callable
@@ -17,6 +18,7 @@ from jaxvision.data.batches import prefetched
 from jaxvision.errors import UserError
 from jaxvision.training.budget import REVIEW_EVERY, Budget, count_validations
 from jaxvision.training.distributed import gather, on_first
+from jaxvision.training.first_steps import has_record, recording, refuse_other_training
 from jaxvision.training.guards import locked_together, stop_requests
 from jaxvision.training.logs import Log, draw_curves
 from jaxvision.training.saving import Checkpoints, resume
@@ -27,29 +29,52 @@ if TYPE_CHECKING:
     import grain
 
 SAVE_EVERY_SECONDS = 60
+_PEAK, _START = "highest_score", "score_at_start"
 
 
 class Validation(NamedTuple):
+    """How a run measures its network on held-out data, and chooses its best checkpoint."""
+
     measure: Callable[[Any], dict[str, Any]]
-    """Gives figures for a model in evaluation mode. They are stored with the best checkpoint."""
+    """Gives metrics for a model in evaluation mode. They are stored with the best checkpoint."""
     score: str | None
-    """The figure whose highest value marks the best checkpoint. With None the last is best."""
+    """The metric whose highest value marks the best checkpoint. With None the last is best."""
     cost: float = 1
     """About how many training steps take as long as one validation."""
     images: int | None = None
     """How many images a score from 0 to 1 is measured on. The fewer, the larger its `noise`."""
+    lower_is_better: bool = False
+    prefers_last: bool = False
+    """Keep the last checkpoint, unless it scores worse than a validated start."""
 
     @property
     def noise(self) -> float:
         """A lead up to this may be luck, so the later checkpoint, trained for longer, is kept."""
+        if self.prefers_last:
+            return math.inf
         return 0.2 / math.sqrt(self.images) if self.images else 0
 
+    def _value(self, metrics: dict[str, Any]) -> float:
+        return (-1 if self.lower_is_better else 1) * (metrics[self.score or ""] or 0)
 
-_NO_VALIDATION = Validation(lambda model: {}, score=None, cost=0)
+    def as_best(self, metrics: dict[str, Any], best: dict[str, Any] | None) -> dict | None:
+        """Gives what to store with a checkpoint that should replace `best`, or else None."""
+        if not (best and self.score):
+            return metrics
+        own, peak = self._value(metrics), best.get(_PEAK, self._value(best))
+        floor = self._value(best) if best["step"] == 0 else best.get(_START, -math.inf)
+        if math.isnan(own) or own < max(peak - self.noise, floor):
+            return None
+        # The peak is carried along, so that many small falls cannot add up.
+        marks = {_PEAK: peak if own < peak else -math.inf, _START: floor}
+        return metrics | {name: mark for name, mark in marks.items() if math.isfinite(mark)}
 
 
-def _format(figures: dict[str, Any]) -> str:
-    return "  ".join(f"{name} {value:.3f}" for name, value in figures.items() if value is not None)
+NO_VALIDATION = Validation(lambda model: {}, score=None, cost=0)
+
+
+def _format(metrics: dict[str, Any]) -> str:
+    return "  ".join(f"{name} {value:.3f}" for name, value in metrics.items() if value is not None)
 
 
 class _Recorder:
@@ -128,12 +153,12 @@ class _Loop:
                 self._budget.note_step(seconds)
                 # Logging waits for the step in flight, so its time is training's too.
                 began += seconds + self._after_step(state, done, *self._agree(done, stop))
-        if not self._checkpoints.has_best:  # It was lost after the last step.
-            self._validate(state, done)
+        if not self._checkpoints.best:  # It was lost after the last step.
+            self._timed_validation(state, done)
         return state
 
     def _agree(self, done: int, stop: threading.Event) -> tuple[bool, bool]:
-        """Whether to save and whether to stop. It also settles the run's length.
+        """Decides whether to save and whether to stop, and settles the run's length.
 
         These hang on clocks and signals, which differ between processes. Asking them all makes
         the devices wait, so that is not done at every step.
@@ -151,7 +176,7 @@ class _Loop:
         return done * count_validations(total, self._validation.cost) // total
 
     def _after_step(self, state: TrainState, done: int, overdue: bool, stopping: bool) -> float:
-        """Returns the seconds that went to validating and saving."""
+        """Logs, validates and saves where due, and returns the seconds that the last two took."""
         validating = self._validations_due(done) > self._validations or done == self._budget.steps
         saving = validating or stopping or overdue
         if saving or done % max(10, (self._budget.steps or 0) // 1000) == 0:
@@ -162,7 +187,7 @@ class _Loop:
         if not all(np.isfinite(x).all() for x in jax.tree.leaves(state.average)):
             raise _diverged(self._folder, done)
         if validating:
-            self._validate(state, done)
+            self._timed_validation(state, done)
         self._checkpoints.save_latest(state)
         self._saved_at = time.monotonic()
         if stopping:
@@ -170,15 +195,34 @@ class _Loop:
             raise KeyboardInterrupt
         return self._saved_at - began
 
-    def _validate(self, state: TrainState, done: int) -> None:
+    def _timed_validation(self, state: TrainState, done: int) -> None:
         began, self._validations = time.monotonic(), self._validations_due(done)
-        model, validation = state.model(), self._validation
-        figures = on_first(lambda: validation.measure(model))
-        if figures:
-            self._log.write(done, "val", figures)
-            say(f"step {done}/{self._budget.steps}  validation: {_format(figures)}")
-        self._checkpoints.save_if_best(done, model, figures, validation.score, validation.noise)
+        self.validate(state, done)
         self._budget.note_validation(time.monotonic() - began)
+
+    def validate(self, state: TrainState, done: int) -> None:
+        model, best = state.model(), self._checkpoints.best
+        if metrics := on_first(lambda: self._validation.measure(model)):
+            self._log.write(done, "val", metrics)
+            when = f"step {done}/{self._budget.steps}" if done else "at the start"
+            say(f"{when}  validation: {_format(metrics)}")
+        if best and best["step"] >= done:
+            return  # A resumed run has come this way before.
+        if (stored := self._validation.as_best(metrics, best)) is not None:
+            self._checkpoints.save_best(done, model, stored)
+
+
+def own_share(batches: "grain.MapDataset") -> "grain.MapDataset":
+    """Gives this process's part of each batch."""
+    from jaxvision.data.shares import share_of  # Imports Grain.
+
+    return share_of(batches, jax.process_index(), jax.process_count())
+
+
+def _forget_an_untrained_start(folder: Path) -> None:
+    """Nothing tells whether a start that no step followed was that of this network."""
+    if not has_record(folder):
+        shutil.rmtree(folder / "checkpoints" / "best" / "0", ignore_errors=True)
 
 
 def fit(
@@ -188,31 +232,42 @@ def fit(
     *,
     folder: str | os.PathLike,
     budget: Budget,
-    validation: Validation = _NO_VALIDATION,
+    validation: Validation = NO_VALIDATION,
     watch: Callable[[int, dict[str, float]], None] | None = None,
+    validate_start: bool = False,
+    checked: bool = False,
 ) -> TrainState:
     """Trains until the budget is spent, with logs and checkpoints in `folder`.
 
     If `folder` has a checkpoint, training goes on from it exactly as if it had never stopped:
-    step `i` always gets `batches[i]`. `watch(step, metrics)` sees all that is logged, and may
-    raise to stop the run. With several processes, each takes its share of `batches[i]`.
-    """
-    from jaxvision.data.shares import share_of  # Imports Grain.
+    step `i` always gets `batches[i]`. A folder that was trained with another loss, optimiser or
+    network is refused, unless the caller has `checked` that already.
 
-    folder, batches = Path(folder), share_of(batches, jax.process_index(), jax.process_count())
+    `watch(step, metrics)` sees all that is logged, and may raise to stop the run. With
+    `validate_start`, the first weights stay the best checkpoint until a later one scores as well.
+    With several processes, each takes its share of `batches[i]`.
+    """
+    folder, batches = Path(folder), own_share(batches)
     with locked_together(folder):
+        if not checked:
+            refuse_other_training(folder, state, step, batches)
         state = resume(folder, state)
         if done := int(state.step):
             say(f"Resuming {folder} from step {done}.")
             if budget.steps is None and int(state.total_steps) != UNKNOWN_LENGTH:
                 budget = Budget(steps=int(state.total_steps))
+        elif validate_start:
+            on_first(lambda: _forget_an_untrained_start(folder))
         with (
             stop_requests() as stop,  # Outermost, so that it covers the last save.
             closing(Checkpoints(folder)) as checkpoints,
             closing(Log(folder, done)) as log,
         ):
-            recorder = _Recorder(log, folder, watch)
-            loop = _Loop(folder, budget, validation, checkpoints, log, recorder)
-            state = loop.run(state, step, batches, stop)
+            loop = _Loop(
+                folder, budget, validation, checkpoints, log, _Recorder(log, folder, watch)
+            )
+            if validate_start and not checkpoints.best and not done:
+                loop.validate(state, 0)
+            state = loop.run(state, step if done else recording(step, folder), batches, stop)
         on_first(lambda: draw_curves(folder))
     return state

@@ -1,11 +1,16 @@
-"""The default optimiser and learning-rate schedule."""
+"""The default optimiser and schedule, and learning rates by parameter path."""
 
+import math
+from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import optax
 from jaxtyping import Array
+
+from jaxvision.models.layers import is_below
 
 WARMUP_STEPS = 20
 
@@ -22,21 +27,49 @@ def warmup_then_decay(step: Array, total_steps: Array) -> Array:
     )
 
 
-def _kernel_axes(params: Any) -> Any:
-    axes = optax.contrib.MuonDimensionNumbers(reduction_axis=(0, 1, 2), output_axis=3)
-    return jax.tree.map(lambda param: axes if param.ndim == 4 else None, params)
+def _matching(path: tuple, patterns: Iterable[str]) -> list[str]:
+    dotted = jax.tree_util.keystr(path, simple=True, separator=".")
+    return [pattern for pattern in patterns if is_below(dotted, pattern)]
+
+
+def _kernel_axes(dense: tuple[str, ...], params: Any) -> Any:
+    def axes(path: tuple, param: Array) -> Any:
+        if param.ndim == 4 or (param.ndim == 2 and _matching(path, dense)):
+            return optax.contrib.MuonDimensionNumbers(tuple(range(param.ndim - 1)), param.ndim - 1)
+        return None
+
+    return jax.tree.map_with_path(axes, params)
+
+
+def scale_by_path(
+    optimizer: optax.GradientTransformation, factors: Mapping[str, float]
+) -> optax.GradientTransformation:
+    """Multiplies the learning rate of the parameters below each path. The state stays the same."""
+    inner = optax.with_extra_args_support(optimizer)
+
+    def scaled(path: tuple, update: Array) -> Array:
+        return update * math.prod(factors[pattern] for pattern in _matching(path, factors))
+
+    def update(gradients: Any, state: Any, params: Any = None, **extras: Any) -> tuple:
+        updates, state = inner.update(gradients, state, params, **extras)
+        return jax.tree.map_with_path(scaled, updates), state
+
+    return optax.GradientTransformationExtraArgs(inner.init, update) if factors else optimizer
 
 
 def default_optimizer(
-    learning_rate: float, *, weight_decay: float = 0.05
+    learning_rate: float, *, weight_decay: float = 0.05, muon: tuple[str, ...] = ()
 ) -> optax.GradientTransformation:
-    """Muon for convolution kernels and Adam for the rest, with updates of Adam's usual size."""
-    muon = optax.contrib.muon(
+    """Gives Muon for convolution kernels and Adam for the rest, with updates of Adam's usual size.
+
+    The dense kernels below the paths in `muon` get Muon too.
+    """
+    mixed = optax.contrib.muon(
         learning_rate,
         beta=0.9,
         weight_decay=weight_decay,
         adam_b2=0.99,
-        muon_weight_dimension_numbers=_kernel_axes,
+        muon_weight_dimension_numbers=partial(_kernel_axes, muon),
         consistent_rms=0.2,
     )
-    return optax.chain(optax.clip_by_global_norm(10.0), muon)
+    return optax.chain(optax.clip_by_global_norm(10.0), mixed)

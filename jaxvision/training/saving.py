@@ -1,7 +1,5 @@
 """Writing a run's checkpoints with Orbax, and choosing the one to resume from."""
 
-import logging
-import math
 import os
 import re
 import shutil
@@ -10,12 +8,15 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from flax import nnx
 
 from jaxvision.console import say
 from jaxvision.errors import UserError
+from jaxvision.run import FORMAT_VERSION
 from jaxvision.training.checkpoints import (
     CHECKSUM,
+    VERSION,
     Arrays,
     best_figures,
     checksum,
@@ -29,7 +30,6 @@ from jaxvision.training.distributed import is_first, on_first
 from jaxvision.training.state import TrainState
 
 _KEPT = {"latest": 2, "best": 1}
-_PEAK = "highest_score"
 
 
 def _set_aside(folder: Path) -> None:
@@ -40,7 +40,7 @@ def _set_aside(folder: Path) -> None:
 
 
 def _newest_whole(run: Path) -> Arrays:
-    """The arrays to resume from, if any were saved. Damaged later ones are set aside."""
+    """Reads the arrays to resume from, if any were saved. Damaged later ones are set aside."""
     damaged: dict[Path, UserError] = {}
     for folder in saved(run, "latest"):
         try:
@@ -59,7 +59,7 @@ def _newest_whole(run: Path) -> Arrays:
 
 
 def resume(run: Path, state: TrainState) -> TrainState:
-    """The newest saved state that is whole, or `state` itself if none has been saved."""
+    """Gives the newest saved state that is whole, or `state` itself if none has been saved."""
     arrays: Arrays = {}
 
     def choose() -> int:
@@ -83,11 +83,6 @@ def _sound_best(run: Path) -> dict[str, Any] | None:
     return None
 
 
-def _is_not_a_traceback(record: logging.LogRecord) -> bool:
-    """Orbax logs a failed save from each of its threads, and then raises the error anyway."""
-    return not record.exc_info
-
-
 def _manager(folder: Path) -> Any:
     import orbax.checkpoint as ocp  # Slow to import, and prediction does without it.
 
@@ -106,49 +101,27 @@ class Checkpoints:
 
     def __init__(self, run: Path) -> None:
         self._folder = run / "checkpoints"
-        self._best = on_first(lambda: _sound_best(run))
+        self.best = on_first(lambda: _sound_best(run))
+        """The step and the metrics of the best checkpoint, if there is one."""
         with self._writing():
             self._managers = {which: _manager(self._folder / which) for which in _KEPT}
-        logging.getLogger("absl").addFilter(_is_not_a_traceback)
-
-    @property
-    def has_best(self) -> bool:
-        return self._best is not None
 
     def save_latest(self, state: TrainState) -> None:
         self._save("latest", int(state.step), state)
 
-    def save_if_best(
-        self,
-        step: int,
-        model: nnx.Module,
-        figures: dict[str, Any],
-        score: str | None = None,
-        noise: float = 0,
-    ) -> None:
-        """Keeps these weights unless an earlier `figures[score]` was higher by over `noise`."""
-        if self._best and self._best["step"] >= step:
-            return  # A resumed run has come this way before.
-        figures = figures | {"step": step}
-        if self._best and score:
-            own, peak = figures[score] or 0, self._best.get(_PEAK, self._best[score] or 0)
-            if math.isnan(own) or own < peak - noise:
-                return
-            if own < peak:  # So that many small falls cannot add up.
-                figures[_PEAK] = peak
-        self._best = figures
-        self._save("best", step, weights_of(model), figures=figures)
+    def save_best(self, step: int, model: nnx.Module, metrics: dict[str, Any]) -> None:
+        self.best = metrics | {"step": step}
+        self._save("best", step, weights_of(model), figures=self.best)
 
     def close(self) -> None:
         with self._writing(), ExitStack() as stack:
-            stack.callback(logging.getLogger("absl").removeFilter, _is_not_a_traceback)
             for manager in self._managers.values():
                 stack.callback(manager.close)
 
     def _save(self, which: str, step: int, tree: Any, **documents: Any) -> None:
         import orbax.checkpoint as ocp
 
-        arrays = to_arrays(tree)
+        arrays = to_arrays(tree) | {VERSION: np.array(FORMAT_VERSION, np.int32)}
         items = ocp.args.Composite(
             arrays=ocp.args.PyTreeSave(arrays | {CHECKSUM: checksum(arrays)}),
             **{name: ocp.args.JsonSave(document) for name, document in documents.items()},

@@ -9,6 +9,8 @@ import optax
 from flax import nnx
 from jaxtyping import Array
 
+from jaxvision.models.layers import Frozen
+
 DEVICE_AXIS = "devices"
 """The name of the pmapped axis, for collectives inside a loss."""
 RUNNING = nnx.Any(nnx.BatchStat, nnx.RngCount)
@@ -22,18 +24,18 @@ class TrainState:
     graph: Any = dataclasses.field(metadata={"static": True}, repr=False)
     params: dict
     running: dict
-    """BatchNorm's statistics."""
+    """The batch statistics, which a forward pass changes."""
     fixed: dict
-    """Frozen weights."""
+    """The frozen parameters, and constants such as the anchors."""
     average: dict
-    """The moving average of `params` and `running`."""
+    """The exponential moving average (EMA) of `params` and `running`."""
     optimizer_state: Any
     key: Array
     step: Array
     total_steps: Array
 
     def model(self, *, averaged: bool = True) -> Any:
-        """The network in evaluation mode. It shares its arrays with this state."""
+        """Gives the network in evaluation mode. It shares its arrays with this state."""
         latest = {"params": self.params, "running": self.running}
         weights = self.average if averaged else latest
         model = nnx.merge(self.graph, weights["params"], weights["running"], self.fixed, copy=True)
@@ -54,12 +56,13 @@ def on_all_devices(tree: Any, devices: list | None = None) -> Any:
 def init_state(
     model: nnx.Module, optimizer: optax.GradientTransformation, *, seed: int = 0
 ) -> TrainState:
-    """The state before the first step, with the model's BatchNorm synchronised over the devices."""
+    """Gives the state before the first step, with BatchNorm synchronised over the devices."""
     model = nnx.clone(model)
     model.train()
     for _, layer in nnx.iter_modules(model):
         if isinstance(layer, nnx.BatchNorm):
             layer.axis_name = DEVICE_AXIS
+            layer.use_running_average = isinstance(layer.mean, Frozen)
     graph, *parts = nnx.split(model, nnx.Param, RUNNING, ...)
     params, running, fixed = map(nnx.to_pure_dict, parts)
     return TrainState(

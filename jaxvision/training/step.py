@@ -19,13 +19,28 @@ Step = Callable[[TrainState, Any], tuple[TrainState, Metrics]]
 Schedule = Callable[[Array, Array], Array]
 
 
+def _inside_the_step() -> bool:
+    try:
+        return jax.lax.axis_size(DEVICE_AXIS) > 0
+    except NameError:
+        return False
+
+
 def device_mean(value: Any) -> Any:
-    """Inside a loss, the mean over the devices. Divide by this of a count, not by the count."""
-    return jax.lax.pmean(value, DEVICE_AXIS)
+    """Averages a value over the devices. Use it on normalisers, such as the number of positives.
+
+    Outside the training step there is one device, and the value comes back as it is.
+    """
+    return jax.lax.pmean(value, DEVICE_AXIS) if _inside_the_step() else value
+
+
+def device_gather(rows: Any) -> Any:
+    """Joins the rows of all devices, for a loss that compares the examples of the whole batch."""
+    return jax.lax.all_gather(rows, DEVICE_AXIS, tiled=True) if _inside_the_step() else rows
 
 
 def _example_keys(state: TrainState, count: int) -> Array:
-    """Keys that depend on an example's place in the whole batch, and not on its device."""
+    """Gives keys that depend on an example's place in the whole batch, and not on its device."""
     places = jax.lax.axis_index(DEVICE_AXIS) * count + jnp.arange(count)
     return jax.vmap(jax.random.fold_in, (None, 0))(
         jax.random.fold_in(state.key, state.step), places
@@ -33,7 +48,7 @@ def _example_keys(state: TrainState, count: int) -> Array:
 
 
 def _update_average(average: dict, latest: dict, step: Array) -> dict:
-    """Averages over about the last twentieth of the steps so far, so it suits any length of run."""
+    """Updates the EMA. It spans a twentieth of the steps so far, to suit any length of run."""
     rate = jnp.maximum(20 / (20 + step.astype(jnp.float32)), 1e-4)
 
     def update(old: Array, new: Array) -> Array:
@@ -45,7 +60,7 @@ def _update_average(average: dict, latest: dict, step: Array) -> dict:
 
 @jax.jit
 def _copy(state: TrainState) -> TrainState:
-    """A new state shares arrays with its model and within itself, so it cannot be donated."""
+    """Copies a state, which may share arrays with its model and so cannot be donated."""
     return jax.tree.map(jnp.copy, state)
 
 
@@ -68,7 +83,7 @@ def make_step(
     constants: tuple = (),
     devices: list | None = None,
 ) -> Step:
-    """The pmapped step: `state, metrics = step(state, batch)`.
+    """Makes the pmapped step: `state, metrics = step(state, batch)`.
 
     `loss_fn(model, batch, keys)` gets one device's share of the batch and a random key for each
     example. It returns the mean loss, or that and a dict of scalars to log. The step averages
@@ -137,9 +152,16 @@ def make_step(
         donate_argnums=0,
     )
 
+    last_count = None
+
     def step(state: TrainState, batch: Any) -> tuple[TrainState, Metrics]:
-        if not isinstance(getattr(state.step, "sharding", None), jax.NamedSharding):
+        nonlocal last_count
+        if (
+            state.step is not last_count
+        ):  # Only this step's own results are placed, and its to reuse.
             state = _copy(on_all_devices(state, own))
-        return mapped(state, _shard(batch, len(own)), constants)
+        state, metrics = mapped(state, _shard(batch, len(own)), constants)
+        last_count = state.step
+        return state, metrics
 
     return step

@@ -12,8 +12,7 @@ from jaxvision import data, training
 from jaxvision.config.detection import FasterRcnnConfig
 from jaxvision.detection.rcnn import importing
 from jaxvision.detection.rcnn.defaults import derive_plan
-from jaxvision.detection.rcnn.plan import RcnnPlan
-from jaxvision.detection.rcnn.resizing import Rescaling
+from jaxvision.detection.rcnn.predictor import RcnnPlan, Rescaling
 from jaxvision.errors import UserError
 from jaxvision.exchange import import_weights
 from jaxvision.run import Run

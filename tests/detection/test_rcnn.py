@@ -14,7 +14,7 @@ import jaxvision
 from jaxvision import data, training
 from jaxvision.config.detection import FasterRcnnConfig, RcnnConfig
 from jaxvision.data.batches import stack
-from jaxvision.detection.rcnn import fitting
+from jaxvision.detection import rcnn as fitting
 from jaxvision.detection.rcnn.defaults import derive_plan
 from jaxvision.detection.rcnn.examples import Searched, augment_searched, within_time
 from jaxvision.detection.rcnn.objective import make_loss

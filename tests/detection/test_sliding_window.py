@@ -15,8 +15,8 @@ import jaxvision
 from experiments import detectors, sliding_windows
 from jaxvision import data
 from jaxvision.config.detection import SlidingWindowConfig
-from jaxvision.detection.sliding_window import sampling
-from jaxvision.detection.sliding_window.defaults import derive_plan
+from jaxvision.detection.sliding_window import derive_plan
+from jaxvision.detection.sliding_window import objective as sampling
 from jaxvision.detection.sliding_window.grid import WindowGrid, cut_crops
 from jaxvision.models.sliding import SlidingClassifier, flatten
 from tests import writers

@@ -18,8 +18,8 @@ from jaxvision.config.faces import FacesConfig
 from jaxvision.data.cartoons import draw_face
 from jaxvision.data.io.outputs import write_image
 from jaxvision.exchange.importing import read_state_dict
+from jaxvision.faces.embedder import FacesPlan
 from jaxvision.faces.importing import convert
-from jaxvision.faces.plan import FacesPlan
 from jaxvision.run import Run
 from jaxvision.training.checkpoints import take_weights_that_fit
 from tests.models.record_facenet import RECORD, pictures, weights

@@ -1,17 +1,18 @@
 """A small run of each task, with random weights."""
 
-import dataclasses
-import importlib
-
 import jax
 import numpy as np
 from flax import nnx
 
 from jaxvision import training
-from jaxvision.config.style import ObjectiveConfig
-from jaxvision.data import Augmentation
-from jaxvision.landmarks.schema import KeypointSchema
+from jaxvision.detection.localizer import LocalizerSpec
+from jaxvision.detection.rcnn import RcnnSpec
+from jaxvision.detection.sliding_window import WindowSpec
+from jaxvision.detection.yolo import YoloSpec
+from jaxvision.faces import FacesSpec
+from jaxvision.landmarks import KeypointSchema, LandmarksSpec
 from jaxvision.run import Run
+from jaxvision.style import StyleSpec
 
 CLASSES = ["pedestrian", "car", "motorcycle"]
 FIGURES = {
@@ -23,18 +24,9 @@ FIGURES = {
 ANATOMY = KeypointSchema(
     names=("a", "b"), mirror=None, eyes=None, template=((0.3, 0.4), (0.7, 0.4))
 )
-_USUAL = {
-    "classes": CLASSES,
-    "image_size": (64, 96),
-    "backbone": "tiny",
-    "stages": 2,
-    "augmentation": Augmentation(),
-}
-_RCNN = {
-    "image_size": (32, 64),
-    "stages": 1,
-    "strides": [4],
-    "anchors": [[(12, 16)]],
+_TINY = {"classes": tuple(CLASSES), "backbone": "tiny"}
+_RCNN = _TINY | {
+    "normalized": False,
     "width": 8,
     "pooled_size": 2,
     "head_width": 8,
@@ -42,60 +34,35 @@ _RCNN = {
     "proposals_per_level": 30,
     "max_detections": 10,
 }
-_AS_IMPORTED = {
-    "kind": "faster-rcnn",
-    "keeps_shape": True,
-    "image_size": (60, 100),
-    "stages": 4,
-    "strides": [16, 32, 64],
-    "anchors": [[(20, 24)], [(40, 30)], [(60, 50)]],
+_SEARCHING = _RCNN | {"image_size": (32, 64), "stages": 1, "strides": (4,)}
+SPECS = {
+    "yolo": YoloSpec(
+        **_TINY,
+        image_size=(64, 96),
+        stages=2,
+        strides=(8,),
+        anchors=(((24, 30), (40, 28)),),
+        neck_width=16,
+        neck_depth=1,
+    ),
+    "localizer": LocalizerSpec(**_TINY, image_size=(32, 32)),
+    "sliding-window": WindowSpec(
+        classes=tuple(CLASSES), image_size=(32, 48), window=32, window_shapes=((20, 24),)
+    ),
+    "rcnn": RcnnSpec(**_SEARCHING, kind="rcnn"),
+    "fast-rcnn": RcnnSpec(**_SEARCHING, kind="fast-rcnn"),
+    "faster-rcnn": RcnnSpec(
+        **_RCNN,
+        kind="faster-rcnn",
+        keeps_shape=True,
+        image_size=(60, 100),
+        strides=(16, 32, 64),
+        anchors=(((20, 24),), ((40, 30),), ((60, 50),)),
+    ),
+    "landmarks": LandmarksSpec(backbone="resnet18", stages=3, image_size=(32, 32), anatomy=ANATOMY),
+    "faces": FacesSpec(backbone="tiny", stages=1, image_size=32, embedding_size=8),
+    "style": StyleSpec(width=4, depth=1),
 }
-_PLANS = {
-    "yolo": (
-        "detection.yolo.plan.YoloPlan",
-        {"strides": [8], "anchors": [[(24, 30), (40, 28)]], "neck_width": 16, "neck_depth": 1},
-    ),
-    "localizer": ("detection.localizer.plan.LocalizerPlan", {"image_size": (32, 32)}),
-    "sliding-window": (
-        "detection.sliding_window.plan.WindowPlan",
-        {"image_size": (32, 48), "window": 32, "window_shapes": [(20, 24)]},
-    ),
-    "rcnn": ("detection.rcnn.plan.RcnnPlan", _RCNN | {"kind": "rcnn"}),
-    "fast-rcnn": (
-        "detection.rcnn.plan.RcnnPlan",
-        _RCNN | {"kind": "fast-rcnn"},
-    ),
-    "faster-rcnn": ("detection.rcnn.plan.RcnnPlan", _RCNN | _AS_IMPORTED),
-    "landmarks": (
-        "landmarks.plan.LandmarksPlan",
-        {"image_size": (32, 32), "backbone": "resnet18", "stages": 3, "anatomy": ANATOMY},
-    ),
-    "faces": (
-        "faces.plan.FacesPlan",
-        {
-            "image_size": 32,
-            "stages": 1,
-            "embedding_size": 8,
-            "loss": "all",
-            "difference": "absolute",
-        },
-    ),
-    "style": (
-        "style.one_pass.plan.StylePlan",
-        {"image_size": 32, "width": 4, "depth": 1, "objective": ObjectiveConfig()},
-    ),
-}
-
-
-def _plan(task):
-    """A field that has no default and is not given is 0, or empty."""
-    path, given = _PLANS[task]
-    module, name = f"jaxvision.{path}".rsplit(".", 1)
-    kind, given = getattr(importlib.import_module(module), name), _USUAL | given
-    needed = [
-        f for f in dataclasses.fields(kind) if f.name in given or f.default is dataclasses.MISSING
-    ]
-    return kind(**{f.name: given[f.name] if f.name in given else f.type() for f in needed})
 
 
 def _stir(model):
@@ -112,8 +79,8 @@ def _stir(model):
 
 
 def write_run(task, folder):
-    plan, run = _plan(task), Run.new(folder, task)
-    model = plan.build_model()
+    spec, run = SPECS[task], Run.new(folder, task)
+    model = spec.build_model()
     _stir(model)
-    run.set_plan(plan)
+    run.use_network(spec)
     training.save_imported(run, model, FIGURES)

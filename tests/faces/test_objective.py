@@ -9,8 +9,8 @@ from flax import nnx
 
 from jaxvision import data, faces, ops, training
 from jaxvision.config.faces import FacesConfig
-from jaxvision.faces.defaults import derive_plan
 from jaxvision.faces.objective import batch_health, make_loss
+from jaxvision.faces.recipe import derive_plan
 from jaxvision.models.faces.siamese import ClassCentres, PairHead, Whitening
 
 

@@ -6,8 +6,8 @@ import pytest
 import jaxvision
 from benchmarks import style_one_pass
 from jaxvision import data
-from jaxvision.style.one_pass.photographs import Squares
-from jaxvision.style.one_pass.predictor import OnePassStylizer
+from jaxvision.style.predictor import OnePassStylizer
+from jaxvision.style.recipe import Squares
 
 TRAIN = ("train", "style", "--backbone", "tiny", "--image-size", 24, "--out", "run")
 

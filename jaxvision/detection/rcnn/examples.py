@@ -12,7 +12,7 @@ from jaxvision import data
 from jaxvision.console import track
 from jaxvision.data.batches import ImageCache
 from jaxvision.data.proposals import cached_selective_search, propose_on_canvas
-from jaxvision.detection.rcnn.plan import RcnnPlan
+from jaxvision.detection.rcnn.predictor import RcnnSpec
 from jaxvision.inference.threads import map_ahead
 
 _CACHE_BYTES = 1 << 27
@@ -28,15 +28,15 @@ def _evenly(dataset: data.Dataset, count: float) -> data.Dataset:
 
 
 def within_time(
-    plan: RcnnPlan, train: data.Dataset, val: data.Dataset, seconds: float | None
+    spec: RcnnSpec, train: data.Dataset, val: data.Dataset, seconds: float | None
 ) -> tuple[data.Dataset, data.Dataset]:
-    """As many images as can be searched in a third of the time, and validated in a tenth."""
-    if seconds is None or not plan.searches:
+    """Keeps as many images as can be searched in a third of the time, and validated in a tenth."""
+    if seconds is None or not spec.searches:
         return train, val
-    searchable = seconds / 3 * _PIXELS_SEARCHED_A_SECOND / math.prod(plan.image_size)
+    searchable = seconds / 3 * _PIXELS_SEARCHED_A_SECOND / math.prod(spec.image_size)
     val = _evenly(val, max(searchable / 5, searchable - len(train)))
-    if plan.kind == "rcnn":
-        val = _evenly(val, seconds / 10 * _CROPS_A_SECOND / plan.proposals)
+    if spec.kind == "rcnn":
+        val = _evenly(val, seconds / 10 * _CROPS_A_SECOND / spec.proposals)
     return _evenly(train, searchable - len(val)), val
 
 
@@ -46,7 +46,7 @@ class Searched(NamedTuple):
 
 
 def augment_searched(keys: Array, searched: Searched, settings: data.Augmentation) -> Searched:
-    """The proposals travel as further objects, and those that leave the view become flat."""
+    """Augments images with their proposals. Those that leave the view become flat."""
     (images, boxes, labels, crowd), proposals = searched
     count, spare = labels.shape[1], ((0, 0), (0, proposals.shape[1]))
     joined = jnp.hstack([boxes, proposals]), jnp.pad(labels, spare), jnp.pad(crowd, spare)
@@ -56,7 +56,7 @@ def augment_searched(keys: Array, searched: Searched, settings: data.Augmentatio
 
 
 class SearchedCanvases(Sequence[Searched]):
-    """Searches at once as many images as its memory holds the proposals of."""
+    """Canvases with their proposals. It searches ahead as many images as its cache holds."""
 
     def __init__(self, canvases: data.Canvases, count: int) -> None:
         self._canvases, self._count = canvases, count

@@ -1,62 +1,38 @@
-"""The backbones that all tasks share."""
+"""Backbones, built from their rows in `config.backbones`. Each family has a module here."""
 
-from collections.abc import Callable
-from functools import partial
+import importlib
+from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+import jax
+import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array
 
-from jaxvision.backend import compute_dtype
-from jaxvision.errors import UserError
-from jaxvision.models.backbones.resnet import RESNET18, RESNET50, load_resnet_weights, resnet_stage
-from jaxvision.models.backbones.tiny import TINY_CHANNELS, tiny_stage
+from jaxvision.backend import compute_dtype, portable
+from jaxvision.config.backbones import BACKBONES, OWN_BACKBONE, STRIDES, BackboneKind
+from jaxvision.errors import UserError, concerning
 from jaxvision.models.layers import freeze, normalize_images
-from jaxvision.models.weights import fetch_weights
+from jaxvision.models.weights import Safetensors, fetch_weights, load_weights
 
-STRIDES = (4, 8, 16, 32)
-
-
-class BackboneKind(NamedTuple):
-    stage: Callable[[int, nnx.Rngs], nnx.Module]
-    channels: tuple[int, ...]
-    costs: tuple[int, ...]
-    """Each stage's multiply-adds for one pixel of the input."""
-    repository: str | None = None
+_TRIAL_SIDE = 64
 
 
-BACKBONES = {
-    "tiny": BackboneKind(tiny_stage, TINY_CHANNELS, (294, 864, 864, 540)),
-    "resnet18": BackboneKind(
-        partial(resnet_stage, RESNET18),
-        channels=(64, 128, 256, 512),
-        costs=(11568, 8192, 8192, 8192),
-        repository="timm/resnet18.a1_in1k",
-    ),
-    "resnet50": BackboneKind(
-        partial(resnet_stage, RESNET50),
-        channels=(256, 512, 1024, 2048),
-        costs=(15664, 20480, 29184, 16128),
-        repository="timm/resnet50.a1_in1k",
-    ),
-}
-
-
-def training_cost(name: str, stages: int, frozen: int, head: float) -> float:
-    """Multiply-adds for a pixel, where a trained layer or `head` costs three times a frozen one."""
-    costs = BACKBONES[name].costs[:stages]
-    return sum(costs[:frozen]) + 3 * (sum(costs[frozen:]) + head)
+def backbone_kind(name: str) -> BackboneKind:
+    if name not in BACKBONES:
+        raise UserError(f"unknown backbone {name!r}: use {', '.join(BACKBONES)}")
+    return BACKBONES[name]
 
 
 def pretrained_weights(name: str) -> Path | None:
-    """The file of a backbone's ImageNet weights, downloaded once. `tiny` has none."""
-    repository = BACKBONES[name].repository
-    return fetch_weights(repository) if repository else None
+    """Gives the file of a backbone's published weights, downloaded once. `tiny` has none."""
+    published = backbone_kind(name).weights
+    return fetch_weights(published) if published else None
 
 
 class Backbone(nnx.Module):
-    """RGB images from 0 to 255, `[batch, H, W, 3]`, to features at strides 4, 8, 16 and 32.
+    """Maps RGB images from 0 to 255, `[batch, H, W, 3]`, to features at strides 4, 8, 16 and 32.
 
     Only the first `stages` are built. They start from the file `weights`, if there is one, and
     the first `frozen_stages` of them are not trained.
@@ -72,19 +48,53 @@ class Backbone(nnx.Module):
         dtype: Any = None,
         rngs: nnx.Rngs,
     ) -> None:
-        if name not in BACKBONES:
-            raise UserError(f"unknown backbone {name!r}: use {', '.join(BACKBONES)}")
-        built = [BACKBONES[name].stage(index, rngs) for index in range(stages)]
+        kind = backbone_kind(name)
+        family = importlib.import_module(f"{__name__}.{kind.family}")
+        built = [family.stage(index, rngs, **kind.layout) for index in range(stages)]
         if weights is not None:
-            load_resnet_weights(built, weights)
+            with concerning(f"{weights}: not the safetensors weights of {name}"):
+                load_weights(family.torch_names(built), Safetensors(weights))
         for stage in built[:frozen_stages]:
             freeze(stage)
-        self.stages = nnx.List(built)
-        self.channels = BACKBONES[name].channels[:stages]
-        self.dtype = dtype or compute_dtype()
+        self.stages, self.channels = nnx.List(built), kind.channels[:stages]
+        self.normalisation, self.dtype = kind.normalisation, dtype
 
     def __call__(self, images: Array) -> list[Array]:
-        features = [normalize_images(images, self.dtype)]
+        features = [normalize_images(images, self.dtype or compute_dtype(), self.normalisation)]
         for stage in self.stages:
             features.append(stage(features[-1]))
         return features[1:]
+
+
+def features_of(backbone: Any, images: Array) -> list[Array]:
+    """Runs any backbone. It gets floats, since arithmetic on uint8 would silently wrap around."""
+    return list(backbone(images.astype(jnp.float32)))
+
+
+def _traced(backbone: Any, stages: int) -> Any:
+    def features(module: Any, images: Array) -> list[Array]:
+        return features_of(nnx.clone(module), images)[:stages]
+
+    images = jax.ShapeDtypeStruct((2, _TRIAL_SIDE, _TRIAL_SIDE, 3), jnp.float32)
+    with portable(True):  # A CPU's own convolutions hide their work in loops.
+        return jax.jit(features).trace(backbone, images)
+
+
+def describe_backbone(backbone: Any) -> BackboneKind:
+    """Checks a backbone of the user's own, and measures it as a row of the table."""
+    channels = tuple(getattr(backbone, "channels", ()))
+    if not isinstance(backbone, nnx.Module) or not 2 <= len(channels) <= len(STRIDES):
+        raise UserError("a backbone is an NNX module whose `channels` lists two to four stages")
+    traces = [_traced(backbone, stages) for stages in range(1, len(channels) + 1)]
+    shapes = [x.shape[1:] for x in traces[-1].out_info]
+    wanted = [
+        (_TRIAL_SIDE // s, _TRIAL_SIDE // s, c) for s, c in zip(STRIDES, channels, strict=False)
+    ]
+    if shapes != wanted:
+        raise UserError(
+            f"for images of {_TRIAL_SIDE} x {_TRIAL_SIDE}, these `channels` mean "
+            f"features of {wanted}, at strides 4, 8 and so on, not {shapes}"
+        )
+    flops = [(trace.lower().cost_analysis() or {}).get("flops", 0) for trace in traces]
+    costs = tuple((b - a) / 4 / _TRIAL_SIDE**2 for a, b in pairwise([0, *flops]))
+    return BackboneKind(OWN_BACKBONE, channels, costs)

@@ -1,12 +1,10 @@
 """Feature pyramid networks (FPN): fine detail and wide context, joined at each stride."""
 
-import jax
-import numpy as np
 from flax import nnx
 from jaxtyping import Array
 
-from jaxvision.models.backbones import STRIDES
-from jaxvision.models.layers import ConvNorm, Frozen, Residual, space_to_depth
+from jaxvision.config.backbones import STRIDES
+from jaxvision.models.layers import ConvNorm, Residual, space_to_depth
 
 
 class _Level(nnx.Module):
@@ -26,7 +24,7 @@ class _Level(nnx.Module):
 
 
 class Neck(nnx.Module):
-    """Maps a backbone's features to one feature map for each of `strides`, with `self.channels`.
+    """YOLO's FPN. It gives one feature map for each of `strides`, with `self.channels`.
 
     They are `width` wide, but half that at stride 8, which has four times the cells to pay for.
     The finest also reads the stage before its own, which places edges more exactly.
@@ -60,26 +58,15 @@ class Neck(nnx.Module):
         return [maps[stage] for stage in self.outputs]
 
 
-class BiasedConv(ConvNorm):
-    """A convolution with a trained bias in place of BatchNorm."""
-
-    def __init__(self, inputs: int, outputs: int, size: int, *, relu: bool, rngs: nnx.Rngs) -> None:
-        super().__init__(inputs, outputs, size, relu=relu, rngs=rngs)
-        self.norm, self.bias = None, nnx.Param(jax.device_put(np.zeros(outputs, np.float32)))
-
-    def freeze(self) -> None:
-        self.kernel, self.bias = Frozen(self.kernel.get_value()), Frozen(self.bias.get_value())
-
-
 def _mixer(width: int, normalized: bool, rngs: nnx.Rngs) -> nnx.Module:
     if not normalized:
-        return BiasedConv(width, width, 3, relu=False, rngs=rngs)
+        return ConvNorm(width, width, norm=False, relu=False, rngs=rngs)
     blocks = [Residual([ConvNorm(width, width, relu=False, rngs=rngs)]) for _ in range(2)]
     return nnx.Sequential(nnx.relu, *blocks)
 
 
 class FeaturePyramid(nnx.Module):
-    """A backbone's features to a map of `width` channels at each of `strides`.
+    """The FPN of Lin et al. (2017). It gives a map of `width` channels at each of `strides`.
 
     Each stage is narrowed, added to the enlarged sum of the coarser ones, and mixed. The plain
     form is torchvision's, with one linear 3 x 3 layer a level. The `normalized` one has BatchNorm
@@ -97,9 +84,11 @@ class FeaturePyramid(nnx.Module):
         rngs: nnx.Rngs,
     ) -> None:
         self.strides, self.width, self.finest = strides, width, STRIDES.index(strides[0])
-        layer = ConvNorm if normalized else BiasedConv
         self.laterals = nnx.List(
-            [layer(inputs, width, 1, relu=False, rngs=rngs) for inputs in channels[self.finest :]]
+            [
+                ConvNorm(inputs, width, 1, norm=normalized, relu=False, rngs=rngs)
+                for inputs in channels[self.finest :]
+            ]
         )
         self.mixers = nnx.List([_mixer(width, normalized, rngs) for n in strides if n in STRIDES])
 

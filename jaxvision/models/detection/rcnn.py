@@ -9,7 +9,8 @@ from flax import nnx
 from jaxtyping import Array
 
 from jaxvision import ops
-from jaxvision.models.backbones import STRIDES, Backbone
+from jaxvision.config.backbones import STRIDES
+from jaxvision.models.backbones import features_of
 from jaxvision.models.detection.fpn import FeaturePyramid
 from jaxvision.models.detection.heads import (
     BoxHead,
@@ -52,14 +53,14 @@ class FastRcnn(nnx.Module):
     """Runs the backbone once, and pools each proposal from its features (Girshick, 2015)."""
 
     def __init__(
-        self, backbone: Backbone, pyramid: FeaturePyramid, head: BoxHead, pooled_size: int
+        self, backbone: Any, pyramid: FeaturePyramid, head: BoxHead, pooled_size: int
     ) -> None:
         self.backbone, self.pyramid, self.head = backbone, pyramid, head
         self.pooled_size = pooled_size
 
     def features(self, images: Array) -> list[Array]:
-        """All that does not depend on the regions."""
-        return self.pyramid(self.backbone(images))
+        """Computes what does not depend on the regions."""
+        return self.pyramid(features_of(self.backbone, images))
 
     def pool(self, features: list[Array], regions: Array) -> Array:
         # Stride 64 is no stage's, and serves only to propose.
@@ -67,8 +68,8 @@ class FastRcnn(nnx.Module):
         options = {"strides": strides, "output_size": self.pooled_size, "sampling_ratio": _SAMPLES}
         return ops.pyramid_roi_align(features[: len(strides)], regions, **options)
 
-    def judge(self, features: list[Array], regions: Array, sizes: Array) -> Candidates:
-        """A candidate for each region and class."""
+    def classify_regions(self, features: list[Array], regions: Array, sizes: Array) -> Candidates:
+        """Runs the box head, and gives a candidate for each region and class."""
         logits, deltas = self.head(self.pool(features, regions))
         batch, _, classes, _ = deltas.shape
         boxes = ops.decode_deltas(deltas, regions[:, :, None], weights=BoxHead.CODER_WEIGHTS)
@@ -79,7 +80,7 @@ class FastRcnn(nnx.Module):
 
     def candidates(self, inputs: Any) -> Candidates:
         images, proposals = inputs
-        return self.judge(self.features(images), proposals, whole_sizes(images))
+        return self.classify_regions(self.features(images), proposals, whole_sizes(images))
 
 
 class Rcnn(FastRcnn):
@@ -117,4 +118,4 @@ class FasterRcnn(FastRcnn):
         images, sizes = inputs if isinstance(inputs, tuple) else (inputs, whole_sizes(inputs))
         features = self.features(images)
         proposals = self.propose(self.rpn(features, images.shape[1:3]), sizes)
-        return self.judge(features, proposals, sizes)
+        return self.classify_regions(features, proposals, sizes)

@@ -1,5 +1,7 @@
 """YOLO: a backbone, a neck, and an anchor head at one or several scales."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,16 +9,16 @@ from flax import nnx
 from jaxtyping import Array
 
 from jaxvision import ops
-from jaxvision.models.backbones import Backbone
+from jaxvision.models.backbones import features_of
 from jaxvision.models.detection.fpn import Neck
-from jaxvision.models.layers import random_kernel
+from jaxvision.models.layers import constant, random_kernel
 
 _PRIOR_BIAS = -4.5
-"""The first logit of pc. Nearly every slot is background, so that is where it starts."""
+"""The initial logit of the objectness. Nearly every anchor is background."""
 
 
 class AnchorHead(nnx.Module):
-    """Features `[batch, rows, columns, width]` to raw rows `[batch, slots, 5 + classes]`."""
+    """Maps features `[batch, rows, columns, width]` to raw rows `[batch, anchors, 5 + classes]`."""
 
     def __init__(self, width: int, anchors: int, num_classes: int, rngs: nnx.Rngs) -> None:
         row = np.zeros(5 + num_classes, np.float32)
@@ -31,16 +33,17 @@ class AnchorHead(nnx.Module):
 
 
 class Yolo(nnx.Module):
-    """Images to a row `[pc, bx, by, bh, bw, classes...]` for each slot, pc and classes as logits.
+    """Maps images to a row `[objectness, bx, by, bh, bw, classes...]` for each anchor of each cell.
 
+    The objectness and the classes are logits.
     `anchors` is `[scales, anchors, 2]`: widths and heights in pixels for each of `strides`. A
-    slot's midpoint can lie in a square `reach` cells wide: 1 keeps it inside its own cell, as
+    box's midpoint can lie in a square `reach` cells wide: 1 keeps it inside its own cell, as
     the textbook does. The images' sides must be multiples of 32.
     """
 
     def __init__(
         self,
-        backbone: Backbone,
+        backbone: Any,
         num_classes: int,
         anchors: np.ndarray | list | tuple,
         strides: tuple[int, ...],
@@ -50,35 +53,35 @@ class Yolo(nnx.Module):
         depth: int = 3,
         rngs: nnx.Rngs,
     ) -> None:
-        self.anchors = tuple(tuple(map(tuple, scale)) for scale in np.asarray(anchors).tolist())
-        self.num_classes, self.strides, self.reach = num_classes, tuple(strides), reach
+        self.anchors, self.reach = constant(anchors), constant(reach)
+        self.num_classes, self.strides = num_classes, tuple(strides)
         self.backbone = backbone
         self.neck = Neck(backbone.channels, self.strides, width=width, depth=depth, rngs=rngs)
-        per_cell = len(self.anchors[0])
+        per_cell = len(anchors[0])
         self.heads = nnx.List(
             [AnchorHead(n, per_cell, num_classes, rngs) for n in self.neck.channels]
         )
 
     def grid(self, images: Array) -> ops.AnchorGrid:
-        """The slots that the rows for these images belong to."""
+        """Gives the cells and anchors that the rows for these images belong to."""
         _, height, width, _ = images.shape
         cells = tuple((height // stride, width // stride) for stride in self.strides)
-        return ops.AnchorGrid(jnp.array(self.anchors, jnp.float32), (height, width), cells)
+        return ops.AnchorGrid(self.anchors[...], (height, width), cells)
 
     def __call__(self, images: Array) -> Array:
-        features = self.neck(self.backbone(images))
+        features = self.neck(features_of(self.backbone, images))
         raw = jnp.concatenate([head(x) for head, x in zip(self.heads, features, strict=True)], 1)
         slots = self.grid(images).slots()
-        midpoint = 0.5 + self.reach * (jax.nn.sigmoid(raw[..., 1:3]) - 0.5)
+        midpoint = 0.5 + self.reach[...] * (jax.nn.sigmoid(raw[..., 1:3]) - 0.5)
         # tanh bounds the size at e^3 times its anchor's, so that it cannot overflow.
         size = (slots.anchor / slots.cell_size)[:, ::-1] * jnp.exp(3 * jnp.tanh(raw[..., 3:5] / 6))
         return jnp.concatenate([raw[..., :1], midpoint, size, raw[..., 5:]], axis=-1)
 
     def decode(self, images: Array, rows: Array) -> tuple[Array, Array, Array]:
         """The boxes in pixels, scores and labels of the `rows` that `images` gave."""
-        pc, classes = jax.nn.sigmoid(rows[..., :1]), jax.nn.softmax(rows[..., 5:])
+        objectness, classes = jax.nn.sigmoid(rows[..., :1]), jax.nn.softmax(rows[..., 5:])
         return ops.decode_slots(
-            self.grid(images), jnp.concatenate([pc, rows[..., 1:5], classes], -1)
+            self.grid(images), jnp.concatenate([objectness, rows[..., 1:5], classes], -1)
         )
 
     def candidates(self, images: Array) -> tuple[Array, Array, Array]:

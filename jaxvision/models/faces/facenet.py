@@ -8,22 +8,20 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from flax import nnx
 from jaxtyping import Array
 
 from jaxvision import ops
 from jaxvision.backend import compute_dtype
 from jaxvision.models.faces.siamese import ClassCentres, PairHead, Whitening
-from jaxvision.models.kernels.convolution import convolve
-from jaxvision.models.layers import Frozen
-from jaxvision.models.weights import Tensors, gain_and_bias, take
+from jaxvision.models.kernels.pooling import max_pool_3x3
+from jaxvision.models.layers import ConvNorm, blank
+from jaxvision.models.weights import Named
 
 FACENET, IMAGE_SIZE, EMBEDDING_SIZE = "facenet", 160, 512
 
-_SLOWDOWN = 32
-"""Trainable weights are stored this many times too large. Adam's steps have a set length, so
-these pretrained weights then move that much more slowly than a new head's."""
+_EPSILON = 1e-3
+_STEM = ("1a", "2a", "2b", "3b", "4a", "4b")
 
 
 class Shape(NamedTuple):
@@ -37,45 +35,29 @@ def _halving(outputs: int) -> Shape:
     return Shape(outputs, (3, 3), stride=2, padded=False)
 
 
-class Conv(nnx.Module):
-    """A convolution and a bias, which are 0 until `assign` gives them values."""
-
-    def __init__(self, inputs: int, shape: Shape, *, trains: bool) -> None:
-        self.stride, self.padded = shape.stride, shape.padded
-        kind, self.stored_scale = (nnx.Param, _SLOWDOWN) if trains else (Frozen, 1)
-        self.kernel = kind(np.zeros((*shape.size, inputs, shape.outputs), np.float32))
-        self.bias = kind(np.zeros(shape.outputs, np.float32))
-
-    def assign(self, kernel: np.ndarray, bias: np.ndarray) -> None:
-        self.kernel.set_value(jax.device_put(kernel * self.stored_scale))
-        self.bias.set_value(jax.device_put(bias * self.stored_scale))
-
-    def __call__(self, x: Array) -> Array:
-        y = convolve(x, self.kernel[...], self.stride, padded=self.padded)
-        return (y + self.bias[...].astype(x.dtype)) / self.stored_scale
+def _conv(inputs: int, shape: Shape, *, relu: bool = True) -> ConvNorm:
+    options: dict = {"stride": shape.stride, "padded": shape.padded, "epsilon": _EPSILON}
+    with blank(True):
+        return ConvNorm(
+            inputs, shape.outputs, shape.size, norm=False, relu=relu, **options, rngs=nnx.Rngs()
+        )
 
 
 class Chain(nnx.Module):
     """Convolutions, each with a ReLU."""
 
-    def __init__(self, inputs: int, shapes: Sequence[Shape], *, trains: bool = False) -> None:
+    def __init__(self, inputs: int, shapes: Sequence[Shape]) -> None:
         widths = [inputs, *(shape.outputs for shape in shapes[:-1])]
-        self.convs = nnx.List(
-            [Conv(n, shape, trains=trains) for n, shape in zip(widths, shapes, strict=True)]
-        )
+        self.convs = nnx.List(list(map(_conv, widths, shapes)))
 
     def __call__(self, x: Array) -> Array:
         for conv in self.convs:
-            x = jax.nn.relu(conv(x))
+            x = conv(x)
         return x
 
 
 def _pool(x: Array) -> Array:
-    """3 x 3 max pooling at stride 2, as slices, because jax2onnx converts `max_pool` wrongly."""
-    for axis in (1, 2):
-        a, b, c = (jax.lax.slice_in_dim(x, i, x.shape[axis] - 2 + i, 2, axis) for i in range(3))
-        x = jnp.maximum(jnp.maximum(a, b), c)
-    return x
+    return max_pool_3x3(x, padded=False)
 
 
 class Reduction(nnx.Module):
@@ -91,13 +73,11 @@ class Reduction(nnx.Module):
 class Block(nnx.Module):
     """x + scale * mix(the branches of x, side by side). The caller adds the ReLU."""
 
-    def __init__(
-        self, width: int, branches: Sequence[Sequence[Shape]], scale: float, *, trains: bool = False
-    ) -> None:
+    def __init__(self, width: int, branches: Sequence[Sequence[Shape]], scale: float) -> None:
         self.scale = scale
-        self.branches = nnx.List([Chain(width, shapes, trains=trains) for shapes in branches])
+        self.branches = nnx.List([Chain(width, shapes) for shapes in branches])
         joined = sum(shapes[-1].outputs for shapes in branches)
-        self.mix = Conv(joined, Shape(width), trains=trains)
+        self.mix = _conv(joined, Shape(width), relu=False)
 
     def __call__(self, x: Array) -> Array:
         return x + self.scale * self.mix(jnp.concatenate([b(x) for b in self.branches], axis=-1))
@@ -129,10 +109,13 @@ def _through(blocks: Sequence[Block], x: Array) -> Array:
 
 
 class FaceNet(nnx.Module):
-    """RGB faces from 0 to 255, `[batch, 160, 160, 3]`, to unit vectors `[batch, 512]`.
+    """Maps RGB faces from 0 to 255, `[batch, 160, 160, 3]`, to unit vectors `[batch, 512]`.
 
-    It stands in for a `Siamese`. Only the blocks on the coarsest grid and the projection train.
+    It stands in for a `Siamese`. Its weights are 0 until they are loaded.
     """
+
+    EARLY_LAYERS = ("before_pool", "after_pool", "fine", "to_middle", "middle", "to_coarse")
+    LATE_LAYERS = ("coarse", "last", "projection")
 
     def __init__(self, *, head: ClassCentres | PairHead | None = None) -> None:
         self.before_pool, self.after_pool = Chain(3, _BEFORE_POOL), Chain(64, _AFTER_POOL)
@@ -140,25 +123,19 @@ class FaceNet(nnx.Module):
         self.to_middle = Reduction(256, _TO_MIDDLE)
         self.middle = nnx.List([Block(896, _crossed(128, 7), 0.1) for _ in range(10)])
         self.to_coarse = Reduction(896, _TO_COARSE)
-        self.coarse = nnx.List([Block(1792, _crossed(192, 3), 0.2, trains=True) for _ in range(5)])
-        self.last = Block(1792, _crossed(192, 3), 1.0, trains=True)
-        self.projection = Conv(1792, Shape(EMBEDDING_SIZE), trains=True)
+        self.coarse = nnx.List([Block(1792, _crossed(192, 3), 0.2) for _ in range(5)])
+        self.last = Block(1792, _crossed(192, 3), 1.0)
+        self.projection = _conv(1792, Shape(EMBEDDING_SIZE), relu=False)
         self.whitening = Whitening(EMBEDDING_SIZE)
         self.head: Any = nnx.data(head)
-        self.dtype = compute_dtype()
 
     def __call__(self, images: Array) -> Array:
-        x = ((images.astype(jnp.float32) - 127.5) / 128).astype(self.dtype)
+        x = ((images.astype(jnp.float32) - 127.5) / 128).astype(compute_dtype())
         x = _through(self.fine, self.after_pool(_pool(self.before_pool(x))))
         x = _through(self.middle, self.to_middle(x))
         x = self.last(_through(self.coarse, self.to_coarse(x)))
         pooled = x.astype(jnp.float32).mean(axis=(1, 2), keepdims=True)
         return ops.l2_normalize(self.projection(pooled)[:, 0, 0])
-
-
-_EPSILON = 1e-3
-
-_STEM = ("1a", "2a", "2b", "3b", "4a", "4b")
 
 
 def _parts(model: FaceNet) -> Iterator[tuple[str, Block | Reduction]]:
@@ -168,29 +145,15 @@ def _parts(model: FaceNet) -> Iterator[tuple[str, Block | Reduction]]:
     yield "block8", model.last
 
 
-def _layers(model: FaceNet) -> Iterator[tuple[Conv, str, str | None]]:
-    """Each layer with PyTorch's names for it and for its BatchNorm, if it has one."""
+def torch_names(model: FaceNet) -> Iterator[Named]:
+    """Yields each layer with its names in facenet-pytorch, whose `logits` layer is left out."""
     for conv, name in zip([*model.before_pool.convs, *model.after_pool.convs], _STEM, strict=True):
-        yield conv, f"conv2d_{name}.conv", f"conv2d_{name}.bn"
+        yield Named(conv, f"conv2d_{name}.conv", f"conv2d_{name}.bn")
     for part_name, part in _parts(model):
         for number, branch in enumerate(part.branches):
             for index, conv in enumerate(branch.convs):
                 name = f"{part_name}.branch{number}" + f".{index}" * (len(branch.convs) > 1)
-                yield conv, f"{name}.conv", f"{name}.bn"
+                yield Named(conv, f"{name}.conv", f"{name}.bn")
         if isinstance(part, Block):
-            yield part.mix, f"{part_name}.conv2d", None
-    yield model.projection, "last_linear", "last_bn"
-
-
-def load_facenet_weights(model: FaceNet, tensors: Tensors) -> None:
-    """The classifier of the people whom the weights were trained on, `logits`, is left out."""
-    for conv, name, norm in _layers(model):
-        height, width, inputs, outputs = conv.kernel.get_value().shape
-        shape = (outputs, inputs) if conv is model.projection else (outputs, inputs, height, width)
-        weight = take(tensors, f"{name}.weight", shape)
-        kernel = weight.reshape(outputs, inputs, height, width).transpose(2, 3, 1, 0)
-        if norm:
-            gain, bias = gain_and_bias(tensors, norm, outputs, _EPSILON)
-            conv.assign(kernel * gain, bias)
-        else:
-            conv.assign(kernel, take(tensors, f"{name}.bias", (outputs,)))
+            yield Named(part.mix, f"{part_name}.conv2d")
+    yield Named(model.projection, "last_linear", "last_bn")

@@ -9,7 +9,8 @@ from flax import nnx
 from jaxtyping import Array
 
 from jaxvision import ops
-from jaxvision.models.backbones import STRIDES, Backbone
+from jaxvision.config.backbones import STRIDES
+from jaxvision.models.backbones import features_of
 from jaxvision.models.layers import random_kernel
 
 _WHITENING_FLOOR = 0.1
@@ -43,8 +44,8 @@ class Whitening(nnx.Module):
         self.covariance = nnx.BatchStat(jnp.eye(size, dtype=jnp.float32) / size)
 
     def observe(self, embeddings: Array, labels: Array) -> None:
-        classmates = (labels[:, None] == labels).astype(jnp.float32)
-        residuals = embeddings - classmates @ embeddings / classmates.sum(axis=1, keepdims=True)
+        positives = (labels[:, None] == labels).astype(jnp.float32)
+        residuals = embeddings - positives @ embeddings / positives.sum(axis=1, keepdims=True)
         latest = jax.lax.stop_gradient(residuals.T @ residuals / len(labels))
         self.covariance[...] = 0.98 * self.covariance[...] + 0.02 * latest
 
@@ -68,7 +69,7 @@ class Siamese(nnx.Module):
 
     def __init__(
         self,
-        backbone: Backbone,
+        backbone: Any,
         side: int,
         size: int = 128,
         *,
@@ -83,5 +84,5 @@ class Siamese(nnx.Module):
         self.head: Any = nnx.data(head)
 
     def __call__(self, images: Array) -> Array:
-        features = self.backbone(images)[-1].reshape(len(images), -1)
+        features = features_of(self.backbone, images)[-1].reshape(len(images), -1)
         return ops.l2_normalize(self.norm(features.astype(jnp.float32) @ self.projection[...]))

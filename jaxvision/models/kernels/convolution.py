@@ -16,14 +16,19 @@ def _border(kernel: Array, padded: bool) -> tuple[int, int]:
     return padded * ((kernel.shape[0] - 1) // 2), padded * ((kernel.shape[1] - 1) // 2)
 
 
+def _groups(x: Array, kernel: Array) -> int:
+    return x.shape[-1] // kernel.shape[2]
+
+
 def _plain(x: Array, kernel: Array, stride: int, padded: bool, extra_rows: int = 0) -> Array:
     (top, left), layout = _border(kernel, padded), ("NHWC", "HWIO", "NHWC")
     padding = (top, top + extra_rows), (left, left)
-    return jax.lax.conv_general_dilated(x, kernel, (stride,) * 2, padding, dimension_numbers=layout)
+    options: dict = {"dimension_numbers": layout, "feature_group_count": _groups(x, kernel)}
+    return jax.lax.conv_general_dilated(x, kernel, (stride,) * 2, padding, **options)
 
 
 def _suits_winograd(x: Array, kernel: Array, stride: int) -> bool:
-    """The kernel is transformed at each call, so the wider it is, the more pixels it needs."""
+    """Whether Winograd pays. Transforming a wide kernel at each call needs many pixels."""
     pixels, channels = math.prod(x.shape[:-1]), x.shape[-1]
     is_possible = kernel.shape[:2] == (3, 3) and stride == 1 and x.dtype == jnp.float32
     return is_possible and channels >= 64 and pixels >= 4 * channels
@@ -39,7 +44,7 @@ def _direct(x: Array, kernel: Array, stride: int, padded: bool) -> Array:
 
 @partial(jax.custom_jvp, nondiff_argnums=(2, 3))
 def _on_cpu(x: Array, kernel: Array, stride: int, padded: bool) -> Array:
-    """This runs in inference and in frozen stages. A layer that trains takes `_direct`."""
+    """Convolves where no gradient is taken: in inference and in frozen stages."""
     if _suits_winograd(x, kernel, stride):
         return winograd.convolve_in_strips(x, winograd.transform_kernel(kernel), border=int(padded))
     return _direct(x, kernel, stride, padded)
@@ -90,10 +95,27 @@ def convolve_patches(x: Array, kernel: Array, stride: int = 1) -> Array:
     return jnp.concatenate(patches, axis=-1) @ kernel.reshape(-1, kernel.shape[-1])
 
 
+def _depthwise(x: Array, kernel: Array, stride: int, padded: bool) -> Array:
+    """Sums shifted slices. On a CPU, XLA's grouped convolution takes many times as long."""
+    (top, left), (down, across, _, _) = _border(kernel, padded), kernel.shape
+    x = jnp.pad(x, ((0, 0), (top, top), (left, left), (0, 0)))
+    rows, columns = x.shape[1] - down + 1, x.shape[2] - across + 1
+    terms = (
+        x[:, i : i + rows : stride, j : j + columns : stride] * kernel[i, j, 0]
+        for i, j in np.ndindex(down, across)
+    )
+    return reduce(jnp.add, terms)
+
+
 def convolve(x: Array, kernel: Array, stride: int = 1, *, padded: bool = True) -> Array:
-    """`padded` pads an odd kernel equally on both sides, as PyTorch does and "SAME" does not."""
-    kernel = kernel.astype(x.dtype)
-    if not tuned_for_cpu():
+    """Convolves `[batch, H, W, inputs]` with a kernel `[h, w, inputs / groups, outputs]`.
+
+    `padded` pads an odd kernel equally on both sides, as PyTorch does and "SAME" does not.
+    """
+    kernel, groups = kernel.astype(x.dtype), _groups(x, kernel)
+    if tuned_for_cpu() and 1 < groups == x.shape[-1] == kernel.shape[-1]:
+        return _depthwise(x, kernel, stride, padded)
+    if groups > 1 or not tuned_for_cpu():
         return _plain(x, kernel, stride, padded)
     is_tiny = padded and kernel.shape[:2] == (3, 3) and max(x.shape[1:3]) <= 2 * stride
     if is_tiny or kernel.shape[:2] == (1, 1):

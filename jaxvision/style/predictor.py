@@ -1,11 +1,13 @@
 """A trained network as a predictor: a photograph of any size in, an image of that size out."""
 
-from collections.abc import Iterator
+import dataclasses
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+from flax import nnx
 from jaxtyping import Array
 
 from jaxvision import training
@@ -16,9 +18,7 @@ from jaxvision.errors import UserError
 from jaxvision.inference import Predictor, Prepared
 from jaxvision.inference.files import predict_files
 from jaxvision.models.style import Painter
-from jaxvision.run import Run
 from jaxvision.style.images import require_memory, with_colours_of
-from jaxvision.style.one_pass.plan import StylePlan
 
 _BYTES_PER_PIXEL_AND_CHANNEL = 24
 
@@ -34,11 +34,15 @@ class OnePassStylizer(Predictor[np.ndarray]):
     network normalises over all of it.
     """
 
+    TASK = "style"
+
     def __init__(self, model: Painter, *, keep_colours: bool = False) -> None:
         super().__init__(model, _paint, batch_size=1 if on_cpu() else 4)
         self.keep_colours = keep_colours
         self.lanes = 1  # One large photograph may take most of the memory.
-        self._bytes_per_pixel = _BYTES_PER_PIXEL_AND_CHANNEL * model.width * self.batch_size
+        self._bytes_per_pixel = (
+            _BYTES_PER_PIXEL_AND_CHANNEL * getattr(model, "width", 32) * self.batch_size
+        )
 
     def prepare(self, image: ImageSource) -> Prepared:
         name = image if isinstance(image, str | Path) else "the photograph"
@@ -50,17 +54,29 @@ class OnePassStylizer(Predictor[np.ndarray]):
         return with_colours_of(context, outputs) if self.keep_colours else outputs
 
 
-def load(run: Run) -> OnePassStylizer:
-    plan = run.read_plan(StylePlan)
-    model = training.restore(run.folder, plan.build_model())
-    return OnePassStylizer(model, keep_colours=plan.objective.keep_colours)
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class StyleSpec(training.Spec):
+    TASK = "style"
+
+    width: int
+    depth: int
+    keep_colours: bool = False
+
+    def build(self, backbone: None, rngs: nnx.Rngs) -> Painter:
+        return Painter(self.width, self.depth, rngs=rngs)
+
+    def predictor(self, model: Any, metrics: Mapping[str, Any]) -> OnePassStylizer:
+        return OnePassStylizer(model, keep_colours=self.keep_colours)
+
+
+load = StyleSpec.load
 
 
 def predict(
-    stylizer: OnePassStylizer, images: list[str], pictures: list[Path] | None, config: PredictConfig
+    stylizer: OnePassStylizer, images: list[str], outputs: list[Path] | None, config: PredictConfig
 ) -> Iterator[dict[str, Any] | UserError]:
-    if pictures is None:
+    if outputs is None:
         raise UserError("a style run paints images; give --out FOLDER for them")
     return predict_files(
-        stylizer, images, pictures, describe=lambda _: {}, draw=lambda _, picture: picture
+        stylizer, images, outputs, describe=lambda _: {}, draw=lambda _, stylized: stylized
     )

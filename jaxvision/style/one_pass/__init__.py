@@ -1,1 +1,0 @@
-"""Training a network to paint in one pass, and using it."""

@@ -1,0 +1,207 @@
+"""A training run as a value, and the one driver that runs it."""
+
+import dataclasses
+import math
+import shutil
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import jax
+import optax
+from flax import nnx
+
+from jaxvision.backend import describe_devices
+from jaxvision.config.backbones import OWN_BACKBONE
+from jaxvision.config.training import TrainConfig
+from jaxvision.console import say
+from jaxvision.errors import UserError
+from jaxvision.models.layers import blank, conv_blocks, freeze, require_paths
+from jaxvision.run import Clock, Run
+from jaxvision.training.budget import Budget
+from jaxvision.training.checkpoints import best_figures, can_rebuild_best, saved
+from jaxvision.training.distributed import is_first, is_same_everywhere, joined
+from jaxvision.training.first_steps import refuse_other_training
+from jaxvision.training.guards import locked, locked_together
+from jaxvision.training.loop import NO_VALIDATION, Validation, fit, own_share
+from jaxvision.training.optimizers import scale_by_path, warmup_then_decay
+from jaxvision.training.saving import Checkpoints
+from jaxvision.training.spec import Spec
+from jaxvision.training.state import TrainState, init_state
+from jaxvision.training.step import LossFn, Schedule, Step, check_batch_size, make_step
+
+if TYPE_CHECKING:
+    import grain
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class Recipe:
+    """Everything that a run trains with. Change a part with `dataclasses.replace`.
+
+    Making a recipe writes nothing, and training leaves it as it was. A path, as in `frozen`, is
+    like "backbone.stages.0" or "*.bias", and covers all that lies below it.
+    """
+
+    config: TrainConfig
+    """Says where the run goes, how long it is, and its seed."""
+    spec: Spec
+    """Lets `load` build the network again."""
+    model: nnx.Module = dataclasses.field(repr=False)
+    """The network with its first weights."""
+    loss_fn: LossFn
+    """`loss_fn(model, batch, keys, *constants)`, as `make_step` describes it."""
+    optimizer: optax.GradientTransformation
+    schedule: Schedule | None = warmup_then_decay
+    """Scales the optimiser's updates. Give None with an optimiser that has its own schedule."""
+    frozen: tuple[str, ...] = ()
+    """The paths of what is not trained."""
+    learning_rates: Mapping[str, float] = dataclasses.field(default_factory=dict)
+    """Factors on the learning rate, by path."""
+    batches: "grain.MapDataset" = dataclasses.field(repr=False)
+    steps_per_epoch: float
+    validation: Validation = NO_VALIDATION
+    constants: tuple = dataclasses.field(default=(), repr=False)
+    watch: Callable[[int, dict[str, Any]], None] | None = None
+    """Sees the step and the metrics of all that is logged, and may raise to stop the run."""
+    summary: str = ""
+    """Printed before training."""
+    closing_remark: Callable[[Path], str | None] = lambda folder: None
+    """Printed after training, given the run folder."""
+    training: Any = None
+    """A dataclass of the derived settings that the parts were made with. A resume reuses it."""
+    data_fingerprint: str | None = None
+    extras: Mapping[str, Any] = dataclasses.field(default_factory=dict, repr=False)
+    """Further JSON values for the run to store."""
+    files: Mapping[str, Callable[[Path], object]] = dataclasses.field(default_factory=dict)
+    """Further files or folders for the run to hold, each with the function that writes it."""
+
+
+def _layers(model: nnx.Module) -> set[tuple]:
+    """Lists a network's modules and their types, whether or not its BatchNorm is folded."""
+    folded = {id(layer.norm) for _, layer in conv_blocks(model)}
+    return {(path, type(x)) for path, x in nnx.iter_modules(model) if id(x) not in folded}
+
+
+def _has_own_model(recipe: Recipe) -> bool:
+    """Whether the network is another than `load` would build from the spec."""
+    spec, model = recipe.spec, recipe.model
+    backbone = None
+    if getattr(spec, "backbone", None) == OWN_BACKBONE:
+        found = (x for path, x in nnx.iter_modules(model) if path[-1:] == ("backbone",))
+        if (backbone := next(found, None)) is None:
+            return True
+    with blank(True):
+        return _layers(model) != _layers(spec.build_model(backbone=backbone))
+
+
+def _open_run(recipe: Recipe, from_config: bool) -> Run:
+    run = Run.for_training(recipe.config)
+    if not run.network:
+        run.from_config, run.own_model = from_config, not from_config and _has_own_model(recipe)
+    run.use_network(recipe.spec, recipe.training)
+    run.use_data(recipe.data_fingerprint)
+    run.extras |= recipe.extras
+    run.read_only = not is_first()
+    if not is_same_everywhere([run.settings, run.network, run.training, run.data_fingerprint]):
+        raise UserError(f"{run.folder}: the processes differ in their settings or their data")
+    return run
+
+
+def state_and_step(recipe: Recipe) -> tuple[TrainState, Step]:
+    """Gives the state before a recipe's first step, and its pmapped step."""
+    model = nnx.clone(recipe.model)
+    frozen = (recipe.frozen,) if isinstance(recipe.frozen, str) else recipe.frozen
+    require_paths(model, frozen, "frozen")
+    require_paths(model, recipe.learning_rates, "learning_rates")
+    freeze(model, frozen)
+    optimizer = scale_by_path(recipe.optimizer, recipe.learning_rates)
+    step = make_step(
+        recipe.loss_fn, optimizer, schedule=recipe.schedule, constants=recipe.constants
+    )
+    return init_state(model, optimizer, seed=recipe.config.seed), step
+
+
+def _write_files(recipe: Recipe, run: Run) -> None:
+    """Each gets its name only once it is whole, so that a kill cannot leave half of one."""
+    for name, write in recipe.files.items():
+        if is_first() and not (run.folder / name).exists():
+            shutil.rmtree(draft := run.folder / f".draft-{name}", ignore_errors=True)
+            write(draft)
+            draft.replace(run.folder / name)
+
+
+def _budget(recipe: Recipe, run: Run, clock: Clock) -> Budget:
+    config = recipe.config
+
+    def store(steps: int) -> None:
+        if run.steps is None:
+            caveat = "" if config.epochs else ", at the speed so far"
+            say(f"{steps} steps, about {steps / recipe.steps_per_epoch:.1f} epochs{caveat}")
+        run.steps = steps
+        run.save()
+
+    if run.steps is None and config.epochs:
+        store(math.ceil(config.epochs * recipe.steps_per_epoch))
+    if run.steps is not None:
+        return Budget(steps=run.steps)
+    return Budget(seconds=config.time_allowed, clock=clock, on_change=store)
+
+
+def _train(recipe: Recipe, clock: Clock, from_config: bool) -> None:
+    run, batches = _open_run(recipe, from_config), recipe.batches
+    check_batch_size(len(jax.tree.leaves(batches[0])[0]), jax.device_count())
+    state, step = state_and_step(recipe)
+    # Where both came from a config alone, equal settings are the proof, and need no first weights.
+    if not (from_config and run.from_config):
+        refuse_other_training(run.folder, state, step, own_share(batches))
+    if run.finished and not can_rebuild_best(run.folder):
+        say(f"{run.folder} has already finished its {run.steps} steps.")
+        return
+    with locked_together(run.folder):
+        run.save()
+        _write_files(recipe, run)
+        say(f"{recipe.summary}\nTraining on {describe_devices()}".lstrip())
+        options: dict = {"validation": recipe.validation, "watch": recipe.watch, "checked": True}
+        budget, fine_tunes = _budget(recipe, run, clock), bool(recipe.config.init)
+        fit(
+            state,
+            step,
+            batches,
+            folder=run.folder,
+            budget=budget,
+            validate_start=fine_tunes,
+            **options,
+        )
+        run.finished = True
+        run.save()
+    best = best_figures(run)["step"]
+    origin = f"from step {best}" if best else "the start, as training did not improve on it"
+    say(f"Finished {run.folder} in {clock.elapsed:.0f} s. The best checkpoint is {origin}.")
+    if remark := recipe.closing_remark(run.folder):
+        say(remark)
+
+
+def train(recipe: Recipe, clock: Clock | None = None, *, from_config: bool = False) -> None:
+    """Trains a recipe into its config's `out`, or resumes it there.
+
+    `from_config` says that the recipe is just what its task made of the config.
+    """
+    recipe.config.check()
+    with joined(recipe.config):
+        _train(recipe, clock or Clock(), from_config)
+
+
+def save_imported(run: Run, model: nnx.Module, figures: dict[str, Any]) -> None:
+    """Writes a finished run whose best checkpoint is a model that was trained elsewhere."""
+    with locked(run.folder):
+        if saved(run, "best") or saved(run, "latest"):
+            raise UserError(f"{run.folder}: already holds a model; choose another --out")
+        draft = run.folder / ".draft"  # Hidden, so that after a kill the folder counts as empty.
+        shutil.rmtree(draft, ignore_errors=True)
+        with closing(Checkpoints(draft)) as checkpoints:
+            checkpoints.save_best(0, model, figures)
+        (draft / "checkpoints").rename(run.folder / "checkpoints")
+        draft.rmdir()
+        run.steps, run.finished = 0, True
+        run.save()
