@@ -18,10 +18,11 @@ def _keep_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(setting, value)
 
 
-def _quieten_libraries() -> None:
+def _set_up_for_training() -> None:
     """Changes settings of the whole process, which the program may and the library may not."""
     from absl import logging as absl_logging
 
+    _keep_freed_memory()
     # tensorboardX would load an installed PyTorch for one annotation: 1.5 s and 0.5 GB.
     sys.modules.setdefault("torch", None)  # type: ignore[arg-type]
     # Orbax logs a failed save from each of its threads, and then raises the error anyway.
@@ -33,10 +34,7 @@ def run() -> None:
     # as often as Python does, and again on the way out, takes a fifth of a short command.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
-    if sys.argv[1:2] == ["train"]:
-        _keep_freed_memory()
-        _quieten_libraries()
-    main()
+    main(before_training=_set_up_for_training)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -90,7 +90,9 @@ def _silence_ffmpeg() -> None:
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
+def main(
+    arguments: Sequence[str] | None = None, before_training: Callable[[], None] = lambda: None
+) -> None:
     clock = Clock()
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     if arguments == ["--version"]:
@@ -103,6 +105,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         if isinstance(command, Command):
             command.run()
         else:
+            before_training()
             tasks.train(command, clock)
     except BrokenPipeError:  # As after `| head`. Python would complain again on its way out.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
