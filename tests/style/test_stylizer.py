@@ -118,3 +118,12 @@ def test_a_sliver_is_widened_until_the_deepest_layer_sees_it():
 def test_photographs_of_two_shapes_are_not_painted_together(scenes, stripes):
     with pytest.raises(UserError, match="same shape"):
         next(Stylizer([stripes], tiny()).progress([scenes[0], scenes[0][:20]]))
+
+
+@pytest.mark.parametrize("optimizer", ["lbfgs", "adam"])
+def test_64_bit_mode_gives_the_same_image(scenes, stripes, optimizer):
+    config = tiny(optimizer=optimizer, steps=5)
+    with jax.enable_x64():
+        image = Stylizer(stripes, config)(scenes[0])
+    np.testing.assert_allclose(image, np.int32(Stylizer(stripes, config)(scenes[0])), atol=2)
+    assert np.abs(np.int32(image) - scenes[0]).mean() > 2
