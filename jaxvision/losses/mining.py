@@ -5,20 +5,17 @@ active if d(a, p) - d(a, n) + margin > 0. Once the active ones are known their s
 in the distances, so B x B counts stand in for a B x B x B array. Label -1 marks padding.
 """
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, Real
 
-from jaxvision import backend
 from jaxvision.errors import UserError
-from jaxvision.ops.batching import map_in_chunks, map_leading_axes
+from jaxvision.ops.batching import map_leading_axes
 
 MINERS = ("all", "semi_hard", "hard")
-_CPU_BLOCK = 128
 
 
 class MinedTriplets(NamedTuple):
@@ -86,12 +83,6 @@ def random_partners(key: Array, labels: Int[Array, "*batch n"]) -> TripletIndice
     return batch_hard_triplets(distances, labels)
 
 
-def _in_blocks(function: Callable[..., Any], *rows: Array) -> Any:
-    """Maps over the rows, on a CPU only as many at a time as its cache holds."""
-    block = _CPU_BLOCK if backend.tuned_for_cpu() else len(rows[0])
-    return map_in_chunks(lambda row: function(*row), rows, block)
-
-
 def _next_positives(labels: Array) -> tuple[Array, Array]:
     """Returns each example's next positive, cycling through its class, and how many it has."""
     order, indices = jnp.argsort(labels), jnp.arange(len(labels))
@@ -124,7 +115,7 @@ def _count_batch_all(
         start = following[anchor], jnp.zeros_like(row), jnp.zeros_like(row[0])
         return jax.lax.fori_loop(0, positives.max(), visit, start)[1:]
 
-    weights, active = _in_blocks(count_row, jnp.arange(len(labels)), distances)
+    weights, active = jax.vmap(count_row)(jnp.arange(len(labels)), distances)
     return MinedTriplets(weights, active.sum(), jnp.float32(positives * negatives).sum())
 
 

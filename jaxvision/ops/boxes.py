@@ -1,7 +1,4 @@
-"""Box formats, areas and clipping, and R-CNN's box coder (Girshick et al., 2014).
-
-Inside, boxes are one array for each coordinate, which XLA fuses into a single vectorised loop.
-"""
+"""Box formats, areas and clipping, and R-CNN's box coder (Girshick et al., 2014)."""
 
 import math
 from collections.abc import Iterable
@@ -11,7 +8,6 @@ from typing import Literal, NamedTuple, get_args
 import chex
 import jax
 import jax.numpy as jnp
-from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Real
 
 from jaxvision.errors import UserError
@@ -19,20 +15,11 @@ from jaxvision.errors import UserError
 BoxFormat = Literal["xyxy", "xywh", "cxcywh", "yxyx"]
 
 _MAX_LOG_RATIO = math.log(1000 / 16)
-_MIN_SIDE, _MIN_RATIO = 1e-3, 1e-30
-
-
-def at_least(x: Array, floor: ArrayLike) -> Array:
-    """Does as `jnp.maximum` for a floor that is not NaN, but faster on a CPU."""
-    return jnp.where(x < floor, floor, x)
-
-
-def at_most(x: Array, ceiling: ArrayLike) -> Array:
-    return jnp.where(x > ceiling, ceiling, x)
+_MIN_SIDE = 1e-3
 
 
 class Columns(NamedTuple):
-    """Holds `xyxy` boxes as one array for each coordinate."""
+    """Holds `xyxy` boxes as one array for each coordinate, which XLA vectorises."""
 
     x1: Array
     y1: Array
@@ -41,42 +28,27 @@ class Columns(NamedTuple):
 
     @property
     def width(self) -> Array:
-        return at_least(self.x2 - self.x1, 0)
+        return jnp.maximum(self.x2 - self.x1, 0)
 
     @property
     def height(self) -> Array:
-        return at_least(self.y2 - self.y1, 0)
+        return jnp.maximum(self.y2 - self.y1, 0)
 
     @property
     def area(self) -> Array:
         return self.width * self.height
 
 
-@jax.custom_jvp
-def _unstack(rows: Array) -> tuple[Array, ...]:
-    return tuple(jnp.unstack(rows, axis=-1))
-
-
-@_unstack.defjvp
-def _unstack_jvp(primals: tuple, tangents: tuple) -> tuple:
-    """Splits the tangent by selection, so that the gradient vectorises as `from_columns` does."""
-    columns = tuple(jnp.where(jnp.arange(4) == i, tangents[0], 0).sum(axis=-1) for i in range(4))
-    return _unstack(*primals), columns
-
-
 def to_columns(boxes: Array) -> Columns:
     chex.assert_axis_dimension(boxes, -1, 4)
-    return Columns(*_unstack(boxes.astype(jnp.float32)))
+    return Columns(*jnp.unstack(boxes.astype(jnp.float32), axis=-1))
 
 
-def from_columns(columns: Iterable[Array]) -> Array:
-    """Stacks four columns on the last axis by selection, which XLA vectorises."""
-    a, b, c, d = (column[..., None] for column in columns)
-    place = jnp.arange(4)
-    return jnp.where(place < 2, jnp.where(place == 0, a, b), jnp.where(place == 2, c, d))
+def _from_columns(columns: Iterable[Array]) -> Array:
+    return jnp.stack(jnp.broadcast_arrays(*columns), axis=-1)
 
 
-def to_corners(columns: Iterable[Array], source: str) -> Columns:
+def _to_corners(columns: Iterable[Array], source: str) -> Columns:
     a, b, c, d = columns
     match source:
         case "xywh":
@@ -88,7 +60,7 @@ def to_corners(columns: Iterable[Array], source: str) -> Columns:
     return Columns(a, b, c, d)
 
 
-def from_corners(corners: Columns, target: str) -> tuple[Array, ...]:
+def _from_corners(corners: Columns, target: str) -> tuple[Array, ...]:
     x1, y1, x2, y2 = corners
     match target:
         case "xywh":
@@ -115,14 +87,14 @@ def convert_boxes(
     columns = to_columns(boxes)
     if source == target:
         return boxes.astype(jnp.float32)
-    return from_columns(from_corners(to_corners(columns, source), target))
+    return _from_columns(_from_corners(_to_corners(columns, source), target))
 
 
 @jax.jit
 def box_sizes(boxes: Real[Array, "*batch 4"]) -> Float[Array, "*batch 2"]:
     """Returns the width and height of `xyxy` boxes, with 0 along a reversed axis."""
     boxes = boxes.astype(jnp.float32)
-    return at_least(boxes[..., 2:] - boxes[..., :2], 0)
+    return jnp.maximum(boxes[..., 2:] - boxes[..., :2], 0)
 
 
 @jax.jit
@@ -145,11 +117,11 @@ def clip_boxes(
     [0.0, 10.0, 100.0, 50.0]
     """
     height, width = (jnp.asarray(side, jnp.float32) for side in image_size)
-    return at_most(at_least(boxes.astype(jnp.float32), 0), from_columns([width, height] * 2))
+    return jnp.clip(boxes.astype(jnp.float32), 0, _from_columns([width, height] * 2))
 
 
 def _centres_and_sizes(boxes: Array) -> tuple[Array, ...]:
-    return from_corners(to_columns(boxes), "cxcywh")
+    return _from_corners(to_columns(boxes), "cxcywh")
 
 
 @jax.jit
@@ -168,11 +140,9 @@ def encode_deltas(
     [0.5, 0.0, 0.0, 0.0]
     """
     (x, y, *size), (x0, y0, *unit) = _centres_and_sizes(boxes), _centres_and_sizes(references)
-    width, height, across, down = (at_least(side, _MIN_SIDE) for side in (*unit, *size))
-    shifts, ratios = ((x - x0) / width, (y - y0) / height), (across / width, down / height)
-    # The floor also separates the logarithm from the strided reads, so that XLA can vectorise it.
-    log_ratios = (weights[1] * jnp.log(at_least(ratio, _MIN_RATIO)) for ratio in ratios)
-    return from_columns([*(weights[0] * shift for shift in shifts), *log_ratios])
+    w, h, w0, h0 = (jnp.maximum(side, _MIN_SIDE) for side in (*size, *unit))
+    dx, dy, dw, dh = (x - x0) / w0, (y - y0) / h0, jnp.log(w / w0), jnp.log(h / h0)
+    return _from_columns([weights[0] * dx, weights[0] * dy, weights[1] * dw, weights[1] * dh])
 
 
 @jax.jit
@@ -187,10 +157,7 @@ def decode_deltas(
     >>> decode_deltas(jnp.array([0.5, 0, 0, 0]), jnp.array([0, 0, 10, 10])).tolist()
     [5.0, 0.0, 15.0, 10.0]
     """
-    (x, y, width, height), (dx, dy, *log_ratios) = (
-        _centres_and_sizes(references),
-        to_columns(deltas),
-    )
+    (x, y, width, height), (dx, dy, dw, dh) = _centres_and_sizes(references), to_columns(deltas)
     centre = x + dx / weights[0] * width, y + dy / weights[0] * height
-    wider, taller = (jnp.exp(at_most(d / weights[1], _MAX_LOG_RATIO)) for d in log_ratios)
-    return from_columns(to_corners((*centre, wider * width, taller * height), "cxcywh"))
+    wider, taller = (jnp.exp(jnp.minimum(d / weights[1], _MAX_LOG_RATIO)) for d in (dw, dh))
+    return _from_columns(_to_corners((*centre, wider * width, taller * height), "cxcywh"))

@@ -73,8 +73,5 @@ def pairwise_squared_distances(
         return squared_distances(a[..., :, None, :], b[..., None, :, :])
     origin = central_row(b)
     a, b = a - origin, b - origin
-    lengths_a, lengths_b = (jnp.square(x).sum(axis=-1, keepdims=True) for x in (a, b))
-    # With two more columns, one product gives all of |a|^2 + |b|^2 - 2 a . b.
-    left = jnp.concatenate([a, lengths_a, jnp.ones_like(lengths_a)], axis=-1)
-    right = jnp.concatenate([-2 * b, jnp.ones_like(lengths_b), lengths_b], axis=-1)
-    return jax.nn.relu(jnp.matmul(left, right.mT, precision="highest"))
+    squares = jnp.square(a).sum(axis=-1)[..., :, None] + jnp.square(b).sum(axis=-1)[..., None, :]
+    return jax.nn.relu(squares - 2 * jnp.matmul(a, b.mT, precision="highest"))

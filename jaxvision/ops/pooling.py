@@ -72,8 +72,7 @@ def _taps(layout: _Layout, regions: _Regions, across: Any, down: Any) -> tuple[A
     rows = y[:, :, None, :, None] + x[:, None, :, None, :]
     weights = y_weights[:, :, None, :, None] * x_weights[:, None, :, None, :]
     shape = len(rows), layout.bins**2, -1
-    # Without the barrier these would be worked out anew for every channel.
-    return lax.optimization_barrier((rows.reshape(shape), weights.reshape(shape)))
+    return rows.reshape(shape), weights.reshape(shape)
 
 
 def _over_samples(layout: _Layout, regions: _Regions, add: Any, total: Array) -> Array:
