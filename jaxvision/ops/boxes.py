@@ -45,7 +45,10 @@ def to_columns(boxes: Array) -> Columns:
 
 
 def _from_columns(columns: Iterable[Array]) -> Array:
-    return jnp.stack(jnp.broadcast_arrays(*columns), axis=-1)
+    """Stacks four columns by selection, which XLA vectorises where it would not `jnp.stack`."""
+    a, b, c, d = (column[..., None] for column in columns)
+    index = jnp.arange(4)
+    return jnp.where(index < 2, jnp.where(index == 0, a, b), jnp.where(index == 2, c, d))
 
 
 def _to_corners(columns: Iterable[Array], source: str) -> Columns:

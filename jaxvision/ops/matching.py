@@ -24,7 +24,7 @@ class _BestMatch(NamedTuple):
     """Holds each region's highest IoU, that object's index, and whether it is an object's best."""
 
     iou: Array
-    index: Array
+    matched_index: Array
     is_best: Array
     in_crowd: Array
 
@@ -54,7 +54,7 @@ def _best_matches(
         if crowd is not None:
             in_crowd |= (take(crowd)[..., None] & _mostly_inside(regions, some)).any(axis=-2)
         best = iou.max(axis=-2)
-        index = jnp.where(best > match.iou, first + iou.argmax(axis=-2), match.index)
+        index = jnp.where(best > match.iou, first + iou.argmax(axis=-2), match.matched_index)
         return _BestMatch(jnp.maximum(best, match.iou), index, is_best | match.is_best, in_crowd)
 
     shape = *is_object.shape[:-1], regions.shape[-2]
@@ -91,7 +91,7 @@ def match_regions(
     match = _best_matches(regions, boxes, is_object, crowd)
     matched = ((match.iou >= object_iou) & (match.iou > 0)) | (keep_best & match.is_best)
     background = (match.iou < background_iou) & (box_area(regions) > 0) & ~match.in_crowd
-    return jnp.where(matched, match.index, jnp.where(background, BACKGROUND, IGNORED))
+    return jnp.where(matched, match.matched_index, jnp.where(background, BACKGROUND, IGNORED))
 
 
 @partial(jax.jit, static_argnames=("count", "max_objects"))
