@@ -24,8 +24,7 @@ from jaxvision.ops.iou import aligned_iou, box_iou, shape_iou
 from jaxvision.ops.matching import match_regions, sample_matches
 from jaxvision.ops.pooling import pyramid_roi_align, roi_align
 from jaxvision.ops.resampling import crop_and_resize, similarity_transform
-from jaxvision.ops.suppression import nms, soft_nms
-from jaxvision.ops.voting import vote_boxes
+from jaxvision.ops.suppression import nms, soft_nms, vote_boxes
 
 __all__ = [
     "AnchorGrid",

@@ -3,7 +3,7 @@ from PIL import Image
 
 from jaxvision import ops
 from jaxvision.ops.resampling import crop_and_resize
-from jaxvision.ops.voting import vote_boxes
+from jaxvision.ops.suppression import vote_boxes
 
 
 def test_votes_equal_a_plain_loop():
