@@ -1,7 +1,8 @@
 """What a data set holds, for `jaxvision inspect`."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,8 +11,7 @@ import numpy as np
 from PIL import Image
 
 from jaxvision.console import printable
-from jaxvision.data.boxes import Dataset, Example, Problem
-from jaxvision.data.boxes.formats import NoLabelsError
+from jaxvision.data.boxes import Dataset, Example
 from jaxvision.data.boxes.problems import ALSO_IN_VAL, summarize_problems
 from jaxvision.data.boxes.splits import Splits
 from jaxvision.data.identities import Face, People
@@ -19,6 +19,7 @@ from jaxvision.data.identities.splits import PeopleSplits
 from jaxvision.data.io.images import image_size
 from jaxvision.data.io.outputs import check_outputs, write_image
 from jaxvision.data.letterbox import Letterbox
+from jaxvision.data.splits import UNLISTED, BaseSplits, NoLabelsError, Problem, file_of
 from jaxvision.errors import UserError
 from jaxvision.plots.overlays import contact_sheet, draw_boxes
 
@@ -28,7 +29,7 @@ ALSO_IN_TEST = "training image that is also in test (flatters the test's score)"
 
 
 def _try_each(readers: Iterable[Callable[[], Any]]) -> tuple[list, list[Problem]]:
-    """What the readers of images give, and a problem for each one that fails."""
+    """Calls each reader of an image, and returns the results and a problem for each failure."""
     results, problems = [], []
     for read in readers:
         try:
@@ -38,7 +39,7 @@ def _try_each(readers: Iterable[Callable[[], Any]]) -> tuple[list, list[Problem]
     return results, problems
 
 
-def _leaks(splits: dict[str, Dataset], identify: Callable[[Example], str]) -> list[Problem]:
+def _leaks(splits: dict[str, Dataset], identify: Callable[[Example], Hashable]) -> list[Problem]:
     trained = {identify(example): example.origin for example in splits.get("train", ())}
     problems = []
     for split, kind in (("val", ALSO_IN_VAL), ("test", ALSO_IN_TEST)):
@@ -102,7 +103,7 @@ def _thumbnail(example: Example, classes: list[str]) -> Image.Image:
 
 
 def _draw_sheet(path: Path, items: Sequence[Any], draw: Callable[[Any], Image.Image]) -> None:
-    """Leaves out unusable images, which the report lists."""
+    """Draws 16 of the items, without those whose image is unusable, which the report lists."""
     shown = np.unique(np.linspace(0, len(items) - 1, 16).astype(int))
     tiles, problems = _try_each(partial(draw, items[index]) for index in shown)
     if not tiles:
@@ -110,9 +111,22 @@ def _draw_sheet(path: Path, items: Sequence[Any], draw: Callable[[Any], Image.Im
     write_image(path, contact_sheet(tiles))
 
 
+def _check_sheet(sheet: Path, splits: BaseSplits, parts: Iterable) -> None:
+    """Refuses a sheet that would replace an image of the data, whether or not that is used."""
+    used = (file_of(image) for part in parts for image in splits.images_of(part))
+    unused = (where for kind, where in splits.problems if kind == UNLISTED)
+    folder = [source] if (source := Path(splits.name).expanduser()).is_dir() else []
+    check_outputs([sheet], [*folder, *map(Path, filter(None, [*used, *unused]))])
+
+
 def _inspect_boxes(splits: Splits, sheet: Path | None) -> dict[str, Any]:
-    datasets = {name: splits.read(name) for name in splits.names}
+    datasets: dict[str, Dataset] = {}
+    for name in splits.names:
+        # Such a split is among the source's problems.
+        with suppress(*[NoLabelsError] if datasets else []):
+            datasets[name] = splits.read(name)
     if sheet:
+        _check_sheet(sheet, splits, datasets.values())
         first = datasets[splits.names[0]]
         _draw_sheet(sheet, first, partial(_thumbnail, classes=first.classes))
     return {"format": splits.format, **_describe(datasets, _leaks(datasets, splits.identify))}
@@ -135,7 +149,8 @@ def _portrait(face: Face) -> Image.Image:
     return draw_boxes(image, frame, np.zeros(1, int), [name])
 
 
-def _inspect_people(splits: dict[str, People], sheet: Path | None) -> dict[str, Any]:
+def _inspect_people(source: PeopleSplits, sheet: Path | None) -> dict[str, Any]:
+    splits = {name: source.read(name) for name in source.names}
     # LFW's ten folds repeat the images of its other lists.
     everyone = People(list({f.origin: f for part in splits.values() for f in part.faces}.values()))
     sizes, unusable = _try_each(partial(face.read, image_size) for face in everyone.faces)
@@ -145,29 +160,29 @@ def _inspect_people(splits: dict[str, People], sheet: Path | None) -> dict[str, 
         "images a person": list(map(len, everyone.groups.values())),
     }
     if sheet:
+        _check_sheet(sheet, source, splits.values())
         _draw_sheet(sheet, everyone.faces, _portrait)
     return {
         "format": "people",
         "classes": list(map(printable, everyone.groups)),
         "splits": {name: _count_people(people) for name, people in splits.items()},
         "sizes": {name: _spread(values) for name, values in columns.items() if values},
-        "problems": summarize_problems(unusable),
+        "problems": summarize_problems([*source.problems, *unusable]),
     }
 
 
-def _people_in(source: str) -> dict[str, People] | None:
-    """Any images would pass as people, so there must be two who have several."""
+def _people_in(source: str) -> PeopleSplits | None:
+    """Opens a source as people if two have several images, since any images would pass as such."""
     try:
         splits = PeopleSplits(source)
     except NoLabelsError:
         return None
-    parts = {name: splits.read(name) for name in splits.names}
-    is_people = any(len(part.with_several_images().groups) > 1 for part in parts.values())
-    return parts if is_people else None
+    parts = map(splits.read, splits.names)
+    return splits if any(len(p.with_several_images().groups) > 1 for p in parts) else None
 
 
 def inspect_source(source: str, sheet: Path | None = None) -> dict[str, Any]:
-    """Counts, sizes and problems of box labels, or else of people. `sheet` gets 16 images."""
+    """Reports the counts, sizes and problems of boxes, or else people. `sheet` gets 16 images."""
     check_outputs([sheet] if sheet else [], [])
     try:
         splits = Splits(source)

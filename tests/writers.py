@@ -128,3 +128,28 @@ def as_csv(root, split, dataset):
         rows = [",".join(map(str, [name, *box])) for name, box in _named(dataset, example)]
         lines += [f"{example.id}.png,{row}" for row in rows or [",,,,"]]
     write(root / f"{split}_labels.csv", "\n".join(lines))
+
+
+def labelme_json(shapes, name="", **more):
+    """Each shape is a label, a type and points, and then maybe a group."""
+    keys = ("label", "shape_type", "points", "group_id")
+    shapes = [dict(zip(keys, shape, strict=False)) for shape in shapes]
+    return json.dumps({"version": "5.5.0", "shapes": shapes, "imagePath": name, **more})
+
+
+def as_labelme(root, split, dataset):
+    _save_images(dataset, root / split)
+    for e in dataset:
+        shapes = [(name, "rectangle", [box[2:], box[:2]]) for name, box in _named(dataset, e)]
+        write(root / split / f"{e.id}.json", labelme_json(shapes, f"{e.id}.png"))
+
+
+def kitti_row(name, box):
+    return f"{name} 0.00 0 -1.57 {' '.join(map(str, box))} 1.65 1.67 3.64 -0.65 1.71 46.70 -1.59\n"
+
+
+def as_kitti(root, split, dataset):
+    _save_images(dataset, root / split / "image_2")
+    for e in dataset:
+        rows = "".join(kitti_row(*entry) for entry in _named(dataset, e))
+        write(root / split / f"label_2/{e.id}.txt", rows)

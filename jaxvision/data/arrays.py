@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from jaxvision.data.boxes import Dataset, Example
-from jaxvision.data.boxes.formats.columns import ImageInfo
-from jaxvision.data.boxes.formats.source import class_name
+from jaxvision.data.boxes import Dataset
+from jaxvision.data.boxes.columns import ImageInfo
 from jaxvision.data.boxes.problems import apply_label_rules
 from jaxvision.data.identities import Face, People
-from jaxvision.data.io.images import ImageSource, image_size
-from jaxvision.data.keypoints import Subjects, naming, refuse_nonsense, subjects_filling
+from jaxvision.data.io.images import ImageSource, image_size, naming
+from jaxvision.data.io.text import class_name
+from jaxvision.data.keypoints import Subjects, refuse_nonsense, subjects_filling
 from jaxvision.errors import UserError
 
 
@@ -106,7 +106,7 @@ def _rows(values: Any, width: int, where: str) -> np.ndarray:
 
 
 def _object_names(labels: Any, count: int, classes: list[str] | None, where: str) -> list[str]:
-    if isinstance(labels, str) or not np.iterable(labels) or len(labels) != count:
+    if isinstance(labels, str) or not np.iterable(labels) or len(list(labels)) != count:
         raise UserError(f"{where}: expected a list of {count} labels, one for each box")
     return [_name_of(label, classes, where) for label in _entries(labels, where)]
 
@@ -126,7 +126,7 @@ def _dataset(
     classes = classes or sorted(set().union(*names), key=_numbers_first)
     places = {name: label for label, name in enumerate(classes)}
     examples = [
-        Example.of(**info._asdict(), boxes=own, labels=[places[name] for name in own_names])
+        info.with_objects(own, [places[name] for name in own_names])
         for info, own, own_names in zip(infos, boxes, names, strict=True)
     ]
     return apply_label_rules(Dataset(examples, classes))

@@ -14,10 +14,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jaxvision import ops
+from jaxvision import backend, ops
 from jaxvision.data.batches import Batch
 from jaxvision.data.keypoints.batches import PointBatch
 from jaxvision.data.letterbox import BACKGROUND
+from jaxvision.errors import UserError
 from jaxvision.ops.batching import map_leading_axes
 
 MOSAIC_GROUP = 4
@@ -82,7 +83,9 @@ def _sources(transform: Array, size: tuple[int, int]) -> tuple[Array, Array]:
 
 
 def _pack(images: Array, fill: int | None) -> Array:
-    """One integer a pixel, so that one gather reads all three channels, with a border around."""
+    """Packs each pixel into one integer, so that a gather reads all channels, and adds a border."""
+    if not jnp.issubdtype(images.dtype, jnp.integer):
+        raise UserError(f"augmentation takes uint8 images from 0 to 255, not {images.dtype}")
     red, green, blue = jnp.unstack(images.astype(jnp.int32), axis=-1)
     packed, border = red | green << 8 | blue << 16, ((0, 0), (1, 1), (1, 1))
     if fill is None:
@@ -116,8 +119,11 @@ def _recolour(key: Array, image: Array, strength: float) -> Array:
 
 
 def _for_each_image(function: Callable[[Array, Array], Any], keys: Array) -> Any:
-    """A CPU takes them in turn, or XLA would redo the warp in the first layer's gradient."""
-    places, in_turn = jnp.arange(len(keys)), jax.default_backend() == "cpu"
+    """Maps over the batch with `vmap`, or on a CPU in turn.
+
+    There XLA would otherwise compute the warp again in the first layer's gradient.
+    """
+    places, in_turn = jnp.arange(len(keys)), backend.tuned_for_cpu()
     return map_leading_axes(function, places.shape, keys, places, in_turn=in_turn)
 
 

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from PIL import Image, ImageDraw
 
-from jaxvision.data.batches import CACHE_BYTES, ImageCache, stack
+from jaxvision.data.batches import CACHE_BYTES, CachedSequence, stack
 from jaxvision.data.boxes import Example, areas_of, cut
-from jaxvision.data.boxes.formats.columns import without_objects
+from jaxvision.data.boxes.columns import without_objects
 from jaxvision.data.io.images import read_image
 from jaxvision.data.io.outputs import list_images
 from jaxvision.data.letterbox import Letterbox
@@ -73,16 +73,16 @@ def _blotches(rng: np.random.Generator, size: tuple[int, int]) -> np.ndarray:
 
 def _clutter(rng: np.random.Generator, size: tuple[int, int]) -> np.ndarray:
     """Overlapping shapes of all sizes, which have edges much as a photograph's are."""
-    picture = Image.fromarray(_blotches(rng, (2 * size[0], 2 * size[1])))
-    pen, count = ImageDraw.Draw(picture), int(rng.integers(30, 150))
+    image = Image.fromarray(_blotches(rng, (2 * size[0], 2 * size[1])))
+    pen, count = ImageDraw.Draw(image), int(rng.integers(30, 150))
     shrinking = np.arange(1, count + 1) ** rng.uniform(0.4, 0.7)
-    reach = 0.8 * max(picture.size) / shrinking[:, None, None]
-    shapes = rng.uniform(0, picture.size, (count, 1, 2)) + reach * rng.uniform(-1, 1, (count, 4, 2))
+    reach = 0.8 * max(image.size) / shrinking[:, None, None]
+    shapes = rng.uniform(0, image.size, (count, 1, 2)) + reach * rng.uniform(-1, 1, (count, 4, 2))
     tint = rng.normal(0, 15, 3) + rng.normal(0, rng.uniform(0, 40), (count, 3))
     colours = (rng.normal(rng.uniform(70, 170), 60, (count, 1)) + tint).clip(0, 255).astype(int)
     for corners, colour in zip(shapes, colours.tolist(), strict=True):
         pen.polygon(corners.ravel().tolist(), fill=tuple(colour))
-    return np.array(picture.reduce(2))
+    return np.array(image.reduce(2))
 
 
 def backgrounds_fingerprint(folder: Path) -> int:
@@ -90,7 +90,7 @@ def backgrounds_fingerprint(folder: Path) -> int:
     return zlib.crc32(repr([Path(p).stat().st_size for p in list_images([str(folder)])]).encode())
 
 
-class Backgrounds(Sequence[np.ndarray]):
+class Backgrounds(CachedSequence[np.ndarray]):
     """Canvases for training, from crops that miss the objects of `examples` and from `folder`.
 
     Nothing but the object should tell them from the other images. So they have the same
@@ -109,29 +109,23 @@ class Backgrounds(Sequence[np.ndarray]):
         self._sources = [examples, [without_objects(Path(p), p) for p in given] or examples]
         self._shapes, self._canvas = shapes, canvas
         self._count = int(np.clip(len(examples) // 4 + 2 * len(given), _FEWEST, _MOST))
-        self._images = ImageCache(self._paint, self._count, CACHE_BYTES // 4)
-        self._images.preload()
+        super().__init__(self._count, CACHE_BYTES // 4)
+        self.preload()
 
-    def __len__(self) -> int:
-        return self._count
-
-    def __getitem__(self, index: Any) -> Any:
-        return self._images[index]
-
-    def _paint(self, index: int) -> np.ndarray:
+    def paint(self, index: int) -> np.ndarray:
         rng = np.random.default_rng(index)
         shape, examples = rng.choice(self._shapes), self._sources[index % 2]
         size = Letterbox(tuple(shape), self._canvas).scaled
         example, kind = examples[index * len(examples) // self._count], rng.random()
         windows = windows_that_miss(rng, example, shape)
         if not len(windows) or (kind < 0.5 and examples is self._sources[0]):
-            picture = _clutter(rng, size) if rng.random() < 0.8 else _blotches(rng, size)
+            image = _clutter(rng, size) if rng.random() < 0.8 else _blotches(rng, size)
         elif kind > 0.8:
-            picture = _patchwork(rng, example, windows, size)
+            image = _patchwork(rng, example, windows, size)
         else:
             larger_half = windows[: (len(windows) + 1) // 2]
-            picture = cut(example, rng.choice(larger_half, 1), size)[0]
-        return Letterbox(size, self._canvas).paint(picture)
+            image = cut(example, rng.choice(larger_half, 1), size)[0]
+        return Letterbox(size, self._canvas).paint(image)
 
     def mixed_into(
         self, examples: Sequence[Any], blank: Any, batch_size: int, *, seed: int

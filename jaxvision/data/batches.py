@@ -1,8 +1,9 @@
 """Examples as batches of one fixed shape."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
     import grain
 
 CACHE_BYTES = 1 << 30
+
+Item = TypeVar("Item")
 
 
 class Batch(NamedTuple):
@@ -56,7 +59,31 @@ class ImageCache:
                 pass
 
 
-class Canvases(Sequence[Batch]):
+class CachedSequence(Sequence[Item]):
+    """Training examples, of which `paint` makes the images. Those that are not cached stream."""
+
+    def __init__(self, count: int, cache_bytes: int = CACHE_BYTES) -> None:
+        self._count, self._images = count, ImageCache(self.paint, count, cache_bytes)
+
+    @abstractmethod
+    def paint(self, index: int) -> np.ndarray:
+        """Reads an image at the size that all have."""
+
+    def check(self, index: int) -> None:
+        """Raises, without decoding it, if an image that will stream is unusable."""
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._images[index]
+
+    def preload(self) -> None:
+        """Fills the cache and checks the other images, so that a bad one is found at once."""
+        self._images.preload(self.check)
+
+
+class Canvases(CachedSequence[Batch]):
     """A data set, letterboxed and padded to `pad_size` objects. What is not cached streams."""
 
     def __init__(
@@ -69,16 +96,16 @@ class Canvases(Sequence[Batch]):
     ) -> None:
         self.dataset, self.canvas = dataset, canvas
         self.pad_size = pad_size or max(1, *(len(example.labels) for example in dataset))
-        self._images = ImageCache(self._paint, len(dataset), cache_bytes)
+        super().__init__(len(dataset), cache_bytes)
 
     def letterbox(self, index: int) -> Letterbox:
         return Letterbox(self.dataset[index].size, self.canvas)
 
-    def _paint(self, index: int) -> np.ndarray:
+    def paint(self, index: int) -> np.ndarray:
         return self.letterbox(index).paint(self.dataset[index].checked_source())
 
-    def __len__(self) -> int:
-        return len(self.dataset)
+    def check(self, index: int) -> None:
+        self.dataset[index].checked_source()
 
     def __getitem__(self, index: Any) -> Any:
         example = self.dataset[index]
@@ -91,9 +118,6 @@ class Canvases(Sequence[Batch]):
             labels=np.pad(labels, spare, constant_values=-1),
             crowd=np.pad(example.crowd, spare),
         )
-
-    def preload(self) -> None:
-        self._images.preload(check=lambda index: self.dataset[index].checked_source())
 
 
 def stack(examples: Sequence[Any]) -> Any:

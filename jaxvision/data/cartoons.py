@@ -26,8 +26,8 @@ def _oval(pen: ImageDraw.ImageDraw, x: float, y: float, w: float, h: float, fill
 class _Cartoon:
     """Colours and proportions belong to the person; light, pose and mood to the image."""
 
-    def __init__(self, person: int, picture: int) -> None:
-        who, when = np.random.default_rng([0, person]), np.random.default_rng([1, person, picture])
+    def __init__(self, person: int, take: int) -> None:
+        who, when = np.random.default_rng([0, person]), np.random.default_rng([1, person, take])
         self.skin = who.uniform(90, 250) * who.uniform((1, 0.7, 0.5), (1, 0.9, 0.8))
         self.hair, self.iris = who.uniform(0, 200, (2, 3))
         self.width, self.fringe, spacing, self.eye, self.nose, mouth = who.uniform(0.7, 1.3, 6)
@@ -59,12 +59,12 @@ class _Cartoon:
         return (_SIDE * (0.5 + (upright - 0.5) @ [[cos, -sin], [sin, cos]]) + self.shift) / 2
 
 
-def draw_face(person: int, picture: int) -> Image.Image:
-    return _Cartoon(person, picture).draw()
+def draw_face(person: int, take: int) -> Image.Image:
+    return _Cartoon(person, take).draw()
 
 
 def _faces(numbers: range) -> dict[str, tuple[int, int]]:
-    pairs = [(person, picture) for person in numbers for picture in range(_IMAGES)]
+    pairs = [(person, take) for person in numbers for take in range(_IMAGES)]
     return {f"synthetic: person {pair[0]}, image {pair[1]}": pair for pair in pairs}
 
 

@@ -1,14 +1,14 @@
 """Selective search (Uijlings et al., 2013): boxes around regions that merge by similarity."""
 
 import hashlib
-import os
-import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
+from jaxvision.data.io.folders import cache_folder
+from jaxvision.data.io.ledger import drafted
 from jaxvision.data.letterbox import Letterbox
 
 Search = Callable[[np.ndarray], np.ndarray]
@@ -42,8 +42,7 @@ def _cache_file(image: np.ndarray) -> Path:
     import cv2
 
     digest = hashlib.sha256(f"{cv2.__version__}{image.shape}".encode() + image.tobytes())
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return home / "jaxvision" / "proposals" / f"{digest.hexdigest()}.npy"
+    return cache_folder() / "proposals" / f"{digest.hexdigest()}.npy"
 
 
 def cached_selective_search(image: np.ndarray) -> np.ndarray:
@@ -54,9 +53,8 @@ def cached_selective_search(image: np.ndarray) -> np.ndarray:
     boxes = selective_search(image)
     with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
+        with drafted(path) as draft:
             np.save(draft, boxes)
-        Path(draft.name).replace(path)
     return boxes
 
 

@@ -4,19 +4,47 @@ import os
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache, partial
+from contextlib import suppress
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
-from jaxvision.data.io.folders import split_named_in
+from jaxvision.data.io.folders import UNSPLIT, Folder, Surroundings, folder_of, split_named_in
+from jaxvision.data.io.images import ImageSource
+from jaxvision.data.io.video import is_video
 from jaxvision.errors import UserError
 
 Data = TypeVar("Data")
 
 HELD_OUT_SHARE = 0.1
 
+_USUAL_SPLITS = ("train", "val", "test", "trainval", "pairs", "evaluation", UNSPLIT)
+
 IN_MEMORY = "the data in memory"
 """What messages call a source that has no name."""
+
+
+UNLISTED = "image without a label file or a place in a list (skipped)"
+OTHER_FORMAT = "image or video in a format that is not read (skipped)"
+OUR_RESULT = "result or run that jaxvision wrote (no part of the data)"
+ODD_SUBSET = "subset that is not called train, val or test (not trained on)"
+BAD_SPLIT = "split without labels, or whose labels cannot be read (not trained on)"
+
+_OTHER_FORMATS = (
+    *(".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".raf", ".rw2"),
+    *(".dcm", ".exr", ".jp2", ".jxl", ".pbm", ".psd", ".svg", ".tga"),
+)
+
+
+class Problem(NamedTuple):
+    """Something odd in the data that has a rule, and so is counted and not refused."""
+
+    kind: str
+    where: str
+
+
+class NoLabelsError(UserError):
+    """There is nothing of the kind that was looked for, as opposed to something faulty."""
 
 
 class Source(NamedTuple):
@@ -26,8 +54,10 @@ class Source(NamedTuple):
     splits: Mapping[str, Callable[[], Any]]
     declares_classes: bool = True
     """False where the classes are just the names that turn up in the labels."""
-    problems: tuple = ()
+    problems: tuple[Problem, ...] = ()
     """Those of the whole source, and not of one split."""
+    folder: Folder | None = None
+    """Where its files lie, each of which is either used or counted."""
 
 
 def lazily(read: Callable[[Any], Data], parts: Mapping[str, Any]) -> dict[str, Callable[[], Data]]:
@@ -41,6 +71,14 @@ def already_read(format: str, splits: Mapping[str, Any]) -> Source:
 def in_fixed_order(names: Iterable[str]) -> list[str]:
     """Sorts names into an order that looks random, and that more names do not disturb."""
     return sorted(names, key=lambda name: zlib.crc32(ascii(name).encode()))
+
+
+def file_of(locate: Callable[[], ImageSource]) -> str | None:
+    """Returns the full path of an image that has a file. Links are not followed."""
+    with suppress(UserError):  # A missing image is reported when its pixels are needed.
+        if isinstance(source := locate(), str | os.PathLike):
+            return os.path.abspath(source)  # noqa: PTH100
+    return None
 
 
 class BaseSplits(ABC, Generic[Data]):
@@ -63,6 +101,10 @@ class BaseSplits(ABC, Generic[Data]):
 
     @abstractmethod
     def _open(self, name: str) -> Source: ...
+
+    @abstractmethod
+    def images_of(self, data: Data) -> list[Callable[[], ImageSource]]:
+        """Returns what locates the image of each example."""
 
     @abstractmethod
     def _apart(self, train: Data, val: Data) -> tuple[Data, Data] | None:
@@ -107,6 +149,39 @@ class BaseSplits(ABC, Generic[Data]):
         """Reads one split. The default is the only one, or "train"."""
         return self._read(self._resolve(split))
 
+    def _readable_splits(self) -> tuple[list[Data], list[Problem]]:
+        parts, problems = [], []
+        for name in self.names:
+            try:
+                parts.append(self._source.splits[name]())
+            except UserError as error:
+                problems.append(Problem(BAD_SPLIT, str(error)))
+        return parts, problems
+
+    def _unused_files(self, folder: Folder, parts: list[Data]) -> list[Problem]:
+        """Counts the images under the source that no split has."""
+        used = {file_of(i) for part in parts for i in self.images_of(part)} if folder.images else ()
+        unused = [path for path in folder.images if os.path.abspath(path) not in used]  # noqa: PTH100
+        if isinstance(folder, Surroundings):  # Other data may lie around an annotation file.
+            homes = {folder_of(path) for path in used if path}
+            return [Problem(UNLISTED, p) for p in unused if folder_of(os.path.abspath(p)) in homes]  # noqa: PTH100
+        others = [*folder.ending_in(*_OTHER_FORMATS), *filter(is_video, map(str, folder.files))]
+        groups = {UNLISTED: unused, OTHER_FORMAT: others, OUR_RESULT: folder.results}
+        return [Problem(kind, path) for kind, paths in groups.items() for path in paths]
+
+    @cached_property
+    def problems(self) -> list[Problem]:
+        """What is odd about the source as a whole, with every file of it that is not used."""
+        odd = [name for name in self.names if name not in _USUAL_SPLITS]
+        found = [*self._source.problems, *(Problem(ODD_SUBSET, f"{self.name}: {n}") for n in odd)]
+        if folder := self._source.folder:
+            parts, unreadable = self._readable_splits()
+            found += unreadable + self._unused_files(folder, parts)
+        return found
+
+    def _has_labels(self, name: str) -> bool:
+        return True
+
     def for_training(self) -> tuple[Data, Data]:
         """Returns the training and validation sets. Without the latter, a tenth is held out."""
         train = self.read("val" if self.names == ["val"] else "train")
@@ -124,7 +199,7 @@ class BaseSplits(ABC, Generic[Data]):
         With `trained_on`, this is a run's own data, and val is what `for_training` holds out.
         """
         if split is None and "test" in self.names and len(self.names) > 1:
-            split = "test"
+            split = "test" if self._has_labels("test") else None
         if trained_on and split_named_in(split or "val") == "val":
             return "val", self.for_training()[1]
         name = self._resolve(split or ("val" if "val" in self.names else None))

@@ -12,7 +12,7 @@ import numpy as np
 import yaml
 
 from jaxvision.data.boxes import Dataset, Example
-from jaxvision.data.io.folders import folded, is_image, walk
+from jaxvision.data.io.folders import files_below, folded, is_image
 from jaxvision.data.io.outputs import make_folder, write_image
 from jaxvision.errors import UserError
 
@@ -26,7 +26,7 @@ def check_label_folder(folder: Path) -> None:
     """Makes the folder, and refuses one where new labels would replace or hide others."""
     make_folder(folder)
     taken = [folder / name for name in ("images", "labels") if os.path.lexists(folder / name)]
-    taken = taken or [path for path in walk(folder) if path.suffix.lower() in _LABEL_SUFFIXES]
+    taken = taken or [Path(p) for p in files_below(folder) if p.lower().endswith(_LABEL_SUFFIXES)]
     if taken:
         raise UserError(f"{taken[0]}: labels are never overwritten; choose a new folder for them")
 
@@ -85,12 +85,12 @@ def _coco_objects(example: Example, category_ids: list[int]) -> list[dict[str, A
     ]
 
 
-def _write_coco(dataset: Dataset, folder: Path, pictures: list[Path]) -> None:
+def _write_coco(dataset: Dataset, folder: Path, files: list[Path]) -> None:
     keeps_ids, category_ids = all(isinstance(e.id, int) for e in dataset), dataset.category_ids
     images, objects = [], []
-    for number, (example, picture) in enumerate(zip(dataset, pictures, strict=True), start=1):
+    for number, (example, file) in enumerate(zip(dataset, files, strict=True), start=1):
         id, (height, width) = example.id if keeps_ids else number, map(int, example.size)
-        name = picture.relative_to(folder).as_posix()
+        name = file.relative_to(folder).as_posix()
         images.append({"id": id, "file_name": name, "width": width, "height": height})
         objects += [{"image_id": id} | item for item in _coco_objects(example, category_ids)]
     classes = zip(category_ids, dataset.classes, strict=True)
@@ -110,10 +110,10 @@ def yolo_rows(example: Example) -> str:
     return "".join(f"{label} {' '.join(f'{v:.8f}' for v in row)}\n" for label, row in rows)
 
 
-def _write_yolo(dataset: Dataset, folder: Path, pictures: list[Path]) -> None:
+def _write_yolo(dataset: Dataset, folder: Path, files: list[Path]) -> None:
     make_folder(folder / "labels")
-    for example, picture in zip(dataset, pictures, strict=True):
-        (folder / "labels" / f"{picture.stem}.txt").write_text(yolo_rows(example))
+    for example, file in zip(dataset, files, strict=True):
+        (folder / "labels" / f"{file.stem}.txt").write_text(yolo_rows(example))
     # Ultralytics insists on a `val`. Where it is the same as `train`, we hold out a tenth.
     settings = {"train": "images", "val": "images", "names": dict(enumerate(dataset.classes))}
     text = yaml.safe_dump(settings, allow_unicode=True, sort_keys=False)

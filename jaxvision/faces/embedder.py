@@ -16,7 +16,7 @@ from jaxtyping import Array
 from jaxvision import data, migration, ops, training
 from jaxvision.backend import on_cpu
 from jaxvision.data.identities.batches import ORIENTATIONS, orient
-from jaxvision.data.io.images import ImageSource, read_image
+from jaxvision.data.io.images import ImageSource, read_image, without_profile
 from jaxvision.errors import UserError
 from jaxvision.faces.alignment import COPY, Align, open_aligner
 from jaxvision.faces.calibration import Calibration, read_calibration
@@ -59,12 +59,12 @@ class FacesSpec(training.BackboneSpec):
         return self.embedding_size * self.orientations
 
     def prepare(self, source: ImageSource, align: Align | None = None) -> np.ndarray:
-        """Reads an image as the network takes it."""
+        """Reads an image as the network takes it. Profiles are ignored, so galleries stay valid."""
         if align:
-            return align(source, self.image_size)
+            return align(without_profile(source), self.image_size)
         if self.drawings:
             return data.read_drawing(source, self.image_size)
-        return read_image(source, size=(self.image_size, self.image_size))
+        return read_image(source, size=(self.image_size, self.image_size), srgb=False)
 
     def _build_head(self, rngs: nnx.Rngs) -> ClassCentres | PairHead | None:
         if self.head == "centres":

@@ -2,14 +2,13 @@
 
 import io
 import struct
-import zlib
 
 import numpy as np
 import pytest
 from PIL import Image
 
 from jaxvision import UserError, data
-from jaxvision.data.io import images, jpeg, resizing
+from jaxvision.data.io import images, resizing
 from jaxvision.data.io.tables import Row, find_table
 from jaxvision.data.keypoints import formats as point_tables
 from tests.writers import write
@@ -29,19 +28,11 @@ def exif(orientation, endian="<", kind=3, padding=0):
     return b"Exif\0\0" + mark + entry + bytes(padding)
 
 
-def png_with(kind, body):
-    chunk = struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
-    return encoded("png")[:33] + chunk + encoded("png")[33:]
-
-
 PLAIN = [
     *(encoded("jpeg", subsampling=level, progressive=level == 1) for level in range(3)),
     *(encoded("jpeg", exif=exif(1, endian, padding=30_000)) for endian in "<>"),
     encoded("jpeg", xmp=XMP % 1),
     encoded("jpeg", "L"),
-    encoded("png"),
-    png_with(b"gAMA", struct.pack(">I", 100_000)),
-    png_with(b"iCCP", b"bad\0\0" + zlib.compress(b"no profile" * 20)),
 ]
 ODD = [
     *(encoded("jpeg", exif=exif(6, endian, kind)) for endian in "<>" for kind in (3, 4)),
@@ -53,36 +44,12 @@ ODD = [
 ]
 
 
-def is_taken(source):
-    decoders = jpeg.jpeg_pixels, jpeg.png_pixels
-    return any(decode(source) is not None for decode in decoders)
-
-
-def outcome(read, *arguments, **options):
-    try:
-        return read(*arguments, **options).tolist()
-    except UserError as error:
-        return str(error)
-
-
-def test_images_have_pillows_pixels(tmp_path, capfd):
+def test_a_header_gives_the_size_that_pillow_does(tmp_path, capfd):
     for content in PLAIN + ODD:
-        path = tmp_path / ("a.png" if b"IHDR" in content else "a.JPG")
-        path.write_bytes(content)
-        assert is_taken(path) == is_taken(content) == (content in PLAIN)
-        for size in ((9, 14), (20, 21), None):
-            pixels = data.read_image(path, size=size)
-            np.testing.assert_array_equal(pixels, images._read_with_pillow(path, size), strict=True)
+        (path := tmp_path / "a.JPG").write_bytes(content)
+        assert bool(images._upright_jpeg_size(path)) == (content in PLAIN)
+        pixels = data.read_image(path)
         assert images.image_size(path) == pixels.shape[:2] and pixels.flags.writeable
-    assert capfd.readouterr() == ("", "")
-
-
-@pytest.mark.parametrize("format", ["jpeg", "png"])
-def test_an_image_that_is_cut_off_fares_as_with_pillow(format, capfd):
-    whole = encoded(format)
-    for end in [*range(0, len(whole), 199), *range(-25, 0, 4)]:
-        expected = outcome(images._read_with_pillow, whole[:end], None)
-        assert outcome(data.read_image, whole[:end]) == expected
     assert capfd.readouterr() == ("", "")
 
 

@@ -1,10 +1,14 @@
+import struct
+
 import numpy as np
+import pillow_heif
 import pytest
-from PIL import Image
+from PIL import Image, ImageCms
 
 from jaxvision import UserError, data
-from jaxvision.data.io.images import image_size
-from jaxvision.data.io.outputs import list_images, output_paths
+from jaxvision.data.io.images import image_size, without_profile
+from jaxvision.data.io.outputs import list_images
+from jaxvision.data.io.video import Video, VideoWriter
 
 
 def saved(path, image, **options):
@@ -98,29 +102,51 @@ def test_every_png_type(real_data):
             assert pixels[0, 0].tolist() == [255] * 3, f"the corner of {name} is transparent"
 
 
-def test_outputs_neither_clash_nor_replace_an_input(tmp_path):
-    for name in ("in/a.jpg", "in/b/a.jpg", "in/b/a.bmp", "in/._a.jpg"):
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).touch()
-    pictures = list_images([str(tmp_path / "in")])
-    assert [p.name for p in output_paths(pictures, tmp_path / "out")] == [
-        "a.jpg",
-        "a.png",
-        "a-2.jpg",
-    ]
-    with pytest.raises(UserError, match="would be overwritten"):
-        output_paths(pictures, tmp_path / "in")
+@pytest.mark.parametrize("progressive", [False, True])
+def test_a_jpeg_may_lack_its_end_marker_but_no_pixels(tmp_path, progressive, capfd):
+    path = tmp_path / "a.jpg"
+    pixels = saved(path, Image.effect_noise((64, 64), 50), progressive=progressive)
+    whole = path.read_bytes()
+    np.testing.assert_array_equal(data.read_image(whole[:-2]), pixels)
+    for end in (-12, -300):
+        with pytest.raises(UserError, match="truncated"):
+            data.read_image(whole[:end])
+    assert capfd.readouterr() == ("", "")
 
 
-def test_only_earlier_results_are_replaced_or_passed_over(tmp_path):
-    for name in ("train/1.jpg", "val/1.jpg"):
-        (tmp_path / name).parent.mkdir()
-        (tmp_path / name).touch()
-    originals, val, out = list_images([str(tmp_path)]), tmp_path / "val", tmp_path / "out"
-    assert list_images([str(tmp_path)], val) == originals
-    with pytest.raises(UserError, match=r"val/1\.jpg: this is not an earlier result"):
-        output_paths(originals[:1], val)
-    for path in (results := output_paths(originals, out)):
-        path.touch()
-    assert list_images([str(tmp_path)], out) == originals
-    assert output_paths(originals, out) == results
+def display_p3():
+    """Pillow's sRGB profile, with the primaries of Display P3 and another name."""
+    profile = bytearray(ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes())
+    primaries = {
+        b"rXYZ": (0.51512, 0.2412, -0.00105),
+        b"gXYZ": (0.29198, 0.69225, 0.04189),
+        b"bXYZ": (0.1571, 0.06657, 0.78407),
+    }
+    for tag, xyz in primaries.items():
+        (start,) = struct.unpack_from(">I", profile, profile.index(tag) + 4)
+        struct.pack_into(">3i", profile, start + 8, *(round(65536 * value) for value in xyz))
+    return bytes(profile).replace("sRGB".encode("utf-16-be"), "P3  ".encode("utf-16-be"))
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "avif", "heic"])
+def test_a_phones_photograph_comes_upright_and_in_srgb(tmp_path, suffix):
+    image, path = Image.new("RGB", (64, 32), (215, 60, 50)), tmp_path / f"a.{suffix}"
+    image.getexif()[274] = 6
+    options = {"icc_profile": display_p3(), "exif": image.getexif().tobytes(), "quality": 100}
+    (pillow_heif.from_pillow(image) if suffix == "heic" else image).save(path, **options)
+    pixels = data.read_image(path)
+    assert pixels.shape[:2] == image_size(path)
+    assert suffix == "heic" or pixels.shape == (64, 32, 3)
+    np.testing.assert_allclose(pixels[9, 9], [233, 37, 37], atol=4)
+    np.testing.assert_allclose(data.read_image(path, srgb=False)[9, 9], [215, 60, 50], atol=3)
+    plain = data.read_image(without_profile(path), size=(8, 4))
+    np.testing.assert_array_equal(plain, data.read_image(path, size=(8, 4), srgb=False))
+    assert list_images([str(tmp_path)]) == [str(path)]
+
+
+@pytest.mark.parametrize("rate", [119.877, 29.97, 239.76])
+def test_a_video_is_written_at_any_rate(tmp_path, rate):
+    with VideoWriter(tmp_path / "a.mp4", rate) as writer:
+        for _ in range(3):
+            writer.write(np.zeros((32, 48, 3), np.uint8))
+    assert Video(tmp_path / "a.mp4").rate == pytest.approx(rate, rel=1e-3)

@@ -10,6 +10,7 @@ from jaxvision import UserError, data
 from jaxvision.data.boxes import problems
 from jaxvision.data.io.folders import Folder
 from jaxvision.data.io.text import read_bytes
+from jaxvision.data.splits import ODD_SUBSET
 from tests.writers import picture, voc_xml, write
 
 PICTURE = object()
@@ -63,6 +64,12 @@ ONE_SPLIT = {
     "classes that are digits": {"a.jpg": PICTURE, "a.txt": "5" + ROW[1:]}
     | {"classes.txt": "0\n1\n2\n3\n4\ndog"},
     "labelImg Create ML": {"test 1.jpg": PICTURE, "test 1.json": createml("test 1.jpg")},
+    "makesense": {"images/a.jpg": PICTURE, "labels_my-project_2024-05-01/a.txt": ROW}
+    | {"labels.txt": NAMES},
+    "Apple's Create ML": {"a.jpg": PICTURE}
+    | {"b.json": createml("a.jpg").replace('"image"', '"imagefilename"').replace("ns", "n")},
+    "Open Images": {"0a1f.jpg": PICTURE}
+    | {"b.csv": "ImageID,Source,LabelName,XMin,XMax,YMin,YMax\n0a1f,xclick,dog,0.1,0.5,0.2,0.6"},
     "CVAT for images": {"images/a.jpg": PICTURE, "annotations.xml": cvat(BOX)},
     "CVAT VOC": {"JPEGImages/day 1/a.PNG": PICTURE, "Annotations/day 1/a.xml": XML}
     | {"ImageSets/Main/default.txt": "day 1/a\n", "ImageSets/Main/dog_default.txt": "a  1\n"}
@@ -155,7 +162,9 @@ def test_each_tools_layout(tmp_path, layout):
     assert splits.names == (["train"] if layout in ONE_SPLIT else ["train", "val", "test"])
     datasets = list(map(splits.read, splits.names))
     for dataset in datasets:
-        assert (objects(dataset), dataset.problems) == ([("dog", [10, 20, 50, 60])], [])
+        assert objects(dataset) == [("dog", [10, 20, 50, 60])]
+        # Masks and captions are counted as unused.
+        assert not dataset.problems or layout in ("COCO", "VOCdevkit")
     pictures = {example.checked_source() for dataset in datasets for example in dataset}
     assert len(pictures) == len(datasets) and not any(p.suffix == ".png" for p in pictures)
 
@@ -291,7 +300,7 @@ def test_a_cvat_subset_of_unknown_name_trains_only_if_none_is_for_training(
     splits = data.Splits(lay_out(tmp_path, {"a.xml": f"<annotations>{images}</annotations>"}))
     assert [name for name in splits.names if name not in ("train", "test")] == apart
     train, days = splits.read("train"), {name for name in subsets if name.startswith("day")}
-    expected = [problems.ODD_SUBSET] * len(apart) + [problems.ODD_SUBSET_TRAINED] * len(days)
+    expected = [ODD_SUBSET] * len(apart) + [problems.ODD_SUBSET_TRAINED] * len(days)
     assert [kind for kind, _ in train.problems] == expected
     assert [example.id for example in train] == trained
 

@@ -72,6 +72,8 @@ def objects_in(root):
         writers.as_cvat,
         writers.as_roboflow_createml,
         writers.as_csv,
+        writers.as_labelme,
+        writers.as_kitti,
     ],
 )
 def test_damaged_labels(tmp_path, writer):

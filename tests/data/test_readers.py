@@ -10,6 +10,7 @@ from PIL import Image
 from jaxvision import UserError, data
 from jaxvision.data.boxes import problems
 from jaxvision.data.io.tables import with_decimal_point
+from jaxvision.data.splits import UNLISTED
 from jaxvision.detection.scoring import write_results
 from jaxvision.metrics import Found
 from tests import writers
@@ -24,6 +25,8 @@ WRITERS = {
     writers.as_cvat: "cvat",
     writers.as_roboflow_createml: "createml",
     writers.as_csv: "csv",
+    writers.as_labelme: "labelme",
+    writers.as_kitti: "kitti",
 }
 
 
@@ -44,20 +47,20 @@ def assert_same(read, original):
         ]
 
 
-def as_saved_on_windows_and_zipped_on_a_mac(root):
+def as_saved_on_windows_and_zipped_on_a_mac(root, encoding):
     for path in [p for p in root.rglob("*.*") if p.suffix != ".png"]:
-        path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n") + b"\r\n")
+        path.write_text(path.read_text() + "\n", encoding, newline="\r\n")
         write(path.with_name(f"._{path.name}"), "\0\5")
         write(root / "__MACOSX" / path.name, "\0\5")
 
 
 @pytest.mark.parametrize("writer", WRITERS)
-@pytest.mark.parametrize("messy", [False, True])
+@pytest.mark.parametrize("messy", [None, "utf-8-sig", "utf-16"])
 def test_every_format_reads_back_the_same(tmp_path, writer, messy):
     for split in ("train", "val"):
         writer(tmp_path, split, scenes(split))
     if messy:
-        as_saved_on_windows_and_zipped_on_a_mac(tmp_path)
+        as_saved_on_windows_and_zipped_on_a_mac(tmp_path, messy)
     splits = data.Splits(tmp_path)
     assert (splits.format, splits.names) == (WRITERS[writer], ["train", "val"])
     for split in splits.names:
@@ -251,7 +254,7 @@ def coco_file(**changes):
         ({"a.csv": HEADER + 'a.jpg,1,2,3,4,"cat\na.jpg,1,2,3,4,dog'}, "is a quote left open"),
         ({"a.csv": HEADER + "a.jpg,1,2,30,40,cat\nb.png,.1,.2,.3,.4,cat"}, "line 3: .* fractions"),
         ({"classes.txt": "cat\n\ndog", "a.txt": "1 .5 .5 .1 .1"}, r"classes\.txt: line 2 is empty"),
-        (NAMES | {"a.txt": "0 .5 .5 .1 .1 .93"}, "line 1: 6 values"),
+        (NAMES | {"a.txt": "0 .9 .5 .5 .1 .3"}, "line 1: 6 values"),
         ({"d.yaml": "names: [cat]\nnc: 2"}, "nc is '2', but there are 1 names"),
         ({"a.xml": "<annotations><track/></annotations>"}, 'export it as "CVAT for images"'),
         ({"a.csv": HEADER + "a\0.jpg,1,2,3,4,cat"}, "line 2: its image"),
@@ -304,7 +307,7 @@ def test_a_class_folder_called_train_and_repeated_names(tmp_path):
     picture(tmp_path / "bus/2.jpg")
     dataset = data.load(tmp_path)
     assert (dataset.classes, ids(dataset)) == (["bus", "train"], ["1", "1#2"])
-    assert [problem.kind for problem in dataset.problems] == [problems.UNLISTED]
+    assert [problem.kind for problem in dataset.problems] == [UNLISTED]
 
 
 def test_nested_and_missing_yolo_splits_and_poses(tmp_path):
@@ -321,7 +324,7 @@ def test_nested_and_missing_yolo_splits_and_poses(tmp_path):
     assert [problem.kind for problem in data.load(tmp_path).problems] == [problems.NO_FOLDER]
 
 
-def test_a_fixed_share_is_held_out_and_test_is_never_opened(tmp_path):
+def test_a_fixed_share_is_held_out_and_a_broken_test_stops_nothing(tmp_path):
     writers.as_voc(tmp_path, "train", data.load("synthetic")[:30])
     write(tmp_path / "ImageSets/Main/test.txt", "broken")
     write(tmp_path / "Annotations/broken.xml", "<annotation>")
@@ -338,6 +341,7 @@ def test_a_fixed_share_is_held_out_and_test_is_never_opened(tmp_path):
         ("bccd", "test", 72, 945, 3),
         ("raccoon", "train", 160, 173, 1),
         ("raccoon/test_labels.csv", "test", 40, 44, 1),
+        ("wider_faces", None, 85, 1087, 1),
         ("coco_val50", "val", 50, 382, 80),
         ("coco_yolo24", "train", 16, 104, 80),
         ("coco_yolo24/config.yaml", "val", 8, 35, 80),

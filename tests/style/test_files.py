@@ -21,7 +21,7 @@ def test_the_image_and_its_records_are_written(folder, command, scenes, stripes)
     assert (status, output) == (0, "")
     expected = Stylizer([stripes], StylizeConfig(backbone="tiny", steps=12))(scenes[0])
     np.testing.assert_array_equal(data.read_image("new/o.png"), expected)
-    assert sorted(path.stem[-2:] for path in folder.glob("steps/*")) == ["05", "10"]
+    assert sorted(path.stem[-2:] for path in folder.glob("steps/*.png")) == ["05", "10"]
     with Image.open("a.gif") as animation:
         assert (animation.n_frames, animation.size) == (3, (32, 24))
     assert data.read_image("costs.png").std() > 0

@@ -3,20 +3,14 @@
 import dataclasses
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from jaxvision.data.io.images import ImageSource, image_size, read_image
+from jaxvision.data.splits import Problem
 from jaxvision.errors import UserError
-
-
-class Problem(NamedTuple):
-    """Something wrong with the labels that has a rule, and so is counted and not refused."""
-
-    kind: str
-    where: str
 
 
 def areas_of(boxes: np.ndarray) -> np.ndarray:
@@ -143,7 +137,7 @@ def cut(example: Example, windows: np.ndarray, size: tuple[int, int]) -> list[np
     """The `xyxy` windows at `size`, from an image that is decoded no finer than they need."""
     zoom = min(1, 2 * size[1] / (windows[:, 2] - windows[:, 0]).min())
     height, width = np.ceil(zoom * np.array(example.size)).astype(int).tolist()
-    picture = Image.fromarray(read_image(example.checked_source(), size=(height, width)))
+    image = Image.fromarray(read_image(example.checked_source(), size=(height, width)))
     regions = np.clip(windows / (example.size[::-1] * 2), 0, 1) * ([width, height] * 2)
     smoothing = Image.Resampling.BILINEAR
-    return [np.array(picture.resize(size[::-1], smoothing, box)) for box in regions.tolist()]
+    return [np.array(image.resize(size[::-1], smoothing, box)) for box in regions.tolist()]

@@ -3,50 +3,40 @@
 import dataclasses
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from jaxvision.console import printable
-from jaxvision.data.boxes import Dataset, Example, Problem
-from jaxvision.data.io.folders import folded, stem_of
+from jaxvision.data.boxes import Dataset, Example, areas_of
+from jaxvision.data.io.folders import folded
+from jaxvision.data.splits import Problem, Source
 from jaxvision.errors import UserError
 
 REVERSED = "reversed box (corners swapped)"
-
 FLAT = "flat box (not trained on)"
-
 PARTLY_OUTSIDE = "box partly outside its image (clipped for training)"
-
 OUTSIDE = "box outside its image (not trained on)"
-
 NO_IMAGE = "label file without an image (skipped)"
-
 NO_LABELS = "image without a label file (background)"
-
-UNLISTED = "image without a label file or a place in a list (skipped)"
-
 NO_LIST = "label file in no list of a split (skipped)"
-
 NO_BOX = "line, point or tag that gives no box (skipped)"
-
 NO_FOLDER = "split whose folder is missing (left out)"
-
 NO_SPLIT = "annotation file of no split (not trained on)"
-
-ODD_SUBSET = "subset that is not called train, val or test (not trained on)"
-
 ODD_SUBSET_TRAINED = "subset of unknown name, where none is called train (trained on)"
-
 NOT_READ = "file of a split in which no labels were recognised (skipped)"
-
+UNUSED_LABELS = "label file of another format, or of no image in a split (not read)"
+REPEATED = "labels that another file gives too (read once)"
 ALSO_IN_VAL = "training image that is also in val (not trained on)"
-
 LOOKALIKE = "class names that differ only in case or punctuation (kept apart)"
+TURNED = "image with an EXIF rotation and no stated size (boxes taken as on the upright image)"
 
 
 def _in_order(sides: np.ndarray) -> np.ndarray:
-    """`sides` is `[4, boxes]` here and below, since NumPy is slow along short rows."""
+    """Swaps reversed corners. `sides` is `[4, boxes]`, since NumPy is slow along short rows."""
     return np.concatenate([pick(sides[:2], sides[2:]) for pick in (np.minimum, np.maximum)])
 
 
@@ -67,12 +57,6 @@ def _refuse_nonsense(dataset: Dataset, sides: np.ndarray, image: np.ndarray) -> 
             )
 
 
-def unlabelled_images(images: list[str], labels: Iterable[str]) -> tuple[Problem, ...]:
-    """labelImg writes no file for an image still to be labelled, so that is no background."""
-    labelled = {folded(stem_of(path)) for path in labels}
-    return tuple(Problem(UNLISTED, p) for p in images if folded(stem_of(p)) not in labelled)
-
-
 def _lookalike_classes(classes: list[str]) -> list[Problem]:
     groups = defaultdict(list)
     for name in classes:
@@ -82,7 +66,7 @@ def _lookalike_classes(classes: list[str]) -> list[Problem]:
 
 
 def _with_distinct_ids(dataset: Dataset) -> list[Example]:
-    """Images in different folders may share a name, but a results file must tell them apart."""
+    """Numbers repeated ids, since a results file must tell images of one name apart."""
     ids = [example.id for example in dataset]
     if len(set(ids)) == len(ids) and "".join(map(str, ids)).isprintable():
         return list(dataset)
@@ -120,8 +104,74 @@ def apply_label_rules(dataset: Dataset) -> Dataset:
     return dataclasses.replace(dataset, examples=examples, problems=problems)
 
 
+def _are_among(boxes: np.ndarray, others: np.ndarray, pixels: float) -> np.ndarray:
+    return (abs(boxes[:, None] - others) <= pixels).all(axis=-1).any(axis=-1)
+
+
+def _objects(example: Example) -> list:
+    return sorted(zip(example.labels.tolist(), example.boxes.round(2).tolist(), strict=True))
+
+
+def _joined(first: Example, second: Example) -> Example:
+    """Joins two files' objects on one image, if each file has classes and boxes of its own."""
+    if set(first.labels) & set(second.labels) or _are_among(first.boxes, second.boxes, 0.5).any():
+        raise UserError(
+            f"{first.origin} and {second.origin} label one image differently; "
+            "name the file to use, or move the other out of the folder"
+        )
+    fields = ("boxes", "labels", "difficult", "crowd", "areas")
+    joined: Any = {f: np.concatenate([getattr(first, f), getattr(second, f)]) for f in fields}
+    return dataclasses.replace(first, **joined)
+
+
+def one_example_an_image(dataset: Dataset, images: list[Hashable]) -> Dataset:
+    """Merges the examples of each image, or refuses them. `images` identifies each one's."""
+    if len(set(images)) == len(images):
+        return dataset
+    merged, repeats = dict[Hashable, Example](), []
+    for image, example in zip(images, dataset, strict=True):
+        if (first := merged.setdefault(image, example)) is example:
+            continue
+        if _objects(first) == _objects(example):
+            repeats.append(Problem(REPEATED, example.origin))
+        else:
+            merged[image] = _joined(first, example)
+    return dataclasses.replace(dataset, examples=list(merged.values())).with_problems(repeats)
+
+
+def _by_image_name(source: Source) -> dict[tuple, Example]:
+    """Indexes the examples that have objects by their image's name and size, if that is unique."""
+    found = defaultdict[tuple, dict](dict)
+    for read in source.splits.values():
+        with suppress(UserError):
+            for example in read():
+                if isinstance(file := example.locate(), Path):
+                    found[folded(file.stem), example.size][file] = example
+    alone = {key: own.popitem()[1] for key, own in found.items() if len(own) == 1}
+    return {key: example for key, example in alone.items() if len(example.labels)}
+
+
+def _has_all_of(example: Example, other: Example) -> bool:
+    """Tells whether `example` has the other's boxes. Converters clip, and drop flagged ones."""
+    own, wanted = (_in_order(e.boxes.clip(0, e.size[::-1] * 2).T).T for e in (example, other))
+    is_optional = other.difficult | other.crowd | (areas_of(wanted) == 0)
+    return bool((_are_among(wanted, own, 2) | is_optional).all())  # Some round, or count from 1.
+
+
+def refuse_disagreement(source: Source, rival: Source) -> None:
+    """Refuses a folder with labels in two formats that give one image different boxes."""
+    theirs = _by_image_name(rival)
+    for key, example in _by_image_name(source).items() if theirs else ():
+        other = theirs.get(key)
+        if other and not (_has_all_of(example, other) and _has_all_of(other, example)):
+            raise UserError(
+                f"{example.origin} and {other.origin} label one image differently; "
+                "name the annotation file to use, or move the other labels out of the folder"
+            )
+
+
 def summarize_problems(problems: Iterable[Problem]) -> dict[str, dict]:
-    """For each kind of problem, how often it occurs and where first."""
+    """Counts each kind of problem, and says where it first occurs."""
     places = defaultdict(list)
     for kind, where in problems:
         places[kind].append(where)

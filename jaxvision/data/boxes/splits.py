@@ -2,15 +2,45 @@
 
 import os
 import zlib
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import suppress
+from itertools import accumulate
 
-from jaxvision.data.boxes import Dataset, Example, Problem
-from jaxvision.data.boxes.formats import open_source
-from jaxvision.data.boxes.problems import ALSO_IN_VAL, NO_SPLIT, apply_label_rules
-from jaxvision.data.io.folders import UNSPLIT
-from jaxvision.data.splits import HELD_OUT_SHARE, BaseSplits, Source
+from jaxvision.console import say
+from jaxvision.data.boxes import Dataset, Example
+from jaxvision.data.boxes.formats import holds_labels, open_source
+from jaxvision.data.boxes.formats.yolo import holds_rows
+from jaxvision.data.boxes.problems import (
+    ALSO_IN_VAL,
+    NO_IMAGE,
+    NO_LIST,
+    NO_SPLIT,
+    NOT_READ,
+    UNUSED_LABELS,
+    apply_label_rules,
+    one_example_an_image,
+)
+from jaxvision.data.io.folders import UNSPLIT, Folder, Surroundings, stem_of
+from jaxvision.data.io.images import ImageSource
+from jaxvision.data.splits import (
+    HELD_OUT_SHARE,
+    UNLISTED,
+    BaseSplits,
+    NoLabelsError,
+    Problem,
+    Source,
+    file_of,
+)
 from jaxvision.errors import UserError
+
+_OF_A_WHOLE_SPLIT = (".csv", ".json", ".tsv", ".xml")
+
+_ONE_EXAMPLE_AN_IMAGE = ("coco", "yolo", "images")
+
+
+def _files_in(place: str) -> Iterator[str]:
+    """Yields each start of a place such as `a.csv: line 3` that may be its file."""
+    return accumulate(place.split(": "), "{}: {}".format)
 
 
 class Splits(BaseSplits[Dataset]):
@@ -34,10 +64,43 @@ class Splits(BaseSplits[Dataset]):
     def _open(self, name: str) -> Source:
         return open_source(name, self._need_labels)
 
-    @property
-    def _problems(self) -> list[Problem]:
-        unused = [Problem(NO_SPLIT, self.name)] if UNSPLIT in self.names else []
-        return [*self._source.problems, *unused]
+    def images_of(self, data: Dataset) -> list[Callable[[], ImageSource]]:
+        return [example.locate for example in data]
+
+    def _unused_labels(self, folder: Folder, parts: list[Dataset]) -> Iterator[Problem]:
+        places = [example.origin for part in parts for example in part]
+        places += [problem.where for problem in self._source.problems]
+        used = {os.path.abspath(file) for place in places for file in _files_in(place)}  # noqa: PTH100
+
+        def names_a_lost_split(path: str) -> bool:  # As a `val.csv` without its header does.
+            return folder.split_of(path, names_count=True) not in (None, *self.names)
+
+        for path in folder.ending_in(".txt", *_OF_A_WHOLE_SPLIT):
+            if os.path.abspath(path) in used:  # noqa: PTH100
+                continue
+            if holds_labels(path):
+                is_orphan = path.lower().endswith(".txt") and holds_rows(path)
+                is_orphan = is_orphan and not folder.has_image(stem_of(path))
+                yield Problem(NO_IMAGE if is_orphan else UNUSED_LABELS, path)
+            elif path.lower().endswith(_OF_A_WHOLE_SPLIT) and names_a_lost_split(path):
+                yield Problem(NOT_READ, path)
+
+    def _unused_files(self, folder: Folder, parts: list[Dataset]) -> list[Problem]:
+        found = super()._unused_files(folder, parts)
+        # An image whose label file is counted needs no count of its own.
+        counted = {stem_of(where) for kind, where in self._source.problems if kind == NO_LIST}
+        found = [p for p in found if p.kind != UNLISTED or stem_of(p.where) not in counted]
+        found += [Problem(NO_SPLIT, self.name)] if UNSPLIT in self.names else []
+        if self._need_labels and not isinstance(folder, Surroundings):
+            found += self._unused_labels(folder, parts)
+        return found
+
+    def _has_labels(self, name: str) -> bool:
+        with suppress(NoLabelsError):
+            if not self._need_labels or len(self.read(name).column("labels")):
+                return True
+        say(f"{self.name}: the split {name!r} has no labels, so it is passed over")
+        return False
 
     def _classes_for(self, dataset: Dataset) -> list[str]:
         """Sorts the names in train and val first, so that labels agree and test shapes nothing."""
@@ -50,17 +113,16 @@ class Splits(BaseSplits[Dataset]):
             raise UserError(f"{self.name}: the split {name!r} has no images")
         if not self._source.declares_classes:
             dataset = dataset.with_classes(self._classes_for(dataset))
-        return apply_label_rules(dataset).with_problems(
-            self._problems if name == self.names[0] else ()
-        )
+        folder = self._source.folder
+        if folder and folder.images and self.format not in _ONE_EXAMPLE_AN_IMAGE:
+            dataset = one_example_an_image(dataset, list(map(self.identify, dataset)))
+        dataset = apply_label_rules(dataset)
+        return dataset.with_problems(self.problems) if name == self.names[0] else dataset
 
     def identify(self, example: Example) -> Hashable:
         """Returns what two examples share if they are one image: its file, if it has one."""
-        if self.format not in ("synthetic", "tfds"):
-            with suppress(UserError):  # A missing image is reported when its pixels are needed.
-                if isinstance(source := example.locate(), str | os.PathLike):
-                    return os.path.abspath(source)  # noqa: PTH100 (links stay)
-        return example.locate
+        has_files = self.format not in ("synthetic", "tfds")
+        return (has_files and file_of(example.locate)) or example.locate
 
     def _apart(self, train: Dataset, val: Dataset) -> tuple[Dataset, Dataset] | None:
         classes = train.classes + [name for name in val.classes if name not in train.classes]

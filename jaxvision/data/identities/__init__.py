@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from jaxvision.data.io.images import ImageSource
+from jaxvision.data.io.images import ImageSource, naming
 from jaxvision.data.splits import in_fixed_order
 from jaxvision.errors import UserError
 
@@ -22,11 +22,9 @@ class Face(NamedTuple):
     locate: Callable[[], ImageSource]
 
     def read(self, reader: Callable[[ImageSource], Result]) -> Result:
-        """What `reader` makes of the image. An error names it even if it has no path."""
-        try:
+        """Applies `reader` to the image. An error names the image even if it has no path."""
+        with naming(self.origin):
             return reader(self.locate())
-        except UserError as error:
-            raise UserError(str(error).replace("image data:", f"{self.origin}:", 1)) from None
 
 
 class Trial(NamedTuple):

@@ -1,11 +1,11 @@
 """People's images at one size, and batches of P people x K images."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from jaxvision.data.batches import ImageCache
+from jaxvision.data.batches import CachedSequence
 from jaxvision.data.identities import People
 from jaxvision.data.io.images import ImageSource
 
@@ -24,21 +24,15 @@ class LabelledImages(NamedTuple):
     labels: Any
 
 
-class Portraits(Sequence[np.ndarray]):
-    """The images as `prepare` makes them, all of one size. What is not cached streams."""
+class Portraits(CachedSequence[np.ndarray]):
+    """People's images as `prepare` makes them, all of one size. What is not cached streams."""
 
     def __init__(self, people: People, prepare: Callable[[ImageSource], np.ndarray]) -> None:
-        self.people = people
-        self._images = ImageCache(lambda index: people.faces[index].read(prepare), len(people))
+        self.people, self._prepare = people, prepare
+        super().__init__(len(people))
 
-    def __len__(self) -> int:
-        return len(self.people)
-
-    def __getitem__(self, index: Any) -> Any:
-        return self._images[index]
-
-    def preload(self) -> None:
-        self._images.preload()
+    def paint(self, index: int) -> np.ndarray:
+        return self.people.faces[index].read(self._prepare)
 
 
 def orient(images: Any, orientation: int) -> Any:
@@ -70,13 +64,13 @@ def people_batches(
         classes = rng.choice(len(chances), min(people, len(chances)), replace=False, p=chances)
         classes = np.resize(classes, people).astype(np.int32)
         return [
-            (picture, label)
+            (face, label)
             for label in classes.tolist()
-            for picture in np.resize(rng.permutation(groups[label // orientations]), each).tolist()
+            for face in np.resize(rng.permutation(groups[label // orientations]), each).tolist()
         ]
 
     def read(chosen: list[tuple[int, int]]) -> LabelledImages:
-        images = [orient(portraits[picture], label % orientations) for picture, label in chosen]
+        images = [orient(portraits[face], label % orientations) for face, label in chosen]
         return LabelledImages(np.stack(images), np.array(chosen, np.int32)[:, 1])
 
     return Batches(grain.MapDataset.range(_ENDLESS).map(choose), read)

@@ -36,7 +36,7 @@ def read_drawing(source: ImageSource, side: int) -> np.ndarray:
     """Dark on white, `[side, side, 3]`, whatever the place and size of the ink in the image."""
     size = np.array(image_size(source))
     height, width = np.ceil(size * min(1, _WORKING_SIDE / size.max())).astype(int).tolist()
-    ink = _ink(read_image(source, size=(height, width)))
+    ink = _ink(read_image(source, size=(height, width), srgb=False))
     strong = np.where(ink < _PAPER_TOLERANCE, 0, ink)
     centre, spread = np.transpose([_centre_and_spread(strong.sum(axis)) for axis in (0, 1)])
     # The narrow way is stretched halfway to a square, so that a stroke stays unlike a blob.

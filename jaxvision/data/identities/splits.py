@@ -1,39 +1,24 @@
 """From what a user names to people for training, validation and testing, with none in two."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from jaxvision.data import cartoons
-from jaxvision.data.boxes.formats import NoLabelsError
-from jaxvision.data.identities import People
-from jaxvision.data.identities import formats as identities
-from jaxvision.data.identities.formats import lfw, omniglot
-from jaxvision.data.identities.formats import tfds as labelled_tfds
-from jaxvision.data.io.archives import list_files
-from jaxvision.data.io.folders import split_named_in
+from jaxvision.data.identities import People, formats
+from jaxvision.data.io.folders import Folder, split_named_in
+from jaxvision.data.io.images import ImageSource
 from jaxvision.data.splits import HELD_OUT_SHARE, BaseSplits, Source, already_read, in_fixed_order
 from jaxvision.errors import UserError
 
 _MIN_HELD_OUT = 2
 
 
-def _read_files(root: Path) -> dict[str, People]:
-    files = list_files(root)
-    runs, files = omniglot.take_runs(files)
-    splits = lfw.apply_lists(files, identities.read_folders(files))
-    if runs:
-        splits |= {"evaluation": splits["test"]} if "test" in splits else {}
-        splits["test"] = runs
-    if not splits:
-        raise NoLabelsError(f"{root}: found no images; it needs one folder of images a person")
-    return splits
-
-
 def _read(source: str) -> dict[str, People]:
     if source == "synthetic":
         return cartoons.open_cartoons()
     if source.startswith("tfds:"):
-        return labelled_tfds.open_name(source.removeprefix("tfds:"))
-    return _read_files(Path(source).expanduser())
+        return formats.read_tfds(source.removeprefix("tfds:"))
+    return formats.read_files(Path(source).expanduser())
 
 
 def _fixed_share(people: People) -> People:
@@ -72,7 +57,12 @@ class PeopleSplits(BaseSplits[People]):
     kind, how_to_make = People, "from_arrays(images, labels=who)"
 
     def _open(self, name: str) -> Source:
-        return self._from_memory(_read(name))
+        path = Path(name).expanduser()
+        folder = Folder(path) if path.is_dir() and name != "synthetic" else None
+        return self._from_memory(_read(name))._replace(folder=folder)
+
+    def images_of(self, data: People) -> list[Callable[[], ImageSource]]:
+        return [face.locate for face in data.faces]
 
     def _from_memory(self, splits: dict[str, People]) -> Source:
         return already_read("people", _kept_apart(splits))

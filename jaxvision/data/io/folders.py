@@ -1,4 +1,4 @@
-"""Listing the files of a data set, and finding the image that a label names."""
+"""Lists the files of a data set, tells their splits, and finds the image that a label names."""
 
 # ruff: noqa: PTH112, PTH118
 
@@ -6,15 +6,16 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cache, cached_property
-from itertools import takewhile
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import cache, cached_property, lru_cache
+from itertools import chain, filterfalse, takewhile
 from operator import eq
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
 from jaxvision.console import say
 from jaxvision.data.io.images import IMAGE_SUFFIXES
+from jaxvision.data.io.ledger import LEDGER, read_ledger
 from jaxvision.data.io.text import File
 from jaxvision.errors import UserError
 
@@ -24,7 +25,7 @@ def is_clutter(name: str) -> bool:
 
 
 def stem_of(file: str) -> str:
-    """Of a file that has a suffix."""
+    """Returns the name of a file without its folder and its suffix, which it must have."""
     return file[file.rfind(os.sep) + 1 : file.rfind(".")]
 
 
@@ -33,7 +34,7 @@ def folder_of(file: str) -> str:
 
 
 def as_prefix(folder: File) -> str:
-    """What the files below a folder start with, when they are spelled as a `Path` spells them."""
+    """Returns what the paths of a folder's files start with, as a `Path` spells them."""
     return "" if (name := os.fspath(folder)) == "." else os.path.join(name, "")
 
 
@@ -48,31 +49,48 @@ def _entries(folder: str) -> dict[str, os.DirEntry]:
 
 
 def _is_run(names: dict) -> bool:
-    """A run may be kept inside its data's folder, and its images are not data."""
     return "config.json" in names and ("checkpoints" in names or ".lock" in names)
 
 
-def _walk(prefix: str, depth: int, real_folders: tuple[str, ...]) -> list[str]:
-    entries, found = _entries(prefix or "."), list[str]()
-    if len(real_folders) > 1 and _is_run(entries):
-        return found
-    for name in sorted(entries):
-        if is_clutter(name):
-            continue
-        path, is_link = prefix + name, entries[name].is_symlink()
+def _walk(prefix: str, depth: int, real_folders: tuple[str, ...]) -> Iterator[tuple[str, bool]]:
+    """Yields each file, and whether we wrote it. A run counts as one file of ours."""
+    entries, is_root = _entries(prefix or "."), len(real_folders) == 1
+    if not is_root and _is_run(entries):
+        yield prefix + "config.json", True
+        return
+    ledger = read_ledger(prefix) if LEDGER in entries else {}
+    for name in filterfalse(is_clutter, sorted(entries)):
+        path, is_link, entry = prefix + name, entries[name].is_symlink(), ledger.get(name)
+        is_ours = bool(entry and (not is_root if entry.is_labels else entry.has_size_of(path)))
         # A link that leads round in a circle makes the entry's own `is_dir` raise.
         if not (os.path.isdir(path) if is_link else entries[name].is_dir()):
-            found.append(path)
+            yield path, is_ours
         elif depth > 0:
             real = os.path.realpath(path) if is_link else real_folders[-1] + os.sep + name
             if real not in real_folders:
-                found += _walk(path + os.sep, depth - 1, (*real_folders, real))
-    return found
+                below = _walk(path + os.sep, depth - 1, (*real_folders, real))
+                yield from ((file, True) for file, _ in below) if is_ours else below
+
+
+def list_folder(folder: File, depth: int = 32) -> tuple[list[str], list[str]]:
+    """Lists the user's files and, apart from them, our own results.
+
+    Both are in a fixed order, through links and without hidden files. Whoever names a folder with
+    no images but our results means those, so they then count as the user's.
+    """
+    found = list(_walk(as_prefix(folder), depth, (os.path.realpath(folder),)))
+    files, results = ([path for path, ours in found if ours == kind] for kind in (False, True))
+    if results and not any(map(is_image, files)):
+        return [path for path, _ in found], []
+    return files, results
 
 
 def files_below(folder: File, depth: int = 32) -> list[str]:
-    """In a fixed order, through links, without hidden files."""
-    return _walk(as_prefix(folder), depth, (os.path.realpath(folder),))
+    return list_folder(folder, depth)[0]
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jaxvision"
 
 
 UNSPLIT = "unsplit"
@@ -83,30 +101,52 @@ _SPLIT_WORDS = {
     **dict.fromkeys(["test", "testing"], "test"),
 }
 
-_ANY_SPLIT_WORD = re.compile("|".join(_SPLIT_WORDS))
+_FILLER = re.compile(
+    r"(image|img|photo|picture|pic|frame|file|label|annotation|ann|xml|json|data|dataset|set"
+    r"|split|obj|dev|my|final|new|v)s?|jpegimages"
+)
+"""Words that leave no doubt about the split in a name such as `test_images`."""
+
+_SAMPLE = 20
 
 AnyFile = TypeVar("AnyFile", str, Path)
 
 
-def split_named_in(*names: str) -> str | None:
-    """The split that the last of these file or folder names speaks of, as `val2017` does."""
-    if not _ANY_SPLIT_WORD.search((text := " ".join(names)).lower()):
-        return None
-    words = re.findall("[a-z]+", re.sub("([a-z])([A-Z])", r"\1 \2", text).lower())
-    return next((_SPLIT_WORDS[word] for word in reversed(words) if word in _SPLIT_WORDS), None)
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+", re.sub("([a-z])([A-Z])", r"\1 \2", name).lower())
+
+
+def _other_words(name: str) -> list[str]:
+    return [w for w in _words(name) if w not in _SPLIT_WORDS and not _FILLER.fullmatch(w)]
+
+
+@lru_cache(1024)
+def split_named_in(name: str) -> str | None:
+    """Returns the last split that a name speaks of, as `val2017` does. A bare `dev` is val."""
+    words = re.findall("[a-z]+", " ".join(_words(name)))
+    if split := next((_SPLIT_WORDS[word] for word in reversed(words) if word in _SPLIT_WORDS), ""):
+        return split
+    is_dev = "dev" in words and set(_other_words(name)) <= {"csv", "tsv", "txt"}
+    return "val" if is_dev else None
+
+
+def _is_plainly_a_split(name: str, siblings: Collection[str]) -> bool:
+    """Tells `cars_test` beside `cars` or `train` from `test tube` beside `flask`."""
+    rest, others = _other_words(name), [other for other in siblings if other != name]
+    return (
+        not (rest and others)
+        or any(_other_words(other) == rest for other in others)
+        or any(split_named_in(other) and not _other_words(other) for other in others)
+    )
 
 
 def portable(reference: str) -> PurePosixPath:
-    """A path as a label file gives it, which may come from Windows."""
+    """Parses a path from a label file, which may come from Windows."""
     return PurePosixPath(reference.strip().replace("\\", "/"))
 
 
 def is_image(path: str | os.PathLike) -> bool:
     return os.fspath(path).lower().endswith(IMAGE_SUFFIXES)
-
-
-def walk(folder: Path) -> Iterator[Path]:
-    return map(Path, files_below(folder))
 
 
 def folded(name: str) -> str:
@@ -118,9 +158,13 @@ def _shared_start(a: Iterable[str], b: Iterable[str]) -> int:
 
 
 def _ends_of(path: str) -> Iterator[str]:
-    """Those that have a folder in them, the longest first."""
+    """Yields the path's suffixes that include a directory, longest first."""
     parts = folded(path).replace("\\", "/").split("/")
     return ("/".join(parts[start:]) for start in range(len(parts) - 1))
+
+
+def _spread(files: list[str]) -> list[str]:
+    return files[:: max(1, len(files) // _SAMPLE)] + files[-1:]
 
 
 class Folder:
@@ -128,22 +172,45 @@ class Folder:
 
     def __init__(self, root: Path, depth: int = 32) -> None:
         self.root, self._depth = root, depth
-        self._split_of = cache(lambda path: split_named_in(os.path.relpath(path, root)))
+        self._split_of = cache(self._split_at)
+        self._split_of_folder = cache(self._split_of_parts)
+        self.doubtful: dict[Path, tuple[str, Collection[str]]] = {}
+        """Folders that were taken for no split, with the one in their name and their siblings."""
+
+    @cached_property
+    def _listing(self) -> tuple[list[str], list[str]]:
+        return list_folder(self.root, self._depth)
 
     @cached_property
     def files(self) -> Sequence[File]:
-        return files_below(self.root, self._depth)
+        return self._listing[0]
+
+    @cached_property
+    def results(self) -> list[str]:
+        """What we wrote into the folder, which is no part of its data."""
+        return self._listing[1]
 
     @cached_property
     def _in_lower_case(self) -> dict[str, str]:
         return {name: name.lower() for name in map(str, self.files)}
 
     def ending_in(self, *ends: str) -> list[str]:
-        """As `with_suffix`, for the kinds of file of which there is one for each image."""
+        """Lists files as `with_suffix` does, but as strings, which are quicker to make."""
         return [name for name, lower in self._in_lower_case.items() if lower.endswith(ends)]
 
     def with_suffix(self, *suffixes: str) -> list[Path]:
         return list(map(Path, self.ending_in(*suffixes)))
+
+    def likely(self, holds_labels: Callable[[str], bool], suffix: str) -> list[str]:
+        """Lists the files of a suffix in those folders where a sample of them holds labels."""
+        by_folder = defaultdict(list)
+        for path in self.ending_in(suffix):
+            by_folder[folder_of(path)].append(path)
+        groups = (own for own in by_folder.values() if any(map(holds_labels, _spread(own))))
+        return list(chain.from_iterable(groups))
+
+    def has_image(self, stem: str) -> bool:
+        return folded(stem) in self._images_by_stem
 
     @cached_property
     def images(self) -> list[str]:
@@ -158,7 +225,7 @@ class Folder:
 
     @cached_property
     def _namesakes_by_end(self) -> dict[str, list[str]]:
-        """Folders of video frames share all their names, too many to weigh against each other."""
+        """Indexes images that share a name by their paths' suffixes, as video frames need."""
         by_end = defaultdict(list)
         for namesakes in self._images_by_stem.values():
             for path in namesakes if len(namesakes) > 1 else ():
@@ -166,8 +233,40 @@ class Folder:
                     by_end[end].append(path)
         return by_end
 
+    def _parts(self, path: File) -> tuple[str, ...]:
+        return Path(os.path.relpath(path, self.root)).parts
+
+    @cached_property
+    def _subfolders(self) -> tuple[dict, dict]:
+        """The names in each folder: of subfolders that have images, and of all subfolders."""
+        trees: tuple[dict, dict] = defaultdict(set), defaultdict(set)
+        for tree, files in zip(trees, (self.images, map(str, self.files)), strict=True):
+            for parts in map(self._parts, set(map(folder_of, files))):
+                for depth, name in enumerate(parts):
+                    tree[parts[:depth]].add(name)
+        return trees
+
+    def _split_of_parts(self, parts: tuple[str, ...]) -> str | None:
+        outer = self._split_of_folder(parts[:-1]) if len(parts) > 1 else None
+        if not parts or not (split := split_named_in(parts[-1])):
+            return outer
+        with_images, every = (tree[parts[:-1]] for tree in self._subfolders)
+        siblings = with_images if parts[-1] in with_images else every - with_images
+        is_plain = _is_plainly_a_split(parts[-1], siblings)
+        if outer:  # `test/train` beside `test/bus` is a class.
+            has_classes = any(_other_words(n) and not split_named_in(n) for n in siblings)
+            is_alone = len(siblings) == 1 and _other_words(parts[-1])
+            return split if is_plain and not (has_classes or is_alone) else outer
+        if not is_plain and split != "train":
+            self.doubtful[self.root.joinpath(*parts)] = split, siblings
+        return split if is_plain else None
+
+    def _split_at(self, path: File) -> str | None:
+        folder, name = os.path.split(path)
+        return split_named_in(name) or self._split_of_folder(self._parts(folder or "."))
+
     def split_of(self, path: File, *, names_count: bool = False) -> str | None:
-        """The split that a file's folders name, or, if `names_count`, they or its own name."""
+        """Returns the split that a file's folders name, or with `names_count` its own name."""
         return self._split_of(path if names_count else folder_of(os.fspath(path)))
 
     def by_split(self, files: Iterable[AnyFile], *, names_count: bool) -> dict[str, list[AnyFile]]:
@@ -188,7 +287,7 @@ class Folder:
         return set(map(self.split_of, self.images))
 
     def _candidates(self, reference: str, split: str | None) -> list[str]:
-        """The images of that name. A split with images of its own borrows none of another."""
+        """Lists the images of that name. A split that has images borrows none of another."""
         folders, _, name = reference.strip().replace("\\", "/").rpartition("/")
         found = self._images_by_stem.get(folded(stem_of(name) if is_image(name) else name), [])
         closer = len(found) > 1 and map(self._namesakes_by_end.get, _ends_of(reference.strip()))
@@ -203,7 +302,7 @@ class Folder:
     def _likeliest(
         self, found: list[Path], wanted: PurePosixPath, labels: Path, split: str | None
     ) -> Path:
-        """The one whose path ends most like `wanted`, then the one in `split`, then the nearest."""
+        """Picks the path that ends most like `wanted`, then one in `split`, then the nearest."""
 
         def likeness(path: Path) -> tuple[int, ...]:
             return (
@@ -221,17 +320,24 @@ class Folder:
             raise UserError(f"{labels}: {wanted} could be {best} or {second}; give its folder")
         return best
 
+    @cached_property
+    def _ours(self) -> set[str]:
+        return set(filter(is_image, self.results))
+
     def find_image(self, reference: str, labels: File) -> str | None:
-        """The image that the label file `labels` means by `reference`, with or without suffix."""
+        """Finds the image that the label file `labels` means by a name, with or without suffix."""
         labels = os.fspath(labels)
-        split = self.split_of(labels, names_count=not labels.lower().endswith(".xml"))
+        if self.results and (named := str(Path(labels).parent / portable(reference))) in self._ours:
+            return named
+        is_for_one_image = labels.lower().endswith(".xml") or self.has_image(stem_of(labels))
+        split = self.split_of(labels, names_count=not is_for_one_image)
         if len(found := self._candidates(reference, split)) < 2:
             return found[0] if found else None
         paths = list(map(Path, found))
         return str(self._likeliest(paths, portable(reference), Path(labels), split))
 
     def require_file(self, reference: str, labels: File, place: str = "") -> str:
-        """As `require_image`, where making a `Path` of each image would slow the reader."""
+        """Does as `find_image`, but raises a UserError if there is none."""
         if found := self.find_image(reference, labels):
             return found
         written = Path(labels).parent / portable(reference)
@@ -241,6 +347,13 @@ class Folder:
 
     def require_image(self, reference: str, labels: File, place: str = "") -> Path:
         return Path(self.require_file(reference, labels, place))
+
+    def image_for(self, labels: str, written_name: str) -> Path:
+        """Finds the image of a label file that is for one image, and names it `written_name`."""
+        # Files get renamed in pairs, and the name inside is left as it was, so the outer one leads.
+        suffix = written_name[written_name.rfind(".") :] if is_image(written_name) else ""
+        namesake = self.find_image(labels.rpartition(".")[0] + suffix, labels)
+        return Path(namesake or self.require_file(written_name or stem_of(labels), labels))
 
 
 class Surroundings(Folder):
@@ -255,4 +368,4 @@ class Surroundings(Folder):
         # COCO's `annotations` may hold masks that are named as the photographs are.
         if own and self.root.name.lower() != "annotations":
             return own
-        return Folder(self.root.absolute().parent, depth=2).images
+        return Folder(self.root.absolute().parent, depth=3).images

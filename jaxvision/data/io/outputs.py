@@ -1,51 +1,49 @@
 """The images that a command is given, and the files that it writes for them."""
 
 import os
+from itertools import count
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from jaxvision.data.io.folders import is_image, walk
+from jaxvision.console import say
+from jaxvision.data.io import ledger
+from jaxvision.data.io.folders import as_prefix, is_image, list_folder
 from jaxvision.data.io.video import is_video
 from jaxvision.errors import UserError
 
-_LEDGER = ".jaxvision-results"
-"""In a folder of results, the names that we wrote. Any other file there is the user's own."""
+
+def _report_passed_over(files: list[str], what: str) -> None:
+    if files:
+        say(f"Passed over {len(files):,} x {what}, first {files[0]}")
 
 
-def _earlier_results(folder: Path) -> set[str]:
-    ledger = folder / _LEDGER
-    return set(os.fsdecode(ledger.read_bytes()).split("\0")) if ledger.is_file() else set()
-
-
-def _images_below(folder: Path, out: Path | None) -> list[Path]:
-    found = [path.relative_to(folder) for path in walk(folder) if is_image(path)]
-    if out is None or folder.resolve() not in out.resolve().parents:
-        return found
-    inside, results = out.resolve().relative_to(folder.resolve()), _earlier_results(out)
-    return [path for path in found if path.parent != inside or path.name not in results]
+def _images_below(folder: str) -> list[str]:
+    files, results = list_folder(Path(folder))
+    others = [path for path in files if not is_image(path)]
+    _report_passed_over(results, "earlier result")
+    _report_passed_over(list(filter(is_video, others)), "video, which is read only if it is named")
+    _report_passed_over([p for p in others if not is_video(p)], "file of no image format")
+    start = len(as_prefix(Path(folder)))
+    return [os.path.join(folder, path[start:]) for path in files if is_image(path)]  # noqa: PTH118
 
 
 def list_images(inputs: list[str], out: Path | None = None) -> list[str]:
-    """The files as given, and in place of each folder the images below it.
+    """Lists the files as given, and in place of each folder the images below it.
 
-    Where `out` lies inside such a folder, the earlier results in it are passed over.
+    Other files in a folder, and results that we wrote there, are counted in a message.
     """
     if not inputs:
         raise UserError("name at least one image or folder")
-    pictures = []
+    images = []
     for given in inputs:
         if not Path(given).exists():
             raise UserError(f"{given}: no such file or folder")
-        if not Path(given).is_dir():
-            pictures.append(given)
-            continue
-        found = _images_below(Path(given), out)
-        if not found:
+        if not (found := _images_below(given) if Path(given).is_dir() else [given]):
             raise UserError(f"{given}: there are no images in this folder")
-        pictures += [os.path.join(given, path) for path in found]  # noqa: PTH118 (keeps "./")
-    return pictures
+        images += found
+    return images
 
 
 def make_folder(folder: Path) -> None:
@@ -58,7 +56,7 @@ def make_folder(folder: Path) -> None:
 
 
 def _identity(path: Path) -> object:
-    """The same for all names of one file, links included."""
+    """Returns what all names of one file share, links included."""
     return (path.stat().st_dev, path.stat().st_ino) if path.exists() else path.resolve()
 
 
@@ -75,23 +73,20 @@ def _check_writable(outputs: list[Path], inputs: list[Path]) -> None:
 
 
 def check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
-    """Makes sure that each image can be written, and replaces neither an input nor another."""
+    """Makes sure that each image can be written, and replaces neither an input nor another.
+
+    An image that will lie among the inputs, or below their folder, is entered in the ledger, so
+    that it is not taken for one of them later.
+    """
     for path in outputs:
         if path.is_dir() or not is_image(path):
             raise UserError(f"{path}: name an image file, ending in .png or .jpg, for instance")
     _check_writable(outputs, inputs)
-
-
-def _claim(folder: Path, names: list[str]) -> None:
-    earlier = _earlier_results(folder)
-    for name in names:
-        if name not in earlier and os.path.lexists(folder / name):
-            raise UserError(
-                f"{folder / name}: this is not an earlier result and would be overwritten; "
-                "move it, or choose another --out"
-            )
-    with (folder / _LEDGER).open("ab") as ledger:
-        ledger.writelines(os.fsencode(f"{name}\0") for name in names if name not in earlier)
+    homes = {home.resolve() for home in {path if path.is_dir() else path.parent for path in inputs}}
+    for folder in {path.parent for path in outputs}:
+        if homes & {folder.resolve(), *folder.resolve().parents}:
+            names = {path.name for path in outputs if path.parent == folder}
+            ledger.claim(folder, dict.fromkeys(names - ledger.read_ledger(folder).keys(), ""))
 
 
 def _result_suffix(given: Path) -> str:
@@ -100,27 +95,46 @@ def _result_suffix(given: Path) -> str:
     return given.suffix if given.suffix.lower() in (".jpg", ".jpeg", ".png") else ".png"
 
 
-def output_paths(pictures: list[str], folder: Path) -> list[Path]:
-    """A file in `folder` for each image or video, under its own name.
+def _is_free(path: Path, input: str, entries: dict[str, ledger.Entry]) -> bool:
+    """Tells whether writing here loses nothing. A file that was never ours is refused."""
+    if not os.path.lexists(path):
+        return True
+    if path.name not in entries:
+        raise UserError(
+            f"{path}: this is not an earlier result and would be overwritten; "
+            "move it, or choose another --out"
+        )
+    return entries[path.name].may_replace(path, input)
 
-    No two clash, and none replaces an input or any file but an earlier result.
+
+def output_paths(images: list[str], folder: Path) -> list[Path]:
+    """Chooses a file in `folder` for each image or video, under its own name where that is free.
+
+    Only our own unchanged result for the same input is replaced. Other names get `-2`, `-3`...
     """
-    paths: dict[str, Path] = {}
-    for picture in map(Path, pictures):
-        suffix = _result_suffix(picture)
-        path, copy = folder / f"{picture.stem}{suffix}", 1
-        while path.name.casefold() in paths:
-            copy += 1
-            path = folder / f"{picture.stem}-{copy}{suffix}"
-        paths[path.name.casefold()] = path
-    _check_writable(list(paths.values()), list(map(Path, pictures)))
-    _claim(folder, [path.name for path in paths.values()])
-    return list(paths.values())
+    make_folder(folder)
+    entries, inputs, taken = ledger.read_ledger(folder), dict[str, str](), set[str]()
+    for given in map(Path, images):
+        input, suffix = ledger.identify_input(given, folder), _result_suffix(given)
+        for copy in count(1):
+            name = f"{given.stem}{f'-{copy}' if copy > 1 else ''}{suffix}"
+            if name.casefold() not in taken and _is_free(folder / name, input, entries):
+                break
+        inputs[name] = input
+        taken.add(name.casefold())
+    paths = [folder / name for name in inputs]
+    _check_writable(paths, list(map(Path, images)))
+    ledger.claim(folder, inputs)
+    return paths
 
 
 def write_image(path: Path, image: np.ndarray | Image.Image) -> None:
-    picture = image if isinstance(image, Image.Image) else Image.fromarray(image)
+    image = image if isinstance(image, Image.Image) else Image.fromarray(image)
     try:
-        picture.save(path, quality=95)
+        with ledger.drafted(path) as draft:
+            if draft.suffix.lower() in (".heic", ".heif", ".hif"):
+                raise ValueError("HEIC is only read; choose .png or .jpg")
+            image.save(draft, quality=95)
     except (OSError, ValueError) as error:
-        raise UserError(f"{path}: cannot write the image: {error}") from None
+        cause = getattr(error, "strerror", None) or error
+        raise UserError(f"{path}: cannot write the image: {cause}") from None

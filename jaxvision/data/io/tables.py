@@ -3,19 +3,22 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import repeat, zip_longest
 from operator import ne
 from pathlib import Path
 from typing import NamedTuple
 
-from jaxvision.data.io.text import read_text
+from jaxvision.data.io.folders import split_named_in
+from jaxvision.data.io.text import File, read_start, read_text
 from jaxvision.errors import UserError
 
 _SEPARATORS = ",;\t|"
 
 _HEADER_WITHIN = 30
+
+_SUBSETS = ("subset", "set", "partition", "splitname", "datasplit")
 
 _PLAIN_DECIMAL_COMMA = re.compile(r'[;\t|"] *-?(\d+,(\d\d?|\d{4,})|(0|\d{4,}),\d{3})[;\t|"\n]')
 """A cell whose comma cannot be one between thousands."""
@@ -46,7 +49,7 @@ class Columns(NamedTuple):
         return f"{self.path}: line {self.lines[row]}"
 
     def only(self, rows: list[int]) -> "Columns":
-        """`rows` are in rising order."""
+        """Keeps these rows, which are in rising order."""
         if len(rows) == len(self.lines):
             return self
         cells = {name: [column[row] for row in rows] for name, column in self.cells.items()}
@@ -117,7 +120,7 @@ class Table(NamedTuple):
         return [line for line, _ in body], [list(map(str.strip, own[1:])) for own in columns]
 
     def _plain_body(self) -> _Body | None:
-        """As `_parsed_body` but several times faster, if each line is a full row without quotes."""
+        """Splits the body faster than `_parsed_body`, if each line is a full row without quotes."""
         width, lines = len(self.titles), self.text.rstrip("\n").split("\n")[self.header_line :]
         if '"' in self.text or set(map(str.count, lines, repeat(self.separator))) != {width - 1}:
             return None
@@ -135,29 +138,51 @@ class Table(NamedTuple):
         return Columns(self.path, lines, cells, _has_decimal_commas(self.text))
 
 
-def find_table(path: Path, is_header: Callable[[list[str]], bool]) -> Table | None:
-    """The table below the first line that `is_header` accepts, under any separator.
-
-    Titles above the header, empty rows and repeats of the header are passed over.
-    """
-    text = read_text(path)
+def _header_in(text: str, path: Path, is_header: Callable[[list[str]], bool]) -> Table | None:
     for separator in _SEPARATORS:
         records = _records(text, separator, path)
         for line, cells in records:
-            if is_header(header := list(map(_column_name, cells))):
-                repeated = [name for name in header if name and header.count(name) > 1]
-                if repeated:
-                    raise UserError(f"{path}: line {line}: two columns are called {repeated[0]}")
+            if is_header(list(map(_column_name, cells))):
                 return Table(path, text, separator, line, list(map(str.strip, cells)), records)
             if line > _HEADER_WITHIN:
                 break
     return None
 
 
+def has_header(path: File, is_header: Callable[[list[str]], bool]) -> bool:
+    """Tells from a file's start, whatever its encoding, whether `find_table` would find one."""
+    start = read_start(path, 1 << 16).decode("ascii", "ignore").replace("\r", "\n")
+    return _header_in(start.replace("\n\n", "\n"), Path(path), is_header) is not None
+
+
+def find_table(path: Path, is_header: Callable[[list[str]], bool]) -> Table | None:
+    """Finds the table below the first line that `is_header` accepts, under any separator.
+
+    Titles above the header, empty rows and repeats of the header are passed over.
+    """
+    if table := _header_in(read_text(path), path, is_header):
+        for name in (name for name in table.header if name and table.header.count(name) > 1):
+            raise UserError(f"{path}: line {table.header_line}: two columns are called {name}")
+    return table
+
+
+def split_column(columns: Iterable[str], values_of: Callable[[str], Iterable[str]]) -> str | None:
+    """Finds the column that gives each row's split.
+
+    That is `split`, or a `subset` that names any split, or else one that names nothing but splits.
+    """
+    for column in sorted(columns, key=lambda name: (name != "split", name != "subset")):
+        splits = map(split_named_in, values_of(column))
+        bare = (value.isalpha() and split_named_in(value) for value in values_of(column))
+        if column == "split" or ((column in _SUBSETS or all(bare)) and any(splits)):
+            return column
+    return None
+
+
 def read_table(
     path: Path, is_header: Callable[[list[str]], bool]
 ) -> tuple[dict[str, str], Iterator[Row]] | None:
-    """The titles as written, by their names in `Row.cells`, and the rows."""
+    """Returns the titles as written, by their names in `Row.cells`, and the rows."""
     table = find_table(path, is_header)
     return (dict(zip(table.header, table.titles, strict=True)), table.rows()) if table else None
 

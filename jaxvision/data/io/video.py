@@ -5,27 +5,27 @@ OpenCV is imported on use, because it loads slowly and most commands never meet 
 
 import os
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from jaxvision.data.io.ledger import drafted
 from jaxvision.errors import UserError
 
-_VIDEO_SUFFIXES = frozenset(
-    [".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".webm", ".wmv"]
-)
+_VIDEO_SUFFIXES = (".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".webm", ".wmv")
 
 _WHOLE = 0.9
 """The share of its stated length that a whole video plays for. Some formats only estimate it."""
 
 
 def is_video(path: str | os.PathLike) -> bool:
-    return Path(path).suffix.lower() in _VIDEO_SUFFIXES
+    return os.fspath(path).lower().endswith(_VIDEO_SUFFIXES)
 
 
 def _address(path: str | os.PathLike) -> str:
-    """Absolute, because FFmpeg takes a name such as `a:b.mp4` for a protocol and its target."""
+    """Makes the path absolute, as FFmpeg takes a name such as `a:b.mp4` for a protocol."""
     address = str(Path(path).absolute())
     if address != address.encode(errors="replace").decode():
         raise UserError(f"{path}: OpenCV cannot open a path that is not UTF-8; rename it")
@@ -48,7 +48,7 @@ class Video:
         self._count, self._seconds = 0, 0.0
 
     def frames(self) -> Iterator[np.ndarray]:
-        """Can be gone through once."""
+        """Yields the frames. A video can be gone through once."""
         import cv2
 
         while (frame := self._capture.read()[1]) is not None:
@@ -64,6 +64,11 @@ class Video:
             raise UserError(f"{self.path}: the video breaks off after {self._count} frames")
 
 
+def _writable_rate(rate: float) -> float:
+    """Rounds a frame rate, since MPEG-4 takes it as a fraction with a numerator of 16 bits."""
+    return next((round(rate, places) for places in (3, 2, 1) if rate * 10**places < 65535), rate)
+
+
 class VideoWriter:
     """Writes MPEG-4, which every build of OpenCV can. The first frame decides the size.
 
@@ -71,39 +76,39 @@ class VideoWriter:
     """
 
     def __init__(self, path: Path, rate: float) -> None:
-        self._path, self._draft = path, path.with_name(f".draft-{os.getpid()}{path.suffix}")
-        self._rate, self._count = rate, 0
+        self._path, self._rate, self._count = path, _writable_rate(rate), 0
+        self._open_files = ExitStack()
         self._writer: Any = None
 
     def __enter__(self) -> "VideoWriter":
         return self
 
+    @contextmanager
+    def _opened(self, size: tuple[int, int]) -> Iterator[Any]:
+        import cv2
+
+        with drafted(self._path) as draft:
+            codec = cv2.VideoWriter.fourcc(*"mp4v")
+            writer = cv2.VideoWriter(_address(draft), cv2.CAP_FFMPEG, codec, self._rate, size)
+            if not writer.isOpened():
+                raise UserError(f"{self._path}: cannot write a video to this file")
+            try:
+                yield writer
+            finally:
+                writer.release()
+            # OpenCV says nothing of a full disk, so the file is read back.
+            with suppress(UserError):
+                if Video(draft).length == self._count:
+                    return
+            raise UserError(f"{self._path}: not all {self._count} frames could be written")
+
     def write(self, frame: np.ndarray) -> None:
         import cv2
 
         if self._writer is None:
-            name, codec = _address(self._draft), cv2.VideoWriter.fourcc(*"mp4v")
-            size = frame.shape[1], frame.shape[0]
-            self._writer = cv2.VideoWriter(name, cv2.CAP_FFMPEG, codec, self._rate, size)
-        if not self._writer.isOpened():
-            raise UserError(f"{self._path}: cannot write a video to this file")
+            self._writer = self._open_files.enter_context(self._opened(frame.shape[1::-1]))
         self._writer.write(cv2.cvtColor(frame, cv2.COLOR_RGB2BGR))
         self._count += 1
 
-    def _is_whole(self) -> bool:
-        """OpenCV says nothing of a full disk, so the file is read back."""
-        try:
-            return Video(self._draft).length == self._count
-        except UserError:
-            return False
-
-    def __exit__(self, failure: type | None, *_: object) -> None:
-        if self._writer is None:
-            return
-        self._writer.release()
-        if failure is None and self._is_whole():
-            self._draft.replace(self._path)
-            return
-        self._draft.unlink(missing_ok=True)
-        if failure is None:
-            raise UserError(f"{self._path}: not all {self._count} frames could be written")
+    def __exit__(self, *failure: Any) -> None:
+        self._open_files.__exit__(*failure)

@@ -2,25 +2,15 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxvision.data.boxes import Example, cut
-from jaxvision.data.boxes.formats.columns import ImageInfo, examples_of
-from jaxvision.data.io.images import ImageSource, image_size
+from jaxvision.data.boxes.columns import ImageInfo, examples_of
+from jaxvision.data.io.images import ImageSource, image_size, naming
 from jaxvision.errors import UserError
-
-
-@contextmanager
-def naming(origin: str) -> Iterator[None]:
-    """An image in an archive has no path, so an error in reading it names its label's place."""
-    try:
-        yield
-    except UserError as error:
-        raise UserError(str(error).replace("image data:", f"{origin}: its image:", 1)) from None
 
 
 def box_around(points: np.ndarray) -> np.ndarray:
@@ -57,18 +47,18 @@ class Subject(NamedTuple):
 
 
 def whole_image(id: str, origin: str, locate: Callable) -> ImageInfo:
-    with naming(origin):
+    with naming(f"{origin}: its image"):
         return ImageInfo(id, origin, locate, image_size(locate()))
 
 
-def subjects_filling(pictures: list[ImageInfo], points: np.ndarray) -> list[Subject]:
+def subjects_filling(infos: list[ImageInfo], points: np.ndarray) -> list[Subject]:
     """As `Subject.filling`, for `[images, points, 2]` at once."""
-    boxes, sizes = box_around(points), np.reshape([picture.size for picture in pictures], (-1, 2))
+    boxes, sizes = box_around(points), np.reshape([info.size for info in infos], (-1, 2))
     sides = boxes[:, 2:] - boxes[:, :2]
     # One point, or a row of them, has no area for a crop to miss, so the box is made thicker.
     lacking = np.maximum(0.1 * sizes.min(axis=1) - sides.min(axis=1), 0)
     avoided, labels = boxes + np.outer(lacking / 2, [-1, -1, 1, 1]), np.zeros(len(boxes), np.int32)
-    examples = examples_of(pictures, np.arange(len(boxes)), boxes=avoided, labels=labels)
+    examples = examples_of(infos, np.arange(len(boxes)), boxes=avoided, labels=labels)
     diagonals = np.where(sides.any(axis=1), np.hypot(*sides.T), np.hypot(*sizes.T))
     return list(map(Subject, examples, points, diagonals.tolist()))
 

@@ -1,12 +1,12 @@
 """Subjects with landmarks on canvases of one shape."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxvision.data.batches import CACHE_BYTES, ImageCache
-from jaxvision.data.keypoints import Subjects, naming
+from jaxvision.data.batches import CACHE_BYTES, CachedSequence
+from jaxvision.data.io.images import naming
+from jaxvision.data.keypoints import Subjects
 from jaxvision.data.letterbox import Letterbox
 
 
@@ -28,14 +28,14 @@ class PointBatch(NamedTuple):
     labelled: Any
 
 
-class PointCanvases(Sequence[PointBatch]):
+class PointCanvases(CachedSequence[PointBatch]):
     """Subjects, letterboxed. What is not cached streams."""
 
     def __init__(
         self, subjects: Subjects, canvas: tuple[int, int], *, cache_bytes: int = CACHE_BYTES
     ) -> None:
         self.subjects, self.canvas = subjects, canvas
-        self._images = ImageCache(self._paint, len(subjects), cache_bytes)
+        super().__init__(len(subjects), cache_bytes)
         moved = np.array(
             [self.letterbox(i).points_to_canvas(s.points) for i, s in enumerate(subjects)],
             np.float32,
@@ -45,13 +45,13 @@ class PointCanvases(Sequence[PointBatch]):
     def letterbox(self, index: int) -> PointLetterbox:
         return PointLetterbox(self.subjects[index].size, self.canvas)
 
-    def _paint(self, index: int) -> np.ndarray:
+    def paint(self, index: int) -> np.ndarray:
         subject, letterbox = self.subjects[index], self.letterbox(index)
-        with naming(subject.example.origin):
+        with naming(f"{subject.example.origin}: its image"):
             return letterbox.paint(subject.source(letterbox.scaled))
 
-    def __len__(self) -> int:
-        return len(self.subjects)
+    def check(self, index: int) -> None:
+        self.subjects[index].example.checked_source()
 
     def __getitem__(self, index: Any) -> Any:
         return PointBatch(self._images[index], self._points[index], self._labelled[index])
@@ -59,6 +59,3 @@ class PointCanvases(Sequence[PointBatch]):
     def blank(self) -> PointBatch:
         """The labels of a background."""
         return self[0]._replace(labelled=np.zeros_like(self._labelled[0]))
-
-    def preload(self) -> None:
-        self._images.preload(check=lambda index: self.subjects[index].example.checked_source())

@@ -2,18 +2,18 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
+from operator import call
 from pathlib import Path
 
 from jaxvision.data import cartoons
 from jaxvision.data.io.archives import Member, list_files
 from jaxvision.data.io.folders import Folder, Surroundings, as_prefix
+from jaxvision.data.io.images import ImageSource
 from jaxvision.data.io.text import read_bytes
-from jaxvision.data.keypoints import Subjects, refuse_nonsense
-from jaxvision.data.keypoints import formats as point_tables
+from jaxvision.data.keypoints import Subjects, formats, refuse_nonsense
 from jaxvision.data.keypoints.formats import Locate
-from jaxvision.data.keypoints.formats import coco as coco_keypoints
-from jaxvision.data.splits import HELD_OUT_SHARE, BaseSplits, Source, in_fixed_order
+from jaxvision.data.splits import HELD_OUT_SHARE, BaseSplits, Source, in_fixed_order, lazily
 from jaxvision.errors import UserError
 
 Readers = dict[str, Callable[[], Subjects]]
@@ -35,14 +35,14 @@ class _Store(Folder):
 
 
 class _Images:
-    """Finds images, all those of a label file in the first of `folders` that has its first."""
+    """Finds the images of each label file, all in the first of `folders` that has its first one."""
 
     def __init__(self, folders: Sequence[Folder]) -> None:
         self._folders, self._chosen = folders, dict[Path, Folder]()
         self._readers: dict[str, Callable] = {}
 
     def locate(self, name: str, labels: Path, place: str) -> Callable:
-        """What reads the image. It is one and the same function wherever that is named."""
+        """Returns what reads the image: the same function wherever that image is named."""
         if labels not in self._chosen:
             having = (folder for folder in self._folders if folder.find_image(name, labels))
             self._chosen[labels] = next(having, self._folders[0])
@@ -58,7 +58,7 @@ class _Images:
 
 
 def _label_files(folder: Folder) -> list[Path]:
-    tables = [path for path in folder.with_suffix(*_TABLES) if point_tables.has_points(path)]
+    tables = [path for path in folder.with_suffix(*_TABLES) if formats.has_points(path)]
     documents = folder.with_suffix(".json")
     # The official download has instances and captions for the same images.
     named = [path for path in documents if "keypoints" in path.name.lower()]
@@ -70,25 +70,25 @@ def _label_files(folder: Folder) -> list[Path]:
 
 def _open_file(path: Path, split: str, locate: Locate) -> Readers:
     if path.suffix.lower() == ".json":
-        return {split: partial(coco_keypoints.read_keypoints, path, locate)}
+        return {split: partial(formats.read_keypoints, path, locate)}
     if path.suffix.lower() not in _TABLES:
         raise UserError(f"{path}: a file of landmarks ends in .csv, .tsv or .json")
-    return point_tables.open_table(path, split, locate)
+    return formats.open_table(path, split, locate)
 
 
-def _open(path: Path, images: Path | None, spare: Path | None) -> Readers:
+def _open(path: Path, images: Path | None, spare: Path | None) -> tuple[Readers, Folder]:
     if not path.exists():
         raise UserError(f"{path}: no such file or folder")
     beside = Folder(path) if path.is_dir() else Surroundings(path)
     folders = [_Store(images)] if images else [beside, *([_Store(spare)] if spare else [])]
     files = beside.by_split(_label_files(beside) if path.is_dir() else [path], names_count=True)
     readers: Readers = {}
-    pictures = _Images(folders)
+    finder = _Images(folders)
     for split, (file, *others) in files.items():
         if others:
             raise UserError(f"{file} and {others[0]} both label one split; name the file to use")
-        readers |= _open_file(file, split, pictures.locate)
-    return readers
+        readers |= _open_file(file, split, finder.locate)
+    return readers, folders[0] if images and images.is_dir() else beside
 
 
 class SubjectSplits(BaseSplits[Subjects]):
@@ -113,10 +113,14 @@ class SubjectSplits(BaseSplits[Subjects]):
 
     def _open(self, name: str) -> Source:
         if name == "synthetic":
-            readers = cartoons.open_points()
-        elif not (readers := _open(Path(name).expanduser(), self._images, self._spare)):
+            return Source("keypoints", lazily(call, cartoons.open_points()))
+        readers, folder = _open(Path(name).expanduser(), self._images, self._spare)
+        if not readers:
             raise UserError(f"{name}: there are no rows below the header")
-        return Source("keypoints", {split: cache(read) for split, read in readers.items()})
+        return Source("keypoints", lazily(call, readers), folder=folder)
+
+    def images_of(self, data: Subjects) -> list[Callable[[], ImageSource]]:
+        return [subject.example.locate for subject in data]
 
     def _read(self, name: str) -> Subjects:
         if not (subjects := super()._read(name)):

@@ -12,18 +12,19 @@ import msgspec
 import numpy as np
 
 from jaxvision.data.boxes import Dataset, areas_of
-from jaxvision.data.boxes.formats.columns import (
+from jaxvision.data.boxes.columns import (
     ImageInfo,
     around_rotated,
+    as_one_split,
+    describe_image,
     examples_of,
     parse_column,
+    turned_images,
 )
-from jaxvision.data.boxes.formats.source import as_one_split, class_name, stated_size
 from jaxvision.data.io.folders import Folder
-from jaxvision.data.io.images import image_size
 from jaxvision.data.io.limits import check_file_size
-from jaxvision.data.io.text import read_json, read_with
-from jaxvision.data.splits import Source, lazily
+from jaxvision.data.io.text import File, class_name, read_json, read_start
+from jaxvision.data.splits import NoLabelsError, Source, lazily
 from jaxvision.errors import UserError
 
 _OPENING = re.compile(rb'\W*\{\s*"(info|licenses|categories|images|annotations|type)"')
@@ -49,16 +50,17 @@ class _Annotation(msgspec.Struct, gc=False):
 class _Category(msgspec.Struct):
     id: int
     name: str | None = None
+    supercategory: Any = None
 
 
 class _File(msgspec.Struct):
     images: list[_Image]
-    annotations: list[_Annotation]
     categories: list[_Category]
+    annotations: list[_Annotation] | None = None
 
 
 def index_by_id(wanted: list, known: list, where: str, what: str) -> np.ndarray:
-    """The place of each wanted id among the known ones. 7, "7" and "007" are one id."""
+    """Finds the place of each wanted id among the known ones. 7, "7" and "007" are one id."""
     places: dict = {str(id).lstrip("0"): place for place, id in enumerate(known)}
     places |= {id: place for place, id in enumerate(known)}
     found = np.fromiter(map(places.get, wanted, repeat(-1)), np.int32, len(wanted))
@@ -70,7 +72,7 @@ def index_by_id(wanted: list, known: list, where: str, what: str) -> np.ndarray:
 
 
 def corners_of(bboxes: list) -> np.ndarray:
-    """COCO's `xywh` as `xyxy`, in float64 so that scores equal the reference to the last digit."""
+    """Converts `xywh` to `xyxy`, in float64 so that scores equal COCO's to the last digit."""
     boxes = np.fromiter(chain.from_iterable(bboxes), np.float64, 4 * len(bboxes)).reshape(-1, 4)
     boxes[:, 2:] += boxes[:, :2]
     return boxes
@@ -89,9 +91,11 @@ def _boxes(notes: list[_Annotation], where: str) -> np.ndarray:
     return around_rotated(corners_of([note.bbox for note in notes]), degrees)
 
 
-def _columns(file: _File, path: Path, category_ids: list[int]) -> dict[str, np.ndarray]:
-    notes, where = file.annotations, f"{path}: annotations"
-    image = index_by_id([n.image_id for n in notes], [i.id for i in file.images], where, "image")
+def _columns(
+    notes: list[_Annotation], images: list[_Image], path: Path, category_ids: list[int]
+) -> dict[str, np.ndarray]:
+    where = f"{path}: annotations"
+    image = index_by_id([n.image_id for n in notes], [i.id for i in images], where, "image")
     boxes, areas = _boxes(notes, where), np.array([n.area or 0 for n in notes], np.float64)
     return {
         "image": image,
@@ -103,7 +107,6 @@ def _columns(file: _File, path: Path, category_ids: list[int]) -> dict[str, np.n
 
 
 def _class_names(categories: list[_Category]) -> list[str]:
-    # Roboflow repeats a class's name for its super-category.
     names = [class_name(category.name or "") or str(category.id) for category in categories]
     last_id = dict(zip(names, (category.id for category in categories), strict=True))
     return [
@@ -114,8 +117,20 @@ def _class_names(categories: list[_Category]) -> list[str]:
 def _image(folder: Folder, path: Path, image: _Image) -> ImageInfo:
     place = f": image {image.id}"
     locate, origin = partial(folder.require_image, image.file_name, path, place), f"{path}{place}"
-    size = stated_size(image.height, image.width, origin) or image_size(locate())
-    return ImageInfo(image.id, origin, locate, size)
+    return describe_image(image.id, origin, locate, image.height, image.width)
+
+
+def _without_parents(categories: list[_Category], notes: list[_Annotation]) -> list[_Category]:
+    """Drops a category that has no box and only stands above others, as Roboflow's first does."""
+    used = {note.category_id for note in notes}
+    above = Counter(c.supercategory for c in categories if isinstance(c.supercategory, str))
+    names = Counter(category.name for category in categories)
+
+    def is_parent(c: _Category) -> bool:
+        has_children = bool(c.name) and above[c.name or ""] > (c.supercategory == c.name)
+        return has_children or (c.id == 0 and bool(c.name) and names[c.name] > 1)
+
+    return [category for category in categories if category.id in used or not is_parent(category)]
 
 
 def _read(folder: Folder, files: list[Path]) -> Dataset:
@@ -123,13 +138,17 @@ def _read(folder: Folder, files: list[Path]) -> Dataset:
     if others:
         raise UserError(f"{path} and {others[0]} both label one split; name the file to use")
     file = read_json(path, _File)
-    categories = sorted(file.categories, key=lambda category: category.id)
-    category_ids = [category.id for category in categories]
-    _refuse_repeats(category_ids, path, "categories")
+    if (notes := file.annotations) is None:
+        raise NoLabelsError(f"{path}: it has no `annotations`")
+    _refuse_repeats([category.id for category in file.categories], path, "categories")
     _refuse_repeats([image.id for image in file.images], path, "images")
-    columns = _columns(file, path, category_ids)
-    examples = examples_of([_image(folder, path, image) for image in file.images], **columns)
-    return Dataset(examples, _class_names(categories), category_ids)
+    categories = sorted(_without_parents(file.categories, notes), key=lambda category: category.id)
+    ids = [category.id for category in categories]
+    columns = _columns(notes, file.images, path, ids)
+    infos = [_image(folder, path, image) for image in file.images]
+    return Dataset(
+        examples_of(infos, **columns), _class_names(categories), ids, turned_images(infos)
+    )
 
 
 def _is_whole(path: Path) -> bool:
@@ -140,22 +159,24 @@ def _is_whole(path: Path) -> bool:
     return True
 
 
-def _looks_like_coco(path: Path) -> bool:
-    """It has both lists, or it opens as COCO does and is cut off, which reading it will say."""
-    if not path.is_file() or path.stat().st_size == 0:
+def holds_labels(file: File) -> bool:
+    """Tells whether a file has COCO's two lists, or opens as COCO does and is cut off."""
+    if not (path := Path(file)).is_file() or not (start := read_start(path)):
         return False
     check_file_size(path, path.stat().st_size)
-    with read_with(path, lambda file: mmap.mmap(file, 0, access=mmap.ACCESS_READ)) as data:
-        if data.find(b'"images"') >= 0 and data.rfind(b'"annotations"') >= 0:
-            return True
-        return bool(_OPENING.match(data[:4096])) and not _is_whole(path)
+    with path.open("rb") as opened, mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        for encoding in ("utf-8", "utf-16-le"):
+            images, annotations = (key.encode(encoding) for key in ('"images"', '"annotations"'))
+            if data.find(images) >= 0 and data.rfind(annotations) >= 0:
+                return True
+    return bool(_OPENING.match(start)) and not _is_whole(path)
 
 
 def recognise(folder: Folder) -> Source | None:
     files = folder.with_suffix(".json")
     # The official download has captions and keypoints for the same images.
     instances = [path for path in files if path.name.lower().startswith("instances")]
-    files = instances or [path for path in files if _looks_like_coco(path)]
+    files = instances or list(map(Path, filter(holds_labels, folder.likely(holds_labels, ".json"))))
     if not files:
         return None
     splits = folder.by_split(files, names_count=True)

@@ -7,13 +7,11 @@ from pathlib import Path
 import msgspec
 
 from jaxvision.data.boxes import Dataset
-from jaxvision.data.boxes.formats.columns import ImageInfo, Object, dataset_of
-from jaxvision.data.boxes.formats.source import as_one_split
-from jaxvision.data.boxes.problems import unlabelled_images
+from jaxvision.data.boxes.columns import ImageInfo, Object, as_one_split, dataset_of, describe_image
 from jaxvision.data.io.folders import Folder
-from jaxvision.data.io.images import image_size
-from jaxvision.data.io.text import read_json, read_start
+from jaxvision.data.io.text import File, read_json, read_start
 from jaxvision.data.splits import Source, lazily
+from jaxvision.errors import UserError
 
 
 class _Place(msgspec.Struct, gc=False):
@@ -34,14 +32,21 @@ class _Object(msgspec.Struct, gc=False):
 
 
 class _Image(msgspec.Struct):
-    image: str
-    annotations: list[_Object]
+    image: str | None = None
+    annotations: list[_Object] | None = None
+    imagefilename: str | None = None
+    annotation: list[_Object] | None = None
+    """Apple's own examples use the last two keys."""
 
 
 def _read_entry(folder: Folder, path: Path, entry: _Image) -> tuple[ImageInfo, list[Object]]:
-    file, origin = folder.require_file(entry.image, path), f"{path}: image {entry.image}"
-    picture = ImageInfo(entry.image, origin, partial(Path, file), image_size(file))
-    return picture, [item.with_corners() for item in entry.annotations]
+    name = entry.image or entry.imagefilename
+    objects = entry.annotation if entry.annotations is None else entry.annotations
+    if not name or objects is None:
+        raise UserError(f"{path}: each entry needs its `image` and its `annotations`")
+    locate = partial(Path, folder.require_file(name, path))
+    info = describe_image(name, f"{path}: image {name}", locate)
+    return info, [item.with_corners() for item in objects]
 
 
 def _read(folder: Folder, files: list[Path]) -> Dataset:
@@ -49,20 +54,19 @@ def _read(folder: Folder, files: list[Path]) -> Dataset:
     return dataset_of([_read_entry(folder, *entry) for entry in entries], "xyxy")
 
 
-def is_export(path: Path) -> bool:
+def holds_labels(path: File) -> bool:
     start = read_start(path)
-    has_objects = re.search(rb'"coordinates"|"annotations"\s*:\s*\[\s*\]', start)
-    return bool(has_objects) and start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"[")
+    has_objects = re.search(rb'"coordinates"|"annotations?"\s*:\s*\[\s*\]', start)
+    return bool(has_objects) and start.lstrip().startswith(b"[")
 
 
 def recognise(folder: Folder) -> Source | None:
-    if not (files := list(filter(is_export, folder.with_suffix(".json")))):
+    if not (files := list(filter(holds_labels, folder.with_suffix(".json")))):
         return None
     # labelImg writes a file for each image, whose name says nothing of a split.
-    unlabelled = unlabelled_images(folder.images, map(str, files))
-    one_each = len(unlabelled) < len(folder.images)
+    one_each = any(folder.has_image(path.stem) for path in files)
     splits = lazily(partial(_read, folder), folder.by_split(files, names_count=not one_each))
-    return Source("createml", splits, False, unlabelled if one_each else ())
+    return Source("createml", splits, declares_classes=False)
 
 
 def open_file(path: Path, folder: Folder) -> Source:

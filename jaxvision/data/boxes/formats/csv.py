@@ -1,4 +1,4 @@
-"""CSV: a row for each box, with the image's name, the box in pixels and the class."""
+"""CSV: a row for each box, with the image's name, the box and the class."""
 
 import posixpath
 from collections import Counter, defaultdict
@@ -13,11 +13,22 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxvision.data.boxes import Dataset
-from jaxvision.data.boxes.formats.columns import ImageInfo, dataset_of_columns, parse_column
-from jaxvision.data.boxes.formats.source import as_one_split, stated_size
+from jaxvision.data.boxes.columns import (
+    ImageInfo,
+    as_one_split,
+    dataset_of_columns,
+    describe_image,
+    parse_column,
+)
 from jaxvision.data.io.folders import Folder, folded, split_named_in
-from jaxvision.data.io.images import image_size
-from jaxvision.data.io.tables import Columns, Table, find_table, with_decimal_point
+from jaxvision.data.io.tables import (
+    Columns,
+    find_table,
+    has_header,
+    split_column,
+    with_decimal_point,
+)
+from jaxvision.data.io.text import File
 from jaxvision.data.splits import Source, lazily
 from jaxvision.errors import UserError
 
@@ -47,6 +58,10 @@ _CORNER_AND_SIZE = (
     ("left", "top", "width", "height"),
 )
 
+NO_HEADER = (
+    "no header names the image, the class and the box, as in `filename,class,xmin,ymin,xmax,ymax`"
+)
+
 _SIZE = (("imageheight", "imagewidth"), ("height", "width"))
 
 
@@ -65,9 +80,10 @@ class _Objects(NamedTuple):
     """The number of each one's image, which may yet turn out to be listed twice."""
     boxes: np.ndarray
     difficult: np.ndarray
+    crowd: np.ndarray
 
 
-_Part = tuple[_Layout, Table | Columns]
+_Part = tuple[_Layout, Columns]
 
 
 def _find_layout(header: Collection[str]) -> _Layout | None:
@@ -80,8 +96,8 @@ def _find_layout(header: Collection[str]) -> _Layout | None:
     return _Layout(image, label, box, size)
 
 
-def _find_boxes(path: Path) -> Table | None:
-    return find_table(path, lambda header: _find_layout(header) is not None)
+def _is_header(header: list[str]) -> bool:
+    return _find_layout(header) is not None
 
 
 def _texts(table: Columns, column: str) -> list[str]:
@@ -104,71 +120,77 @@ def _numbers(table: Columns, column: str, blank: str = "") -> np.ndarray:
 
 
 def _first_rows(table: Columns, column: str) -> Columns:
-    """The first row with each value."""
+    """Keeps the first row with each value in `column`."""
     texts = _texts(table, column)
     rows = dict(zip(reversed(texts), reversed(range(len(texts))), strict=True))
     return table.only(sorted(rows.values()))
 
 
 def _images(folder: Folder, layout: _Layout, table: Columns) -> Iterator[tuple[str, ImageInfo]]:
-    """Each with its name as it is written."""
+    """Yields each image that the table names, with its name as it is written."""
     firsts, file = _first_rows(table, layout.image), str(table.path)
     sides = [_numbers(firsts, side, "0").tolist() for side in layout.size or ()] or [repeat(0)] * 2
     rows = zip(firsts.cells[layout.image], firsts.lines, *sides, strict=False)
     for written, line, height, width in rows:
         name, place = posixpath.normpath(written.replace("\\", "/")), f": line {line}"
         locate, origin = partial(folder.require_image, name, file, place), file + place
-        size = stated_size(height, width, origin) or image_size(locate())
-        yield written, ImageInfo(name, origin, locate, size)
+        yield written, describe_image(name, origin, locate, height, width)
 
 
-def _objects(layout: _Layout, table: Columns, listings: dict[str, int]) -> _Objects:
+def _flags(table: Columns, *columns: str) -> np.ndarray:
+    cells = next(filter(None, map(table.cells.get, columns)), None)
+    is_set = [cell.lower() in ("1", "true") for cell in cells or ()]
+    return np.array(is_set or np.zeros(len(table.lines)), bool)
+
+
+def _objects(layout: _Layout, table: Columns, images: dict[str, ImageInfo], first: int) -> _Objects:
+    """Reads the boxes. `images` are the table's, by their written name, numbered from `first`."""
     if not all(table.cells[layout.label]):  # A row with only an image's name marks a background.
         filled = map(any, zip(*(table.cells[c] for c in (layout.label, *layout.box)), strict=True))
         table = table.only([row for row, has_object in enumerate(filled) if has_object])
     boxes = np.column_stack([_numbers(table, column) for column in layout.box])
     if layout.box not in _CORNERS:
         boxes[:, 2:] += boxes[:, :2]
-    difficult = np.zeros(len(boxes), bool)
-    if flags := table.cells.get("difficult"):
-        difficult[:] = [flag.lower() in ("1", "true") for flag in flags]
-    listing = np.fromiter(map(listings.get, table.cells[layout.image]), int, len(boxes))
-    return _Objects(_texts(table, layout.label), listing, boxes, difficult)
+    places = dict(zip(images, count()))
+    image = np.fromiter(map(places.get, table.cells[layout.image]), int, len(boxes))
+    # Corners that all lie from 0 to 1 are fractions, as in Open Images. An x and a y could then be
+    # a centre too, so the label rules refuse those.
+    if layout.box in _CORNERS and (boxes % 1).any() and abs(boxes).max() <= 1.01:
+        boxes *= np.array([info.size[::-1] * 2 for info in images.values()])[image]
+    flags = _flags(table, "difficult"), _flags(table, "isgroupof", "iscrowd")
+    return _Objects(_texts(table, layout.label), first + image, boxes, *flags)
 
 
-def _file_or_name(picture: ImageInfo) -> object:
+def _file_or_name(info: ImageInfo) -> object:
     with suppress(UserError):  # A missing image is reported when its pixels are needed.
-        return picture.locate()
-    return picture.id
+        return info.locate()
+    return info.id
 
 
-def _folders_in(picture: ImageInfo) -> list[str]:
-    """From its own upward."""
-    folders = folded(str(picture.id)).split("/")[-2::-1]
+def _folders_in(info: ImageInfo) -> list[str]:
+    """Lists the folders in an image's written path, the innermost first."""
+    folders = folded(str(info.id)).split("/")[-2::-1]
     return [name for name in folders if name not in ("", "..") and not name.endswith(":")]
 
 
-def _refuse_namesakes(pictures: list[ImageInfo]) -> None:
-    """These come to one file. Unless one path is the end of the other, an image may be missing."""
-    fullest = max(pictures, key=lambda picture: len(_folders_in(picture)))
-    for picture in pictures:
-        if any(map(ne, _folders_in(picture), _folders_in(fullest))):
+def _refuse_namesakes(infos: list[ImageInfo]) -> None:
+    """Raises if two paths lead to the same image, unless one is a suffix of the other."""
+    fullest = max(infos, key=lambda info: len(_folders_in(info)))
+    for info in infos:
+        if any(map(ne, _folders_in(info), _folders_in(fullest))):
             raise UserError(
-                f"{picture.origin}: {fullest.id} and {picture.id} both lead to "
-                f"{picture.locate()!s}; add the missing image, or spell the two alike"
+                f"{info.origin}: {fullest.id} and {info.id} both lead to "
+                f"{info.locate()!s}; add the missing image, or spell the two alike"
             )
 
 
-def _merged(listed: list[ImageInfo], parents: list[Path]) -> tuple[list[ImageInfo], np.ndarray]:
-    """Each image once, however its name is spelled, and the place of each listing among them.
-
-    A table in another folder may be a copy, whose boxes must not double an image's own.
-    """
-    stems = [folded(str(picture.id).rpartition("/")[2].partition(".")[0]) for picture in listed]
+def _merged(listed: list[ImageInfo], tables: list[Path]) -> tuple[list[ImageInfo], np.ndarray]:
+    """Joins the spellings of an image within each table. Returns each listing's place too."""
+    stems = [folded(str(info.id).rpartition("/")[2].partition(".")[0]) for info in listed]
     namesakes, by_file = Counter(stems), defaultdict(list)
     for index, stem in enumerate(stems):
         if namesakes[stem] > 1:
-            by_file[parents[index], _file_or_name(listed[index])].append(index)
+            by_file[tables[index], _file_or_name(listed[index])].append(index)
     same = np.arange(len(listed))
     for indices in by_file.values():
         if len(indices) > 1:
@@ -179,39 +201,32 @@ def _merged(listed: list[ImageInfo], parents: list[Path]) -> tuple[list[ImageInf
 
 
 def _read(folder: Folder, parts: list[_Part]) -> Dataset:
-    listed, parents, objects = list[ImageInfo](), list[Path](), []
-    for layout, part in parts:
-        table = part.columns() if isinstance(part, Table) else part
+    listed, tables, objects = list[ImageInfo](), list[Path](), []
+    for layout, table in parts:
         own = dict(_images(folder, layout, table))
-        objects.append(_objects(layout, table, dict(zip(own, count(len(listed))))))
+        objects.append(_objects(layout, table, own, len(listed)))
         listed += own.values()
-        parents += [table.path.parent] * len(own)
+        tables += [table.path] * len(own)
     names, *columns = zip(*objects, strict=True)
-    listing, boxes, difficult = map(np.concatenate, columns)
-    pictures, places = _merged(listed, parents)
+    listing, boxes, difficult, crowd = map(np.concatenate, columns)
+    infos, places = _merged(listed, tables)
     return dataset_of_columns(
-        pictures, places[listing], list(chain(*names)), boxes=boxes, difficult=difficult
+        infos, places[listing], list(chain(*names)), boxes=boxes, difficult=difficult, crowd=crowd
     )
 
 
-def _by_split_column(table: Columns) -> dict[str, Columns]:
-    written, rows = _texts(table, "split"), defaultdict(list)
-    splits = {text: split_named_in(text) or text for text in set(written)}
-    for row, text in enumerate(written):
-        rows[splits[text]].append(row)
-    return {split: table.only(own) for split, own in rows.items()}
-
-
 def _parts_of(path: Path, split: str) -> dict[str, _Part]:
-    """A row's own `split` comes before the one that its file's name gives."""
-    if (table := _find_boxes(path)) is None or (layout := _find_layout(table.header)) is None:
-        raise UserError(
-            f"{path}: no header names the image, the class and the box, as in "
-            "`filename,class,xmin,ymin,xmax,ymax`"
-        )
-    if "split" not in table.header:
+    """Reads a table by split. A row's own split comes before the one in its file's name."""
+    if not (found := find_table(path, _is_header)) or not (layout := _find_layout(found.header)):
+        raise UserError(f"{path}: {NO_HEADER}")
+    table = found.columns()
+    others = [name for name in table.cells if name not in (layout.image, layout.label)]
+    if not (column := split_column(others, table.cells.__getitem__)):
         return {split: (layout, table)}
-    return {own: (layout, rows) for own, rows in _by_split_column(table.columns()).items()}
+    rows = defaultdict(list)
+    for row, text in enumerate(_texts(table, column)):
+        rows[split_named_in(text) or text].append(row)
+    return {own: (layout, table.only(chosen)) for own, chosen in rows.items()}
 
 
 def _source(folder: Folder, files: dict[str, list[Path]]) -> Source:
@@ -222,10 +237,12 @@ def _source(folder: Folder, files: dict[str, list[Path]]) -> Source:
     return Source("csv", lazily(partial(_read, folder), by_split), declares_classes=False)
 
 
+def holds_labels(path: File) -> bool:
+    return has_header(path, _is_header)
+
+
 def recognise(folder: Folder) -> Source | None:
-    files = folder.with_suffix(".csv", ".tsv")
-    # Other tables may lie there too. If none has boxes, reading the first says what it lacks.
-    files = list(filter(_find_boxes, files)) or files[:1]
+    files = list(filter(holds_labels, folder.with_suffix(".csv", ".tsv")))
     return _source(folder, folder.by_split(files, names_count=True)) if files else None
 
 

@@ -9,15 +9,12 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from jaxvision.data.boxes import Dataset, Problem
-from jaxvision.data.boxes.formats import columns
-from jaxvision.data.boxes.formats.columns import ImageInfo
-from jaxvision.data.boxes.formats.source import as_one_split, parse_number, stated_size
-from jaxvision.data.boxes.problems import NO_BOX, ODD_SUBSET, ODD_SUBSET_TRAINED
+from jaxvision.data.boxes import Dataset, columns
+from jaxvision.data.boxes.columns import ImageInfo, as_one_split, describe_image
+from jaxvision.data.boxes.problems import NO_BOX, ODD_SUBSET_TRAINED
 from jaxvision.data.io.folders import Folder, split_named_in
-from jaxvision.data.io.images import image_size
-from jaxvision.data.io.text import File, read_start, read_xml
-from jaxvision.data.splits import Source, lazily
+from jaxvision.data.io.text import File, parse_number, read_start, read_xml
+from jaxvision.data.splits import Problem, Source, lazily
 from jaxvision.errors import UserError
 
 _Image = tuple[str, Element]
@@ -71,27 +68,26 @@ def _image(folder: Folder, path: str, image: Element) -> ImageInfo:
     # A project's export keeps the images of each subset in a folder of that name.
     where, subset = f"{path}: image {name}", image.get("subset")
     locate = partial(folder.require_image, f"{subset}/{name}" if subset else name, path)
-    size = stated_size(image.get("height"), image.get("width"), where) or image_size(locate())
-    return ImageInfo(name, where, locate, size)
+    return describe_image(name, where, locate, image.get("height"), image.get("width"))
 
 
-def _dataset_of(pictures: list[ImageInfo], boxes_on: list[list[Element]]) -> Dataset:
+def _dataset_of(infos: list[ImageInfo], boxes_on: list[list[Element]]) -> Dataset:
     image, shapes = columns.image_of_each(boxes_on), list(chain.from_iterable(boxes_on))
 
     def column(name: str, default: object = "") -> list:
         return list(map(Element.get, shapes, repeat(name), repeat(default)))
 
     numbers, names = [*map(column, _CORNERS), column("rotation", 0)], column("label")
-    boxes = columns.parse_boxes(numbers, partial(columns.place_of, pictures, image), _CORNERS)
-    return columns.dataset_of_columns(pictures, image, names, boxes=boxes)
+    boxes = columns.parse_boxes(numbers, partial(columns.place_of, infos, image), _CORNERS)
+    return columns.dataset_of_columns(infos, image, names, boxes=boxes)
 
 
 def _read(folder: Folder, listed: list[_Image]) -> Dataset:
-    pictures, images = [_image(folder, *entry) for entry in listed], [i for _, i in listed]
-    boxes_on = list(map(_boxes_on, images, (picture.origin for picture in pictures)))
-    return _dataset_of(pictures, boxes_on).with_problems(
-        Problem(NO_BOX, f"{picture.origin}: <{shape.tag}>")
-        for picture, image, boxes in zip(pictures, images, boxes_on, strict=True)
+    infos, images = [_image(folder, *entry) for entry in listed], [i for _, i in listed]
+    boxes_on = list(map(_boxes_on, images, (info.origin for info in infos)))
+    return _dataset_of(infos, boxes_on).with_problems(
+        Problem(NO_BOX, f"{info.origin}: <{shape.tag}>")
+        for info, image, boxes in zip(infos, images, boxes_on, strict=True)
         if len(image) > len(boxes)
         for shape in image
         if shape.tag not in _SHAPES
@@ -108,7 +104,7 @@ def _images_in(path: str) -> list[Element]:
 
 
 def _split_of(subset: str, of_file: str) -> tuple[str, bool]:
-    """And whether it is just the name of a subset, which may be meant for training or not."""
+    """Returns a subset's split, and whether that is only the subset's own, unknown name."""
     if known := split_named_in(subset):
         return known, False
     is_odd = of_file == "train" and subset.lower() not in ("", "default")
@@ -116,7 +112,7 @@ def _split_of(subset: str, of_file: str) -> tuple[str, bool]:
 
 
 def _source(folder: Folder, files: dict[str, list[Path]]) -> Source:
-    """Beside a subset for training, one of unknown name may be held out, and stays apart."""
+    """Groups the images by split. Beside train, a subset of unknown name stays apart."""
     entries, split_of = [], cache(_split_of)
     for of_file, path in ((split, str(path)) for split, paths in files.items() for path in paths):
         for image in _images_in(path):
@@ -124,21 +120,18 @@ def _source(folder: Folder, files: dict[str, list[Path]]) -> Source:
     has_train, by_split = any(entry[0] == "train" for entry in entries), defaultdict(list)
     for split, is_odd, path, image in entries:
         by_split[split if has_train or not is_odd else "train"].append((path, image))
-    odd = {split: path for split, is_odd, path, _ in entries if is_odd}
-    kind = ODD_SUBSET if has_train else ODD_SUBSET_TRAINED
-    problems = tuple(Problem(kind, f"{path}: {split}") for split, path in odd.items())
+    odd = {split: path for split, is_odd, path, _ in entries if is_odd and not has_train}
+    problems = tuple(Problem(ODD_SUBSET_TRAINED, f"{path}: {name}") for name, path in odd.items())
     return Source("cvat", lazily(partial(_read, folder), by_split), False, problems)
 
 
-def is_export(path: File) -> bool:
+def holds_labels(path: File) -> bool:
     return b"<annotations>" in read_start(path)
 
 
 def recognise(folder: Folder) -> Source | None:
-    files = folder.ending_in(".xml")
-    if not any(map(is_export, files[:20])):
-        return None
-    return _source(folder, folder.by_split(map(Path, filter(is_export, files)), names_count=True))
+    files = list(map(Path, filter(holds_labels, folder.likely(holds_labels, ".xml"))))
+    return _source(folder, folder.by_split(files, names_count=True)) if files else None
 
 
 def open_file(path: Path, folder: Folder) -> Source:

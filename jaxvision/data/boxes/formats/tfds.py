@@ -1,5 +1,6 @@
 """TensorFlow Datasets with boxes, read without TensorFlow."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -8,19 +9,25 @@ import numpy as np
 from jaxvision.data.boxes import Dataset, Example
 from jaxvision.data.io.folders import split_named_in
 from jaxvision.data.io.images import image_size
-from jaxvision.data.splits import Source, lazily
+from jaxvision.data.splits import NoLabelsError, Source, lazily
 from jaxvision.errors import UserError
 
 
-def prepared_builder(name: str) -> Any:
-    """The TFDS builder of a data set, with its files ready for random access."""
+def prepared_builder(name: str, check: Callable[[Any, str], object]) -> Any:
+    """Returns a data set's TFDS builder, with its files ready for random access.
+
+    `check` is given the builder and the name before anything is downloaded, and may refuse them.
+    """
     import tensorflow_datasets as tfds  # Slow to import, and only this source needs it.
 
     try:
         builder = tfds.builder(name)
+        check(builder, name)
         if not builder.is_prepared():
             builder = tfds.builder(name, file_format="array_record")
             builder.download_and_prepare()
+    except UserError:
+        raise
     except ImportError as error:
         raise UserError(
             f"tfds:{name}: preparing it needs {error.name or 'another package'}; "
@@ -37,18 +44,22 @@ def prepared_builder(name: str) -> Any:
 
 
 def records_of(builder: Any, split: str) -> Any:
-    """The records of a split, with each image still encoded."""
+    """Opens the records of a split, with each image still encoded."""
     import tensorflow_datasets as tfds
 
     return builder.as_data_source(split, decoders={"image": tfds.decode.SkipDecoding()})
 
 
+def keys_of(feature: Any) -> set[str]:
+    return set(feature.keys()) if hasattr(feature, "keys") else set()
+
+
 def _label_key(builder: Any, name: str) -> str:
     features = builder.info.features
-    objects = features["objects"].keys() if {"image", "objects"} <= set(features.keys()) else ()
+    objects = keys_of(features["objects"]) if {"image", "objects"} <= keys_of(features) else set()
     key = next((key for key in ("label", "type") if key in objects), None)
     if key is None or "bbox" not in objects:
-        raise UserError(f"tfds:{name}: it has no `image` with `objects` of `bbox` and `label`")
+        raise NoLabelsError(f"tfds:{name}: it has no `image` with `objects` of `bbox` and `label`")
     return key
 
 
@@ -84,11 +95,11 @@ def _read(builder: Any, name: str, split: str) -> Dataset:
 
 
 def split_names(builder: Any) -> dict[str, str]:
-    """Our name of each split, with the builder's."""
+    """Maps our name of each split to the builder's."""
     return {(s.isalpha() and split_named_in(s)) or s: s for s in map(str, builder.info.splits)}
 
 
 def open_name(name: str) -> Source:
-    builder = prepared_builder(name)
+    builder = prepared_builder(name, _label_key)
     splits = lazily(partial(_read, builder, name), split_names(builder))
     return Source("tfds", splits, declares_classes=True)

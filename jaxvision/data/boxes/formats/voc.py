@@ -1,20 +1,19 @@
 """Pascal VOC: an XML file for each image, and lists of ids in `ImageSets/Main`."""
 
 import os
+import re
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
-from jaxvision.data.boxes import Dataset, Problem
-from jaxvision.data.boxes.formats.columns import ImageInfo, Object, dataset_of, image_at
-from jaxvision.data.boxes.formats.source import stated_size
-from jaxvision.data.boxes.problems import NO_LABELS, NO_LIST, unlabelled_images
+from jaxvision.data.boxes import Dataset
+from jaxvision.data.boxes.columns import ImageInfo, Object, dataset_of, describe_image, image_at
+from jaxvision.data.boxes.problems import NO_LABELS, NO_LIST
 from jaxvision.data.io.folders import Folder, as_prefix, is_image, portable, split_named_in, stem_of
-from jaxvision.data.io.images import image_size
-from jaxvision.data.io.text import read_lines, read_start, read_xml
-from jaxvision.data.splits import Source, lazily
+from jaxvision.data.io.text import File, read_lines, read_start, read_xml
+from jaxvision.data.splits import NoLabelsError, Problem, Source, lazily
 from jaxvision.errors import UserError
 
 _CORNERS = ("<xmin>", "<ymin>", "<xmax>", "<ymax>")
@@ -35,7 +34,7 @@ def _parse(path: str) -> Element:
 
 
 def _rotation(attributes: Element) -> str | int:
-    """CVAT notes it there, and leaves the box as it was before it was turned."""
+    """Finds the rotation that CVAT notes among the attributes, beside the unrotated box."""
     values = {entry.findtext("name"): entry.findtext("value") for entry in attributes}
     return values.get("rotation") or 0
 
@@ -53,22 +52,14 @@ def _read_objects(root: Element, path: str) -> list[Object]:
     return objects
 
 
-def _locate(folder: Folder, path: str, written_name: str) -> Path:
-    # Files get renamed in pairs, and <filename> is left as it was, so the XML's own name leads.
-    suffix = written_name[written_name.rfind(".") :] if is_image(written_name) else ""
-    namesake = folder.find_image(path.rpartition(".")[0] + suffix, path)
-    return Path(namesake or folder.require_file(written_name or stem_of(path), path))
-
-
 def _read_file(folder: Folder, path: str) -> tuple[ImageInfo, list[Object]]:
     if is_image(path):
         return image_at(path, stem_of(path)), []
     root = _parse(path)
     objects = _read_objects(root, path)
-    locate = partial(_locate, folder, path, root.findtext("filename", "").strip())
+    locate = partial(folder.image_for, path, root.findtext("filename", "").strip())
     sides = (root.findall("size") or [Element("size")])[0].findtext
-    size = stated_size(sides("height"), sides("width"), path) or image_size(locate())
-    return ImageInfo(stem_of(path), path, locate, size), objects
+    return describe_image(stem_of(path), path, locate, sides("height"), sides("width")), objects
 
 
 def _read(folder: Folder, files: list[str]) -> Dataset:
@@ -77,7 +68,7 @@ def _read(folder: Folder, files: list[str]) -> Dataset:
 
 
 def _by_id(annotations: list[str], year: Path) -> dict[tuple[str, ...], str]:
-    """The XML files by every end of their path, since an id may have folders in it."""
+    """Indexes the XML files by every suffix of their path, since an id may have folders in it."""
     prefix = as_prefix(year)
     own = [path for path in annotations if path.startswith(prefix)] or annotations
     shallowest_last = sorted(own, key=lambda path: -path.count(os.sep))
@@ -95,7 +86,9 @@ def _read_list(listing: Path, by_id: Callable[[Path], dict]) -> Iterator[_Listed
 
 
 def _read_listed(folder: Folder, ids: list[_Listed]) -> Dataset:
-    """An image that is listed and has no XML file is background."""
+    """Reads the listed images. One that has no XML file is background."""
+    if not any(entry.xml or folder.find_image(entry.id, entry.listing) for entry in ids):
+        raise NoLabelsError(f"{ids[0].listing}: none of its images is under {folder.root}")
     files = (i.xml or folder.require_file(i.id, i.listing, f": line {i.line}") for i in ids)
     return _read(folder, list(dict.fromkeys(files)))
 
@@ -108,7 +101,7 @@ def _by_lists(folder: Folder, annotations: list[str], lists: dict[str, list[Path
     return Source("voc", lazily(partial(_read_listed, folder), ids), False, unlisted)
 
 
-def _split_lists(folder: Folder) -> dict[str, list[Path]]:
+def split_lists(folder: Folder) -> dict[str, list[Path]]:
     lists: dict[str, list[Path]] = {}
     for path in folder.with_suffix(".txt"):
         places = [part.lower() for part in path.parts[-3:-1]]
@@ -122,14 +115,19 @@ def _split_lists(folder: Folder) -> dict[str, list[Path]]:
     return lists
 
 
+def holds_labels(path: File) -> bool:
+    return bool(re.search(rb"<annotation\b", read_start(path)))
+
+
 def recognise(folder: Folder) -> Source | None:
-    annotations = folder.ending_in(".xml")
-    if not any(b"<annotation" in read_start(path) for path in annotations[:20]):
+    likely = folder.likely(holds_labels, ".xml")
+    # A damaged file of an image must not be passed over.
+    if not (annotations := [p for p in likely if folder.has_image(stem_of(p)) or holds_labels(p)]):
         return None
-    if lists := _split_lists(folder):
+    if lists := split_lists(folder):
         return _by_lists(folder, annotations, lists)
     splits = lazily(partial(_read, folder), folder.by_split(annotations, names_count=False))
-    return Source("voc", splits, False, unlabelled_images(folder.images, annotations))
+    return Source("voc", splits, declares_classes=False)
 
 
 def open_file(path: Path, folder: Folder) -> Source:

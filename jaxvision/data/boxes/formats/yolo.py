@@ -1,31 +1,228 @@
-"""Where YOLO data keeps its class names and splits: Ultralytics' YAML file, or Darknet's files."""
+"""YOLO: rows of `class cx cy w h` in fractions, in a text file for each image.
+
+The class names and splits stand in Ultralytics' YAML file, or in Darknet's files.
+"""
 
 import os
 import re
 from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from jaxvision.data.boxes import Dataset, Problem
-from jaxvision.data.boxes.formats.source import class_name
-from jaxvision.data.boxes.formats.yolo_labels import Format, holds_rows, label_files, read_labels
-from jaxvision.data.boxes.problems import NO_FOLDER
+import numpy as np
+
+from jaxvision.data.boxes import Dataset, Example
+from jaxvision.data.boxes.columns import ImageInfo, examples_of, parse_column
+from jaxvision.data.boxes.problems import NO_FOLDER, NO_LABELS
 from jaxvision.data.io.folders import (
     Folder,
     as_prefix,
     files_below,
+    folded,
     folder_of,
     is_image,
     portable,
     split_named_in,
     stem_of,
 )
-from jaxvision.data.io.text import read_lines, read_start, read_yaml
-from jaxvision.data.splits import Source, lazily
+from jaxvision.data.io.images import image_size
+from jaxvision.data.io.text import (
+    File,
+    class_name,
+    parse_number,
+    read_lines,
+    read_start,
+    read_text,
+    read_yaml,
+)
+from jaxvision.data.splits import NoLabelsError, Problem, Source, lazily
 from jaxvision.errors import UserError
 
-_NAMES_KEY = re.compile(rb"\bnames[\"']?\s*[:=]")
+_A_ROW = "a row is `class cx cy w h` or a polygon"
+
+_IMAGE_FOLDERS = ("images", "jpegimages")
+
+
+class _Form(NamedTuple):
+    classes: list[str]
+    has_keypoints: bool = False
+    """Whether the values after the box are a pose. If not, a long row is a polygon."""
+    label_folders: tuple[Path, ...] = ()
+    """More places to look, since labelling tools save to any folder that they are given."""
+
+
+def _fit(boxes: np.ndarray) -> np.ndarray:
+    """Tells which rows of `cx cy w h` lie within the image."""
+    return (abs(boxes[:, :2] - 0.5) + boxes[:, 2:4] / 2 <= 0.52).all(axis=1)
+
+
+def _are_poses(rows: np.ndarray) -> bool:
+    """Tells whether most rows read as a box with points inside it, all round its centre."""
+    offsets = rows[:, 4:].reshape(len(rows), -1, 2) - rows[:, None, :2]
+    inside = (abs(offsets) <= rows[:, None, 2:4] / 2 + 0.01).all(axis=(1, 2))
+    around = ((offsets < 0).any(axis=1) & (offsets > 0).any(axis=1)).all(axis=1)
+    return bool((inside & around).mean() > 0.5)
+
+
+def _are_boxes(rows: np.ndarray, where: str) -> bool:
+    """Decides whether rows of one length, without their class, are boxes or else polygons."""
+    more, fit = rows[:, 4:], _fit(rows).mean() >= 0.9
+    if more.shape[1] == 1:  # A confidence or a track id, unless the confidence comes first.
+        if ((more < 0) | ((more > 1) & (more % 1 > 0))).any() or _fit(rows[:, 1:]).all() > fit:
+            raise UserError(f"{where}: 6 values; only a confidence or a track id may follow a box")
+        return True
+    has_flags = more.shape[1] % 3 == 0 and bool(np.isin(more[:, 2::3], (0, 1, 2)).all())
+    is_polygon = more.shape[1] % 2 == 0 and abs(more).max() <= 1.5
+    if not is_polygon:
+        return has_flags or more.shape[1] == 2
+    if fit and (has_flags or more.shape[1] == 2 or _are_poses(rows)):
+        raise UserError(
+            f"{where}: this may be a polygon, or a box with more values after it; for boxes keep "
+            "five values a row or give `kpt_shape`, and for polygons repeat one row's last point"
+        )
+    return False
+
+
+def _as_boxes(rows: list[list[str]], places: list[str], form: _Form) -> list[list]:
+    """Gives `class cx cy w h` for rows that are not just that. A polygon gives the box around it.
+
+    Polygons differ in length, so only rows of one length can be boxes with more values.
+    """
+    values, by_length = [], defaultdict(list)
+    for words, where in zip(rows, places, strict=True):
+        if len(words) < 5:
+            raise UserError(f"{where}: {len(words)} values; {_A_ROW}")
+        values.append([parse_number(word, where, "a value") for word in words])
+        by_length[len(words)].append(len(values) - 1)
+    for length, own in by_length.items():
+        if length == 5 or form.has_keypoints:
+            continue
+        table, where = np.array([values[row][1:] for row in own]), places[own[0]]
+        may_be_boxes = length == 6 or by_length.keys() <= {5, 6, length}
+        if may_be_boxes and _are_boxes(table, where):
+            continue
+        if length % 2 == 0:
+            raise UserError(f"{where}: {length} values; {_A_ROW}")
+        low, high = (end(table.reshape(len(own), -1, 2), axis=1) for end in (np.min, np.max))
+        for row, box in zip(own, np.hstack([(low + high) / 2, high - low]).tolist(), strict=True):
+            values[row][1:] = box
+    return [row[:5] for row in values]
+
+
+def _check_rows(rows: np.ndarray, where: Callable[[int], str], classes: int) -> None:
+    unknown, large = ~np.isin(rows[:, 0], np.arange(classes)), (abs(rows[:, 1:]) > 1.5).any(axis=1)
+    if unknown.any():
+        row = int(unknown.argmax())
+        raise UserError(f"{where(row)}: class {rows[row, 0]:g} is not one of 0 to {classes - 1}")
+    if large.any():
+        row = int(large.argmax())
+        raise UserError(f"{where(row)}: the values are not fractions of the image, from 0 to 1")
+
+
+def _read_rows(labels: list[str | None], form: _Form) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the index of each row's file, and the rows as `class cx cy w h`."""
+    files, lines, values, odd = list[int](), [], list[Any](), dict[int, list[str]]()
+    for index, path in enumerate(labels):
+        for number, line in read_lines(path) if path else ():
+            words = (line if "." in line else line.replace(",", ".")).split()  # Decimal commas.
+            if len(words) != 5:
+                odd[len(files)], words = words, ["0"] * 5
+            values += words
+            files.append(index)
+            lines.append(number)
+
+    def where(row: int) -> str:
+        return f"{labels[files[row]]}: line {lines[row]}"
+
+    rows = parse_column(values, lambda cell: where(cell // 5), "a value").reshape(-1, 5)
+    if odd:
+        rows[list(odd)] = _as_boxes(list(odd.values()), list(map(where, odd)), form)
+    _check_rows(rows, where, len(form.classes))
+    return np.array(files, int), rows
+
+
+def _corners(rows: np.ndarray) -> np.ndarray:
+    """Converts rows to `xyxy`, and clips edges that rounding has left a hair outside."""
+    corners = np.hstack([rows[:, 1:3] - rows[:, 3:] / 2, rows[:, 1:3] + rows[:, 3:] / 2])
+    return np.where(abs(corners - corners.clip(0, 1)) < 0.005, corners.clip(0, 1), corners)
+
+
+def _read_examples(images: list[str], labels: list[str | None], form: _Form) -> list[Example]:
+    image, rows = _read_rows(labels, form)
+    infos = [
+        ImageInfo(stem_of(path), text or path, partial(Path, path), image_size(path))
+        for path, text in zip(images, labels, strict=True)
+    ]
+    sizes = np.reshape([info.size for info in infos], (-1, 2))
+    boxes = _corners(rows) * np.tile(sizes[image, ::-1], 2)
+    return examples_of(infos, image, boxes=boxes, labels=rows[:, 0].astype(np.int32))
+
+
+def _label_folders(folder: Path, extra: tuple[Path, ...]) -> list[Path]:
+    """Lists where labels may lie: in a mirror of `images`, with the images, or below them."""
+    parts = folder.parts
+    mirrored = [
+        Path(*parts[:index], name, *parts[index + 1 :])
+        for index in reversed(range(len(parts)))
+        if parts[index].lower() in _IMAGE_FOLDERS
+        for name in ("labels", "Labels")
+    ]
+    return [*mirrored, folder, folder / "labels", *extra]
+
+
+def _texts_in(folder: Path) -> dict[str, str]:
+    """Indexes a folder's text files by their stem, both exact and folded."""
+    texts = {stem_of(path): path for path in files_below(folder, 0) if path[-4:].lower() == ".txt"}
+    return {folded(stem): path for stem, path in texts.items()} | texts
+
+
+def _refuse_rivals(first: str, second: str) -> None:
+    if read_text(first).split() != read_text(second).split() and holds_rows(second):
+        raise UserError(
+            f"{first} and {second} label one image differently; move one out of the folder"
+        )
+
+
+def _label_files(images: list[str], extra: tuple[Path, ...]) -> Iterator[str | None]:
+    """Yields the label file of each image."""
+    listed, stems = cache(_texts_in), list(map(stem_of, images))
+    taken = set(stems)
+
+    @cache
+    def near(folder: str) -> dict[str, str]:
+        found = dict[str, str]()
+        for texts in map(listed, _label_folders(Path(folder), extra)):
+            for stem, path in texts.items():
+                if found.setdefault(stem, path) != path and stem in taken:
+                    _refuse_rivals(found[stem], path)
+        return found
+
+    def find(stem: str, texts: dict[str, str]) -> str | None:
+        found = texts.get(stem) or texts.get(folded(stem))
+        # `a.txt` serves `A.jpg`, but not if there is an `a.jpg` too.
+        return found if found and ((own := stem_of(found)) == stem or own not in taken) else None
+
+    return map(find, stems, map(near, map(folder_of, images)))
+
+
+def holds_rows(path: File) -> bool:
+    """Tells labels from the lists, names and notes that lie among them."""
+    return bool(re.match(rb"\W*\d[\d.]*([ \t]+[-\d.,e]+){4}", read_start(path)))
+
+
+def _read_labels(form: _Form, images: list[str]) -> Dataset:
+    labels = list(_label_files(images, form.label_folders))
+    if images and not any(labels):
+        expected = _label_folders(Path(images[0]).parent, ())[0] / f"{stem_of(images[0])}.txt"
+        raise NoLabelsError(f"{expected}: missing, like every label file of its split")
+    pairs = zip(images, labels, strict=True)
+    problems = [Problem(NO_LABELS, image) for image, label in pairs if label is None]
+    return Dataset(_read_examples(images, labels, form), form.classes, problems=problems)
+
+
+_KEYS = {key: re.compile(rb"\b%s[\"']?\s*[:=]" % key.encode()) for key in ("names", "nc", "train")}
 
 _NAMES_FILES = ("classes.txt", "names.txt", "labels.txt")
 
@@ -34,7 +231,7 @@ _Places = dict[str, list[Path]]
 
 
 def _find(reference: str, *bases: Path) -> Path | None:
-    """A path written for another machine or working directory: the longest end that exists."""
+    """Finds a path that was written on another machine, by its longest suffix that exists."""
     parts = portable(reference).parts
     # Without its split, `test/images` could turn into the folder of all images.
     shortest = 2 if len(parts) > 1 and split_named_in(parts[-2]) else 1
@@ -53,7 +250,7 @@ def _listed_images(listing: Path, *bases: Path) -> list[str]:
 
 
 def _each_once(images: list[str]) -> list[str]:
-    """Lists may reach one folder by a relative and by a full path, or through `..`."""
+    """Drops repeats, also where lists spell one folder in several ways."""
     in_full, first = cache(os.path.abspath), dict[tuple[str, str], str]()
     for image in images:
         first.setdefault((in_full(folder_of(image)), image.rpartition(os.sep)[2]), image)
@@ -61,7 +258,7 @@ def _each_once(images: list[str]) -> list[str]:
 
 
 def _images_in(places: list[Path], others: list[Path], bases: tuple[Path, ...]) -> list[str]:
-    """The images in folders and lists, without those of another split's folder inside them."""
+    """Lists the images in folders and lists, but not in another split's folder inside them."""
     images = []
     for place in places:
         inner = tuple(as_prefix(other) for other in others if place in other.parents)
@@ -70,16 +267,16 @@ def _images_in(places: list[Path], others: list[Path], bases: tuple[Path, ...]) 
     return _each_once(images)
 
 
-def _splits_at(places: _Places, form: Format, *bases: Path) -> dict[str, Any]:
+def _splits_at(places: _Places, form: _Form, *bases: Path) -> dict[str, Any]:
     def read(own: list[Path]) -> Dataset:
         others = [place for split in places.values() if split is not own for place in split]
-        return read_labels(form, _images_in(own, others, bases))
+        return _read_labels(form, _images_in(own, others, bases))
 
     return lazily(read, places)
 
 
 def _split_places(settings: dict, path: Path, bases: tuple) -> tuple[_Places, list[Problem]]:
-    """Roboflow names a test folder even if it made none."""
+    """Finds each split's folders. A missing test is only counted, as Roboflow always names one."""
     places, problems = {}, []
     for key, entry in settings.items():
         if not (key.isalpha() and (split := split_named_in(key))) or entry in ("", "null", "~", []):
@@ -121,7 +318,9 @@ def _read_names(path: Path) -> list[str]:
 
 def _declared_classes(settings: dict, path: Path, bases: tuple) -> list[str]:
     names = settings.get("names")
-    if not isinstance(names, str):
+    if names is None and re.fullmatch(r"[1-9]\d{0,4}", str(settings.get("nc")), re.ASCII):
+        classes = list(map(str, range(int(settings["nc"]))))
+    elif not isinstance(names, str):
         classes = _class_names(names, path)
     elif (file := _find(names, *bases)) and file.is_file():
         classes = _read_names(file)
@@ -133,7 +332,7 @@ def _declared_classes(settings: dict, path: Path, bases: tuple) -> list[str]:
 
 
 def _read_settings(path: Path) -> dict:
-    """A YAML file, or Darknet's `.data` file, which says the same as `key = value`."""
+    """Reads a YAML file, or Darknet's `.data` file, which says the same as `key = value`."""
     if path.suffix.lower() == ".data":
         pairs = (re.sub(r"(^|\s)#.*", "", line).partition("=") for _, line in read_lines(path))
         return {key.strip(): value.strip() for key, _, value in pairs}
@@ -143,7 +342,7 @@ def _read_settings(path: Path) -> dict:
 
 
 def _is_split_list(path: str) -> bool:
-    """`train.txt` or `2007_val.txt` is one, unless it is the labels of an image of a train."""
+    """Tells a list such as `2007_train.txt` from the labels of an image called `train.jpg`."""
     if not split_named_in(stem_of(path)):
         return False
     first_line = b"".join(read_start(path).strip().splitlines()[:1])
@@ -157,18 +356,18 @@ def _lists_in(folder: Folder) -> _Places:
     return lists
 
 
-def _by_layout(folder: Folder, form: Format) -> Source:
-    """Where no file names the splits they are lists, such as `train.txt`, or folders."""
+def _by_layout(folder: Folder, form: _Form) -> Source:
+    """Takes the splits from lists such as `train.txt`, or else from the folders' names."""
     if lists := _lists_in(folder):
         return Source("yolo", _splits_at(lists, form, folder.root), declares_classes=True)
     folders = folder.by_split(folder.images, names_count=False)
-    return Source("yolo", lazily(partial(read_labels, form), folders), declares_classes=True)
+    return Source("yolo", lazily(partial(_read_labels, form), folders), declares_classes=True)
 
 
 def open_file(path: Path, folder: Folder) -> Source:
     settings = _read_settings(path)
     bases = (path.parent / portable(str(settings.get("path") or ".")), path.parent, folder.root)
-    form = Format(_declared_classes(settings, path, bases), "kpt_shape" in settings)
+    form = _Form(_declared_classes(settings, path, bases), "kpt_shape" in settings)
     places, problems = _split_places(settings, path, bases)
     if not places:
         return _by_layout(folder, form)
@@ -178,15 +377,22 @@ def open_file(path: Path, folder: Folder) -> Source:
     return Source("yolo", _splits_at(places, form, *bases), True, tuple(problems))
 
 
+def is_settings(path: File) -> bool:
+    """Tells a data set's settings from a network's, which have `nc` too."""
+    start = read_start(path, 1 << 20)
+    keys = {key for key, pattern in _KEYS.items() if pattern.search(start)}
+    return "names" in keys or {"nc", "train"} <= keys
+
+
 def _recognise_settings(folder: Folder, *suffixes: str) -> Source | None:
-    files = [p for p in folder.with_suffix(*suffixes) if _NAMES_KEY.search(read_start(p, 1 << 20))]
+    files = list(filter(is_settings, folder.with_suffix(*suffixes)))
     files = [path for path in files if len(path.parts) == min(len(p.parts) for p in files)]
     if len(files) > 1:
         raise UserError(f"{files[0]} and {files[1]} both describe a data set; name the one to use")
     return open_file(files[0], folder) if files else None
 
 
-def recognise_yaml(folder: Folder) -> Source | None:
+def recognise(folder: Folder) -> Source | None:
     return _recognise_settings(folder, ".yaml", ".yml")
 
 
@@ -197,19 +403,27 @@ def _names_files(folder: Folder) -> list[Path]:
     return folder.with_suffix(".names", ".labels") + [p for p in texts if not holds_rows(p)]
 
 
-def _shared_label_folder(folder: Folder, names_files: list[Path]) -> Path | None:
-    """labelImg saves `classes.txt` with the labels, and people keep a copy further up."""
-    deepest = max((path.parent for path in names_files), key=lambda p: len(p.parts), default=None)
-    stems = set(map(stem_of, folder.images))
-    return deepest if len(stems) == len(folder.images) else None  # Else two would share labels.
+def _other_label_folders(folder: Folder, names_files: list[Path]) -> tuple[Path, ...]:
+    """Finds labels that were saved elsewhere: with the innermost names file, or else anywhere."""
+    if len(set(map(stem_of, folder.images))) < len(folder.images):
+        return ()  # Two images would share their labels.
+    beside = tuple(sorted((path.parent for path in names_files), key=lambda p: -len(p.parts))[:1])
+    if any(_label_files(folder.images, beside)):
+        return beside
+    return tuple(map(Path, dict.fromkeys(map(folder_of, folder.likely(holds_rows, ".txt")))))
+
+
+def refuse_rows(path: Path, folder: Folder) -> Source:
+    raise UserError(f"{path}: this labels one image; name the folder, or its YAML file")
 
 
 def recognise_darknet(folder: Folder) -> Source | None:
     if source := _recognise_settings(folder, ".data"):
         return source
     files = _names_files(folder)
-    label_folder = _shared_label_folder(folder, files)
-    if not any(label_files(folder.images, label_folder)):
+    extra = _other_label_folders(folder, files)
+    labels = filter(None, _label_files(folder.images, extra))
+    if not any(files or holds_rows(path) for path in labels):
         return None
     if not files:
         raise UserError(f"{folder.root}: YOLO labels need a YAML file with `names`, or classes.txt")
@@ -217,4 +431,4 @@ def recognise_darknet(folder: Folder) -> Source | None:
     for path, names in zip(files[1:], others, strict=True):
         if names != first:
             raise UserError(f"{files[0]} and {path} list different classes")
-    return _by_layout(folder, Format(first, label_folder=label_folder))
+    return _by_layout(folder, _Form(first, label_folders=extra))
