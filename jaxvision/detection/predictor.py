@@ -50,6 +50,8 @@ class Detections:
     labels: np.ndarray
     """Indices into `classes`."""
     classes: Sequence[str] = dataclasses.field(default=(), repr=False)
+    points: np.ndarray | None = dataclasses.field(default=None, repr=False)
+    """`[objects, points, 2]`: each one's keypoints as (x, y), from a detector that finds some."""
 
     @property
     def names(self) -> list[str]:
@@ -138,6 +140,9 @@ def _as_json(found: Detections) -> dict[str, Any]:
         {"box": [round(x, 2) for x in box.tolist()], "score": score, "label": name}
         for box, score, _, name in found
     ]
+    if found.points is not None:
+        points = found.points.astype(float).round(2).tolist()
+        rows = [{"points": own} | row for own, row in zip(points, rows, strict=True)]
     return {"detections": rows}
 
 
