@@ -1,6 +1,8 @@
 """A run folder's `config.json`: what was asked for, what was derived, and whether it finished."""
 
 import dataclasses
+import hashlib
+import importlib
 import os
 import shlex
 import sys
@@ -13,6 +15,7 @@ from typing import Any, Literal, TypeVar
 
 import msgspec
 
+from jaxvision.config.pretrained import PRETRAINED, cache_folder
 from jaxvision.config.training import LAUNCH_FIELDS, TrainConfig
 from jaxvision.errors import UserError
 from jaxvision.migration import upgrade_config
@@ -40,6 +43,9 @@ class Clock:
 FORMAT_VERSION = 2
 
 _FILE = "config.json"
+
+_RUNS = ("init", "align")
+"""The settings that name a run."""
 
 _LIBRARIES = ("jaxvision", "jax", "flax", "optax", "orbax-checkpoint", "grain", "numpy")
 
@@ -81,9 +87,26 @@ def _as_utf8(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
+def names_pretrained(given: object) -> bool:
+    """Whether this is a pretrained model's name. A folder that holds a run wins over a name."""
+    is_name = isinstance(given, str | Path) and str(given) in PRETRAINED
+    return is_name and not Path(str(given), _FILE).is_file()
+
+
+def _converted_folder(name: str) -> Path:
+    """Gives the place in the cache of a pretrained model, as this version would convert it."""
+    row = PRETRAINED[name]
+    converter = Path(__file__).parents[1] / f"{row.module.replace('.', '/')}.py"
+    included = [_converted_folder(other).name for _, other in row.includes]
+    origin = repr([row.weights, included, metadata.version("jaxvision")]).encode()
+    digest = hashlib.sha256(origin + (converter.read_bytes() if converter.is_file() else b""))
+    return cache_folder() / "models" / f"{name}-{digest.hexdigest()[:12]}"
+
+
 def _settings_of(config: TrainConfig) -> dict[str, Any]:
     """Gives the config as JSON values, with full paths, so that it resumes from any folder."""
     settings = {k: v for k, v in dataclasses.asdict(config).items() if k not in LAUNCH_FIELDS}
+    settings |= {k: str(v) for k, v in settings.items() if k in _RUNS and names_pretrained(v)}
     if config.data not in (None, "synthetic") and not config.may_download_data:
         settings["data"] = Path(str(config.data)).expanduser()
     try:
@@ -118,7 +141,11 @@ class Run:
 
     def __post_init__(self) -> None:
         self.read_only = False
-        """True in all but the first of a run's processes, where `save` does nothing."""
+        """True of a pretrained model, and in all but the first of a run's processes."""
+        self.pretrained: str | None = None
+        """The name, if this is a pretrained model."""
+        self.reports: Path | None = None
+        """Where an evaluation writes, if not into the run."""
         self._last_seen = self._stored()
 
     def __fspath__(self) -> str:
@@ -130,18 +157,39 @@ class Run:
 
     @classmethod
     def open(cls, folder: str | os.PathLike, task: str | None = None) -> "Run":
-        """Reads a run of any format version so far. With `task`, it refuses a run of another."""
-        run = folder if isinstance(folder, Run) else cls._read(Path(folder))
+        """Reads a run of any format version so far, or a pretrained model by its name.
+
+        With `task`, it refuses a run of another.
+        """
+        if isinstance(folder, Run):
+            run = folder
+        else:
+            run = cls.named(str(folder)) if names_pretrained(folder) else cls._read(Path(folder))
         if task not in (None, run.task):
-            raise UserError(
-                f"{run.folder}: this is a {run.task} run, and not one of `train {task}`"
-            )
+            raise UserError(f"{run.name}: this is a {run.task} run, and not one of `train {task}`")
         return run
+
+    @classmethod
+    def named(cls, name: str) -> "Run":
+        """Opens a pretrained model as a read-only run. The first call fetches and converts it."""
+        if not ((folder := _converted_folder(name)) / _FILE).is_file():
+            # By name, as tasks are imported: converting needs JAX and the layers above this one.
+            importlib.import_module("jaxvision.exchange.importing").import_pretrained(name, folder)
+        run = cls._read(folder)
+        run.read_only, run.pretrained = True, name
+        return run
+
+    @property
+    def name(self) -> str:
+        """What the user calls it: its folder, or the pretrained model's name."""
+        return self.pretrained or str(self.folder)
 
     @classmethod
     def _read(cls, folder: Path) -> "Run":
         if not (path := folder / _FILE).is_file():
-            raise UserError(f"{folder}: not a run folder: it has no {_FILE}")
+            is_word = not folder.exists() and len(folder.parts) == 1
+            hint = "; `jaxvision models` lists the pretrained models" * is_word
+            raise UserError(f"{folder}: not a run folder: it has no {_FILE}{hint}")
         try:
             stored = msgspec.json.decode(path.read_bytes(), type=dict)
             version = msgspec.convert(stored, _Version).format_version
@@ -220,7 +268,7 @@ class Run:
         """Gives the data that the user named or passed, or else the run's own."""
         if (source := self.settings["data"] if given is None else given) is None:
             raise UserError(
-                f"{self.folder}: a run that was imported or trained on arrays has no data of its "
+                f"{self.name}: a run that was imported or trained on arrays has no data of its "
                 "own; give --data"
             )
         return os.fspath(source) if isinstance(source, os.PathLike) else source
@@ -232,6 +280,9 @@ class Run:
 
     def evaluation_folder(self, source: Any, split: str) -> Path | None:
         """Makes the folder for what an evaluation writes. None if the run is read-only."""
+        if self.reports:
+            self.reports.mkdir(parents=True, exist_ok=True)
+            return self.reports
         if self.read_only or not os.access(self.folder, os.W_OK):
             return None
         other = Path(source).resolve().stem if isinstance(source, str) else "given"

@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jaxvision import config as configs
 from jaxvision.config import TrainConfig
+from jaxvision.config.pretrained import PRETRAINED
 from jaxvision.console import say
 from jaxvision.errors import UserError
 from jaxvision.run import Clock, Run
@@ -48,9 +49,12 @@ TASKS = {
 
 
 def module_of(run: Run) -> ModuleType:
-    if run.task not in TASKS:
+    # A pretrained model whose task cannot be trained brings the module for it.
+    modules = {row.task: row.module for row in PRETRAINED.values()}
+    modules |= {name: task.module for name, task in TASKS.items()}
+    if run.task not in modules:
         raise UserError(f"{run.folder}: this jaxvision has no task {run.task!r}; upgrade it")
-    return importlib.import_module(TASKS[run.task].module)
+    return importlib.import_module(modules[run.task])
 
 
 def _recipe(config: TrainConfig, run: Run, **options: Any) -> "Recipe":
@@ -105,7 +109,7 @@ def load(
     """Gives the predictor of a run, with its best weights. It runs no code from the folder.
 
     Args:
-        run: The run's folder.
+        run: The run's folder, or the name of a pretrained model.
         backbone: A module like the one that `recipe` was given, if it was given one.
         model: A network like the recipe's `model`, if that was replaced or altered.
         task: Refuses a run of any other task.

@@ -6,7 +6,6 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from importlib import metadata
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import tyro
@@ -16,6 +15,7 @@ from tyro.extras import SubcommandApp
 from jaxvision import tasks
 from jaxvision.cli import datasets, faces, runs, style
 from jaxvision.cli.command import Command
+from jaxvision.config.pretrained import cache_folder
 from jaxvision.console import say
 from jaxvision.errors import UserError
 from jaxvision.run import Clock
@@ -61,6 +61,7 @@ def _app() -> SubcommandApp:
     app.command(name="score")(datasets.Score)
     app.command(name="stylize")(style.Stylize)
     app.command(faces.commands(), name="faces", help="Enrol, verify and identify faces.")
+    app.command(name="models")(runs.Models)
     app.command(name="import")(runs.Import)
     app.command(name="export")(runs.Export)
     app.command(name="completion")(Completion)
@@ -79,8 +80,7 @@ def parse(arguments: Sequence[str]) -> Any:
 
 def _keep_compiled_code() -> None:
     """Turns on JAX's compilation cache, through the variables that JAX reads when imported."""
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(home / "jaxvision" / "compiled"))
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_folder() / "compiled"))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 
 

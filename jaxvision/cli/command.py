@@ -7,7 +7,8 @@ from typing import Annotated
 import tyro
 
 Flag = tyro.conf.FlagCreatePairsOff[bool]
-RunFolder = Annotated[str, tyro.conf.Positional, tyro.conf.arg(metavar="RUN", help="A run folder.")]
+_RUN_HELP = "A run folder, or a name from `jaxvision models`."
+RunFolder = Annotated[str, tyro.conf.Positional, tyro.conf.arg(metavar="RUN", help=_RUN_HELP)]
 
 
 @dataclasses.dataclass(frozen=True)

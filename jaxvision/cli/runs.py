@@ -11,9 +11,11 @@ from jaxvision import tasks
 from jaxvision.cli.command import Command, Flag, RunFolder
 from jaxvision.cli.output import print_json_list, print_prediction, print_report, raise_failures
 from jaxvision.config.detection import PredictConfig
+from jaxvision.config.pretrained import PRETRAINED
+from jaxvision.config.training import require
 from jaxvision.console import say
 from jaxvision.errors import UserError
-from jaxvision.run import Run
+from jaxvision.run import Run, names_pretrained
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,11 +27,14 @@ class Evaluate(Command):
     """The data to score on. By default, the run's own."""
     split: str | None = None
     """By default test, or val if there is no test split."""
+    out: Path | None = None
+    """A folder for the charts. By default they go into the run; a pretrained model writes none."""
     json: Flag = False
     """Print one JSON document."""
 
     def run(self) -> None:
         run = Run.open(self.folder)
+        run.reports = self.out
         print_report(tasks.evaluate(run, run.source(self.data), self.split), as_json=self.json)
 
 
@@ -86,6 +91,27 @@ class Predict(Command):
 
 
 @dataclasses.dataclass(frozen=True)
+class Models(Command):
+    """List the pretrained models, whose names go wherever a run does."""
+
+    download: Annotated[tuple[str, ...], tyro.conf.arg(metavar="NAME...")] = ()
+    """Fetch these now, and not at their first use."""
+    json: Flag = False
+    """Print one JSON document."""
+
+    def run(self) -> None:
+        for name in self.download:
+            require(name in PRETRAINED, "download", f"among {', '.join(PRETRAINED)}", name)
+            say(f"{name} is ready, in {Run.named(name).folder}")
+        columns = ("task", "licence", "megabytes", "about")
+        rows = {name: {c: getattr(row, c) for c in columns} for name, row in PRETRAINED.items()}
+        if self.json:
+            print_json_list({"name": name, **row} for name, row in rows.items())
+        else:
+            print_report({"name": rows}, as_json=False)
+
+
+@dataclasses.dataclass(frozen=True)
 class Import(Command):
     """Make a run from torchvision's Faster R-CNN or facenet-pytorch's weights."""
 
@@ -122,6 +148,8 @@ class Export(Command):
 
     def run(self) -> None:
         self.config.check()
+        if not self.out and names_pretrained(self.folder):
+            raise UserError(f"{self.folder} is a pretrained model, with no folder; give --out FILE")
         out = self.out or Path(self.folder, "export", f"model.{self.format or 'stablehlo'}")
         if self.format and out.suffix.lower() != f".{self.format}":
             raise UserError(f"{out}: with --format {self.format}, this must end in .{self.format}")

@@ -23,6 +23,8 @@ class Published(NamedTuple):
 
     repository: str
     file: str = "model.safetensors"
+    sha256: str | None = None
+    """If given, no other content is accepted."""
 
 
 class BackboneKind(NamedTuple):

@@ -46,7 +46,7 @@ class TrainConfig:
     weights: Path | None = None
     """A local safetensors file of the pretrained weights, in place of the download."""
     init: Path | None = None
-    """An earlier run of this task to fine-tune. Its network is kept, and the classes may be new."""
+    """A run or pretrained model of this task to fine-tune. The classes may be new."""
     seed: int = 0
     """Seeds the first weights, the order of the data and the augmentation."""
     coordinator: str | None = None

@@ -1,4 +1,4 @@
-"""`jaxvision import`: another library's weights as a finished run.
+"""Another library's weights as a finished run: `jaxvision import`, and the pretrained models.
 
 An importer is a module with `recognises(tensors)` and `convert(tensors, classes)`, which gives
 the network's spec, the network, and the metrics that validation would have stored.
@@ -8,14 +8,19 @@ import importlib
 import os
 import pickle
 import re
+import shutil
+import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from jaxvision import training
+from jaxvision.config.pretrained import PRETRAINED
+from jaxvision.data.io.outputs import make_folder
 from jaxvision.errors import UserError, concerning
-from jaxvision.models.weights import Safetensors
+from jaxvision.models.weights import Safetensors, fetch_weights
 from jaxvision.run import Run
 
 _TORCH_SUFFIXES = (".bin", ".ckpt", ".pt", ".pth")
@@ -111,3 +116,29 @@ def import_weights(
     run.use_network(spec)
     training.save_imported(run, model, metrics)
     return importer
+
+
+def _write_pretrained(name: str, folder: Path) -> None:
+    row = PRETRAINED[name]
+    run, path = Run.new(folder, row.task), fetch_weights(row.weights)
+    with concerning(path):
+        spec, model, metrics = importlib.import_module(row.module).convert_published(path)
+    run.use_network(spec)
+    run.command = ""  # The command that happened to come first is not the model's origin.
+    training.save_imported(run, model, metrics)
+    for subfolder, other in row.includes:
+        shutil.copytree(Run.named(other), folder / subfolder)
+
+
+def import_pretrained(name: str, folder: Path) -> None:
+    """Converts a pretrained model into a run, which gets the name `folder` only once whole."""
+    if jax.process_count() > 1:  # Orbax would wait for all of them to save the same checkpoint.
+        raise UserError(f"first run `jaxvision models --download {name}` on each machine")
+    make_folder(folder.parent)
+    with tempfile.TemporaryDirectory(prefix=".draft-", dir=folder.parent) as drafts:
+        _write_pretrained(name, draft := Path(drafts, name))
+        try:
+            draft.rename(folder)
+        except OSError:
+            if not Run.holding(folder):  # Or else another process has just done the same.
+                raise

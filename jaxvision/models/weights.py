@@ -1,5 +1,7 @@
 """Published weights: fetching them, and loading them into a network through its name map."""
 
+import hashlib
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,23 +16,62 @@ from jaxvision.errors import UserError
 from jaxvision.models.layers import fold_batch_norm
 
 Tensors = Mapping[str, np.ndarray]
+_FOLDER_VARIABLE = "JAXVISION_WEIGHTS"
 _NORM_NAMES = {"weight": "scale", "bias": "bias", "running_mean": "mean", "running_var": "var"}
 
 
-def fetch_weights(published: Published) -> Path:
-    """Gives the file in the hub's cache. Only the first call uses the network."""
+def _is_genuine(path: Path, published: Published) -> bool:
+    if published.sha256 is None:
+        return True
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest() == published.sha256
+
+
+def _local_files(published: Published) -> list[Path]:
+    """Lists the files of that name in the user's folder of weights and in its sub-folders.
+
+    Many repositories publish the same name, so only a file with a checksum can be told apart.
+    """
+    if not published.sha256 or not os.environ.get(_FOLDER_VARIABLE):
+        return []
+    folder = Path(os.environ[_FOLDER_VARIABLE]).expanduser()
+    paths = [folder / published.file, *sorted(folder.glob(f"*/{published.file}"))]
+    return [path for path in paths if path.is_file()]
+
+
+def _unavailable(published: Published, cause: str) -> UserError:
+    repository, file, sha256 = published
+    remedy = "give it with --weights"
+    if sha256:
+        remedy = f"put it in the folder that {_FOLDER_VARIABLE} names; its SHA-256 is {sha256}"
+        remedy += "".join(f", which that of {path} is not" for path in _local_files(published)[:1])
+    return UserError(
+        f"{repository}: cannot download the weights ({cause}); connect once, or fetch "
+        f"https://huggingface.co/{repository}/resolve/main/{file} and {remedy}"
+    )
+
+
+def _download(published: Published) -> Path:
+    """Gives the file in the hub's cache, which shows a progress bar while it fills."""
     import huggingface_hub  # Slow to import, and a restored run never needs it.
 
-    cached = huggingface_hub.try_to_load_from_cache(published.repository, published.file)
-    if isinstance(cached, str):
-        return Path(cached)
+    address = published.repository, published.file
+    cached = huggingface_hub.try_to_load_from_cache(*address)
+    if (is_cached := isinstance(cached, str)) and _is_genuine(Path(str(cached)), published):
+        return Path(str(cached))
     try:
-        return Path(huggingface_hub.hf_hub_download(published.repository, published.file))
+        path = Path(huggingface_hub.hf_hub_download(*address, force_download=is_cached))
     except Exception as error:  # The hub passes on whatever its HTTP client raises.
-        raise UserError(
-            f"{published.repository}: cannot download the weights from huggingface.co "
-            f"({type(error).__name__}); connect once, or give a local file with --weights"
-        ) from error
+        raise _unavailable(published, type(error).__name__) from error
+    if not _is_genuine(path, published):
+        raise _unavailable(published, "what arrived has another checksum")
+    return path
+
+
+def fetch_weights(published: Published) -> Path:
+    """Gives a published file from the folder in JAXVISION_WEIGHTS, or else from the hub, once."""
+    genuine = (path for path in _local_files(published) if _is_genuine(path, published))
+    return next(genuine, None) or _download(published)
 
 
 class Safetensors(Tensors):

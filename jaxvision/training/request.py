@@ -66,10 +66,11 @@ class Request(Generic[Config]):
         """The run that `--init` names."""
         if not self.config.init:
             return None
-        earlier = Run.open(self.config.init)
+        with self.clock.paused():  # A pretrained model may have to be downloaded.
+            earlier = Run.open(self.config.init)
         if earlier.task != self.run.task:
             wanted = f"--init needs a {self.run.task} run, not a {earlier.task} one"
-            raise UserError(f"{earlier.folder}: {wanted}")
+            raise UserError(f"{earlier.name}: {wanted}")
         return earlier
 
     def earlier(self, kind: type[AnySpec]) -> AnySpec | None:

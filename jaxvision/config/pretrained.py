@@ -1,0 +1,32 @@
+"""The one table of pretrained models. It imports no JAX, so that listing them is instant."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from jaxvision.config.backbones import Published
+
+
+class Pretrained(NamedTuple):
+    """A model whose name stands wherever a run does. Its first use converts it into a run.
+
+    `module` has `convert_published(path)`, which gives the spec, the network, and the metrics
+    that validation would have stored.
+    """
+
+    task: str
+    about: str
+    licence: str
+    megabytes: float
+    weights: Published
+    module: str
+    includes: tuple[tuple[str, str], ...] = ()
+    """Other pretrained models that its run holds, each after the name of its folder there."""
+
+
+PRETRAINED: dict[str, Pretrained] = {}
+
+
+def cache_folder() -> Path:
+    """Gives the user's folder for what jaxvision can make again."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jaxvision"
