@@ -8,10 +8,10 @@ then finds nothing, and has nothing to suppress.
 import dataclasses
 from collections.abc import Callable, Iterator
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from jaxvision.detection.yolo.plan import YoloPlan
 
 import jaxvision
 from benchmarks.generated import LARGE, QUICK, SCRATCH, USUAL, trained
@@ -19,11 +19,19 @@ from benchmarks.runs import predictor_rows, training_row
 from benchmarks.timing import JAXVISION, Row, time_calls, time_once, time_torch
 from jaxvision import models, ops
 from jaxvision.detection.predictor import Detector
-from jaxvision.detection.rcnn.predictor import RcnnPlan
+from jaxvision.detection.rcnn.predictor import RcnnSpec
+from jaxvision.detection.yolo import YoloSpec
 from jaxvision.run import Run
 
 _INPUTS = ((1, USUAL), (32, USUAL), (1, LARGE))
 _NARROW = "torchvision at our widths and counts"
+
+
+def sizes_of(folder: Any, kind: type) -> tuple[Any, Any]:
+    """Gives a run's spec, and that with its training settings, which the peers copy."""
+    run = Run.open(folder)
+    spec = run.read("network", kind)
+    return spec, SimpleNamespace(**vars(spec), **run.training)
 
 
 def class_rows(
@@ -42,24 +50,25 @@ def yolo_rows(name: str, *options: object) -> Iterator[Row]:
     from benchmarks import torch_networks as peers
 
     run = trained("yolo", *options)
-    plan, ours = Run.open(run.folder).read_plan(YoloPlan), jaxvision.load(run.folder)
+    (spec, plan), ours = sizes_of(run.folder, YoloSpec), jaxvision.load(run.folder)
     yield training_row(f"{name} training", run, peers.time_yolo11n_training(plan), "YOLO11n")
     yield from predictor_rows(name, ours, _INPUTS, peers.yolo11n_predictor(plan), "YOLO11n")
-    yield from class_rows(name, plan, (1, 1000), peers.yolo11n_predictor, "YOLO11n")
+    yield from class_rows(name, spec, (1, 1000), peers.yolo11n_predictor, "YOLO11n")
 
 
 def faster_rcnn_rows(name: str) -> Iterator[Row]:
     from benchmarks import torch_networks as peers
 
-    def narrow_predictor(plan: RcnnPlan) -> Callable:
-        return peers.faster_rcnn_predictor(peers.narrow_faster_rcnn(plan))
+    def narrow_predictor(sizes: Any) -> Callable:
+        network = peers.narrow_faster_rcnn(SimpleNamespace(**vars(plan) | vars(sizes)))
+        return peers.faster_rcnn_predictor(network)
 
     run = trained("faster-rcnn")
-    plan, ours = Run.open(run.folder).read_plan(RcnnPlan), jaxvision.load(run.folder)
+    (spec, plan), ours = sizes_of(run.folder, RcnnSpec), jaxvision.load(run.folder)
     peer = peers.time_faster_rcnn_training(peers.narrow_faster_rcnn(plan), plan, plan.batch_size)
     yield training_row(f"{name} training", run, peer, _NARROW)
     yield from predictor_rows(name, ours, _INPUTS, narrow_predictor(plan), _NARROW)
-    yield from class_rows(name, plan, (1, 1000), narrow_predictor, _NARROW)
+    yield from class_rows(name, spec, (1, 1000), narrow_predictor, _NARROW)
     wide, wide_name = peers.default_faster_rcnn(plan), "torchvision's defaults, much wider"
     yield from predictor_rows(name, ours, _INPUTS[:1], peers.faster_rcnn_predictor(wide), wide_name)
     peer = peers.time_faster_rcnn_training(wide, plan, peers.faster_rcnn.BATCH)
@@ -87,7 +96,7 @@ def imported_rows() -> Iterator[Row]:
 
 def rows(quick: bool) -> Iterator[Row]:
     if quick:
-        plan = Run.open(trained("yolo", *QUICK).folder).read_plan(YoloPlan)
+        plan, _ = sizes_of(trained("yolo", *QUICK).folder, YoloSpec)
         yield from class_rows("`yolo`", plan, (len(plan.classes),))
         return
     yield from yolo_rows("`yolo` on `tiny`,", "--backbone", "tiny")

@@ -7,23 +7,20 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.timing import Row, time_calls
-from jaxvision import data, faces, ops
-from jaxvision.config.faces import FacesConfig
+from jaxvision import faces, ops
 from jaxvision.data.cartoons import draw_face
-from jaxvision.faces.recipe import derive_plan
 
 
 def untrained_embedder() -> faces.Embedder:
     """The default network for photographs. Its speed does not depend on its weights."""
-    people = data.PeopleSplits("synthetic").read("train")
-    plan = derive_plan(FacesConfig(data="synthetic", out=Path()), people)
-    model = plan.build_model()
+    spec = faces.FacesSpec(backbone="tiny", stages=3, image_size=64)
+    model = spec.build_model()
     model.eval()
-    return faces.Embedder(model, plan)
+    return faces.Embedder(model, spec)
 
 
 def add_strangers(gallery: faces.Recognizer, count: int) -> None:
-    embeddings = np.random.default_rng(0).normal(size=(count, gallery.embedder.plan.output_size))
+    embeddings = np.random.default_rng(0).normal(size=(count, gallery.embedder.spec.output_size))
     gallery.add(list(map(str, range(count))), np.asarray(ops.l2_normalize(embeddings)))
 
 

@@ -20,7 +20,7 @@ from jaxvision.data.io.outputs import list_images
 from jaxvision.run import Run
 from jaxvision.style import Stylizer
 from jaxvision.style.images import resize
-from jaxvision.style.recipe import StylePlan
+from jaxvision.style.recipe import StyleTraining
 
 COLUMNS = ("plain", "one pass", "optimised", "one pass, ms", "optimising, s", "ratio")
 
@@ -40,10 +40,10 @@ def compare(run: Path, config: StylizeConfig, painting: str, path: str) -> None:
 
 def main(run: Path, photographs: str, /, quick: bool = False) -> None:
     opened = Run.open(run)
-    plan = opened.read_plan(StylePlan)
+    plan = opened.read("training", StyleTraining)
     steps = 2 if quick else None
     config = StylizeConfig(**vars(plan.objective), size=plan.image_size, steps=steps)
-    (painting,) = plan.painting_files(run)
+    (painting,) = (run / name for name in plan.painting_files)
     print_header("photograph", *COLUMNS)
     for path in list_images([photographs]):
         compare(run, config, str(painting), path)

@@ -29,9 +29,9 @@ def rows_beside_resnet(task: str) -> Iterator[Row]:
 
     run, outputs, triplets = trained(task), _RESNET_OUTPUTS[task], task == "faces"
     opened = Run.open(run.folder)
-    size, batch = np.broadcast_to(opened.plan["image_size"], 2), opened.settings["batch_size"]
-    frozen = "frozen " if opened.plan.get("frozen_stages") else ""
-    name = f"`{task}` on {frozen}`{opened.plan['backbone']}`"
+    size, batch = np.broadcast_to(opened.network["image_size"], 2), opened.settings["batch_size"]
+    frozen = "frozen " if opened.training.get("frozen_stages") else ""
+    name = f"`{task}` on {frozen}`{opened.network['backbone']}`"
     peer = peers.time_resnet18_training(size.tolist(), outputs, batch, triplets=triplets)
     library = "pytorch-metric-learning" if triplets else "PyTorch"
     yield training_row(f"{name}, training", run, peer, f"{library}, all of ResNet-18")
@@ -44,7 +44,7 @@ def style_rows() -> Iterator[Row]:
     from benchmarks import torch_networks as peers
 
     run = trained("style")
-    ours, plan = jaxvision.load(run.folder), Run.open(run.folder).plan
+    ours, plan = jaxvision.load(run.folder), Run.open(run.folder).training
     peer = peers.time_painter_training(ours.weights, plan["image_size"], plan["batch_size"])
     yield training_row("`style` training", run, peer, "PyTorch")
     inputs, theirs = [(1, (192, 256)), (1, (960, 1280))], peers.painter_predictor(ours.weights)

@@ -1,13 +1,10 @@
-"""All five detectors on one data set, at equal training time: AP against milliseconds an image.
+"""Which detector gives the most AP for its milliseconds, after the same training time?
 
-python -m experiments.detectors [--source DATA] [--seconds S] [--quick]
+    python -m experiments.detectors [--source DATA] [--seeds 0 1 2] [--seconds S] [--quick]
 
-Each trains for 150 s, so on any machine this takes a quarter of an hour. Runs that have finished
-are reused, and `python -m benchmarks.scores --out` gives its runs the same names. The times
-include selective search. Sliding windows train `tiny`, and the others `--backbone`.
-
-On the raccoon data set and two CPU cores, expect an AP of about 0.51 at under 20 ms for yolo and
-faster-rcnn, 0.48 at 70 ms for fast-rcnn, 0.40 at 900 ms for rcnn, and 0.36 at 20 ms for windows.
+On the raccoon photographs YOLO and Faster R-CNN lead on both counts, and R-CNN is by far the
+slowest; docs/rcnn.md and docs/performance.md have the figures. Each of the five trains for 150 s.
+The times include selective search. Sliding windows train `tiny`, and the others `--backbone`.
 """
 
 import math
@@ -15,18 +12,21 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import tyro
 
 import jaxvision
-from jaxvision import data
-from jaxvision.config.backbones import BackboneName
-from jaxvision.detection.evaluation import EVALUATION_THRESHOLDS, as_columns
+from jaxvision import config, data
 from jaxvision.detection.predictor import Detector
-from jaxvision.detection.scoring import score_detections
 from jaxvision.plots.charts import Chart, save_charts
-from jaxvision.tasks import TASKS
 
-DETECTORS = ("yolo", "sliding-window", "rcnn", "fast-rcnn", "faster-rcnn")
+DETECTORS = (
+    config.YoloConfig,
+    config.SlidingWindowConfig,
+    config.RcnnConfig,
+    config.FastRcnnConfig,
+    config.FasterRcnnConfig,
+)
 
 
 class Result(NamedTuple):
@@ -38,15 +38,17 @@ class Result(NamedTuple):
         return f"{self.ap:.3f} | {self.ap50:.3f} | {self.milliseconds:.1f}"
 
 
-def measure(detector: Detector, dataset: data.Dataset) -> Result:
-    """The time runs from decoded images to boxes, and leaves out compiling."""
-    images = [example.image for example in dataset]
-    detector(images[: detector.batch_size + len(images) % detector.batch_size])
-    began = time.perf_counter()
-    found = detector(images, **EVALUATION_THRESHOLDS)
-    milliseconds = 1e3 * (time.perf_counter() - began) / len(images)
-    figures = score_detections(dataset, as_columns(found, detector.classes, dataset)).figures
-    return Result(figures["ap"], figures["ap50"], milliseconds)
+def measure(detectors: list[Detector], dataset: data.Dataset) -> Result:
+    """Averages over detectors. The time runs from decoded images to boxes, without compiling."""
+    images, rows = [example.image for example in dataset], []
+    for detector in detectors:
+        scores = jaxvision.evaluate(detector, dataset)
+        began = time.perf_counter()
+        detector(images, score_threshold=0.001)
+        rows.append(
+            [scores["ap"], scores["ap50"], 1e3 * (time.perf_counter() - began) / len(images)]
+        )
+    return Result(*np.mean(rows, axis=0))
 
 
 def spread_sample(dataset: data.Dataset, images: int | None) -> data.Dataset:
@@ -62,9 +64,10 @@ def draw(path: Path, results: dict[str, Result]) -> None:
 def main(
     source: str = "synthetic",
     out: Path = Path("runs/detectors"),
+    seeds: tuple[int, ...] = (0,),
     seconds: float = 150,
     epochs: int | None = None,
-    backbone: BackboneName = "resnet18",
+    backbone: str = "resnet18",
     image_size: int | None = None,
     images: int | None = None,
     quick: bool = False,
@@ -74,12 +77,13 @@ def main(
     length = {"epochs": epochs} if epochs else {"seconds": seconds}
     _, held_out = data.Splits(source).for_evaluation(None, trained_on=True)
     held_out, results = spread_sample(held_out, images), {}
-    for task in DETECTORS:
-        network = {"backbone": "tiny" if task == "sliding-window" else backbone}
-        run = out / f"{task}-{Path(source).name}"
-        settings = {"data": source, "out": run, "image_size": image_size}
-        jaxvision.train(TASKS[task].config(**settings, **length, **network))
-        results[task] = measure(jaxvision.load(run), held_out)
+    for kind in DETECTORS:
+        network = {"backbone": "tiny" if kind is config.SlidingWindowConfig else backbone}
+        settings = {"data": source, "image_size": image_size, **length, **network}
+        runs = {seed: out / f"{kind.TASK}-{Path(source).name}-{seed}" for seed in seeds}
+        for seed, run in runs.items():
+            jaxvision.train(kind(out=run, seed=seed, **settings))
+        results[kind.TASK] = measure(list(map(jaxvision.load, runs.values())), held_out)
     print(f"On {len(held_out)} held-out images:\n")
     print("| detector | AP | AP50 | ms an image |\n|---|---|---|---|")
     print("\n".join(f"| {task} | {result} |" for task, result in results.items()))

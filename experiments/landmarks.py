@@ -1,59 +1,40 @@
-"""Landmarks from their parts, on one page: network, loss, Optax and the pmapped step.
+"""Do landmarks learn better from distances or from the textbook's squared errors?
 
-    python -m experiments.landmarks [--source DATA] [--images FOLDER_OR_ZIP] [--steps N] [--quick]
+    python -m experiments.landmarks [--source DATA] [--images FOLDER_OR_ZIP] [--seeds 0 1 2]
 
-On two CPU cores it takes about 20 s, and reaches a validation NME of about 0.09.
+RESULT
 """
 
+from functools import partial
 from pathlib import Path
 
-import jax.numpy as jnp
-import optax
+import numpy as np
 import tyro
-from flax import nnx
-from jaxtyping import Array
 
-from jaxvision import data, losses, models, training
-from jaxvision.landmarks import Landmarker
-from jaxvision.landmarks.evaluation import HeldOut
-from jaxvision.landmarks.schema import measure_schema
-from jaxvision.models.locator import LandmarkNet
+import jaxvision
+from jaxvision import losses
+from jaxvision.config import LandmarksConfig
+
+VARIANTS = {"squared": partial(losses.landmark_loss, kind="squared"), "distance": None}
 
 
 def main(
-    source: str = "synthetic", images: Path | None = None, steps: int = 300, quick: bool = False
+    source: str = "synthetic",
+    images: Path | None = None,
+    out: Path = Path("runs/landmarks-losses"),
+    seeds: tuple[int, ...] = (0,),
+    epochs: int = 5,
+    quick: bool = False,
 ) -> None:
-    side, stages, steps = (32, 2, 10) if quick else (64, 3, steps)
-    train, val = data.SubjectSplits(source, images).for_training()
-    if quick:
-        train, val = train[:64], val[:16]
-    anatomy, canvas = measure_schema(train, source), (side, side)
-    examples = data.PointCanvases(train, canvas)
-    backgrounds = data.Backgrounds(train.examples(), train.sizes(), canvas)
-    batches = backgrounds.mixed_into(examples, examples.blank(), 16, seed=0)
-
-    def loss_fn(model: LandmarkNet, batch: data.PointBatch, keys: Array) -> Array:
-        settings = data.Augmentation(rotation=20)
-        images, points, labelled = data.augment_points(
-            keys, batch, mirror=anatomy.mirror, settings=settings
-        )
-        present = labelled.any(axis=1).astype(jnp.float32)
-        targets = jnp.column_stack([present, points.reshape(len(points), -1) / side])
-        return losses.landmark_loss(model(images), targets, labelled, point_weight=15).mean()
-
-    rngs = nnx.Rngs(0)
-    model = LandmarkNet(
-        models.Backbone("tiny", stages=stages, rngs=rngs), len(train.names), rngs=rngs
-    )
-    optimizer = optax.adamw(optax.warmup_cosine_decay_schedule(0, 1e-2, steps // 10, steps))
-    state, step = training.init_state(model, optimizer), training.make_step(loss_fn, optimizer)
-    for index in range(steps):
-        state, metrics = step(state, batches[index])
-        if index % 100 == 0:
-            print(f"step {index}: loss {metrics['loss']:.3f}")
-
-    figures, *_ = HeldOut(val, canvas).measure(Landmarker(state.model(), anatomy, canvas))
-    print(f"validation NME {figures['nme']:.3f}, presence {figures['presence_accuracy']:.3f}")
+    settings = {"data": source, "images": images, "backbone": "tiny", "batch_size": 16}
+    settings |= {"epochs": 1, "image_size": 32} if quick else {"epochs": epochs, "image_size": 64}
+    for name, loss in list(VARIANTS.items())[: 1 if quick else None]:
+        errors = []
+        for seed in seeds:
+            config = LandmarksConfig(out=out / f"{name}-{seed}", seed=seed, **settings)
+            jaxvision.train(jaxvision.recipe(config, loss=loss))
+            errors.append(jaxvision.evaluate(config.out, split="val")["nme"])
+        print(f"{name}: validation NME {np.mean(errors):.3f}, deviation {np.std(errors):.3f}")
 
 
 if __name__ == "__main__":

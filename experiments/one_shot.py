@@ -1,63 +1,46 @@
-"""One-shot learning of characters from its parts, on one page. Try a loss of your own in `loss_fn`.
+"""Can semi-hard triplets alone teach one-shot learning? This gives the recipe a loss of its own.
 
-    python -m experiments.one_shot OMNIGLOT [--steps N] [--quick]
+    python -m experiments.one_shot OMNIGLOT [--seeds 0 1 2] [--epochs N] [--quick]
 
-Its 300 steps take about half a minute on two CPU cores, and score 0.86 on the 20-way runs.
+RESULT
 """
 
-from functools import partial
+import dataclasses
+from pathlib import Path
 
-import jax
-import numpy as np
 import optax
 import tyro
-from flax import nnx
 from jaxtyping import Array
 
-from jaxvision import data, losses, metrics, models, ops, training
-from jaxvision.console import track
-from jaxvision.data.identities.batches import LabelledImages
-from jaxvision.data.identities.drawings import read_drawing
-from jaxvision.faces.protocols import draw_trials
-from jaxvision.models.faces.siamese import Siamese
+import jaxvision
+from jaxvision import data, losses, models, training
+from jaxvision.config import FacesConfig
 
-SIDE = 48
 WOBBLE = data.Augmentation(flip=False, scale=0.15, stretch=0.3, shift=0.06, rotation=15, colour=0)
 
 
-def loss_fn(model: Siamese, batch: LabelledImages, keys: Array) -> Array:
+def loss_fn(model: models.Siamese, batch: data.LabelledImages, keys: Array) -> Array:
     images, _ = data.augment_images(keys, batch.images, settings=WOBBLE)
     # Triplets are mined from all devices' embeddings, so their number does not change the update.
-    own = model(images), batch.labels
-    embeddings, labels = jax.lax.all_gather(own, training.DEVICE_AXIS, tiled=True)
+    embeddings, labels = training.device_gather((model(images), batch.labels))
     return losses.mined_triplet_loss(embeddings, labels, mining="semi_hard", margin=0.3)
 
 
-def one_shot_accuracy(model: Siamese, drawings: data.Portraits) -> float:
-    embed, labels, right = nnx.jit(Siamese.__call__), drawings.people.labels, []
-    batches = data.batches_in_order(drawings, 128)
-    embeddings = np.concatenate([embed(model, images) for _, images in batches])
-    for enrolled, queries in drawings.people.trials or draw_trials(drawings.people):
-        distances = ops.pairwise_squared_distances(embeddings[queries], embeddings[enrolled])
-        right += list(metrics.nearest_is_right(distances, labels[queries], labels[enrolled]))
-    return float(np.mean(right))
-
-
-def main(source: str, /, steps: int = 300, quick: bool = False) -> None:
-    steps, people = (3, 4) if quick else (steps, 32)
-    splits, prepare = data.PeopleSplits(source), partial(read_drawing, side=SIDE)
-    train, test = (data.Portraits(splits.read(name), prepare) for name in ("train", "test"))
-    # Each turn and mirror image of a character is one more character to learn from.
-    batches = data.people_batches(train, people=people, each=4, orientations=8, seed=0)
-
-    rngs = nnx.Rngs(0)
-    model = Siamese(models.Backbone("tiny", stages=3, rngs=rngs), SIDE, rngs=rngs)
-    schedule = optax.warmup_cosine_decay_schedule(0, 4e-3, steps // 20, steps)
-    optimizer = optax.adamw(schedule, weight_decay=0.05)
-    state, step = training.init_state(model, optimizer), training.make_step(loss_fn, optimizer)
-    for index in track(range(steps), "Training", steps):
-        state, _ = step(state, batches[index])
-    print(f"one-shot accuracy {one_shot_accuracy(state.model(), test):.3f}")
+def main(
+    source: str,
+    /,
+    out: Path = Path("runs/one-shot"),
+    seeds: tuple[int, ...] = (0,),
+    epochs: int = 14,
+    quick: bool = False,
+) -> None:
+    sizes = {"epochs": 1, "image_size": 32, "batch_size": 32} if quick else {"epochs": epochs}
+    for seed in seeds:
+        run = out / f"seed-{seed}"
+        config = FacesConfig(data=source, out=run, seed=seed, loss="semi_hard", **sizes)
+        parts = {"loss_fn": loss_fn, "optimizer": optax.adamw(4e-3, weight_decay=0.05)}
+        jaxvision.train(dataclasses.replace(jaxvision.recipe(config), **parts))
+        print(f"seed {seed}: one-shot accuracy {jaxvision.evaluate(run)['one_shot_accuracy']:.3f}")
 
 
 if __name__ == "__main__":

@@ -1,9 +1,9 @@
-"""How well selective search covers the objects, against the number of proposals.
+"""How many of selective search's proposals does it take to cover the objects?
 
-    python -m experiments.proposals [--source DATA] [--image-size N] [--images N] [--out FILE]
+    python -m experiments.proposals [--source DATA] [--seeds 0 1 2] [--image-size N] [--images N]
 
 On two CPU cores the street scenes take about 15 s, and 300 proposals reach a recall of 0.98 at
-IoU 0.5. docs/rcnn.md has the table to expect.
+IoU 0.5. docs/rcnn.md has the table. Nothing is trained: seed n takes the nth set of `--images`.
 """
 
 from concurrent.futures import ThreadPoolExecutor
@@ -21,7 +21,7 @@ COUNTS = (1, 10, 30, 100, 300, 1000)
 
 
 def search(example: data.Example, side: int) -> np.ndarray:
-    """The proposals at the size that a detector would see, in the image's own pixels."""
+    """Gives the proposals at the size that a detector would see, in the image's own pixels."""
     letterbox = data.Letterbox(example.size, (side, side))
     canvas = letterbox.paint(example.image)
     found = propose_on_canvas(canvas, letterbox, COUNTS[-1], cached_selective_search)
@@ -32,9 +32,11 @@ def main(
     source: str = "synthetic",
     image_size: int = 256,
     images: int = 50,
+    seeds: tuple[int, ...] = (0,),
     out: Path = Path("runs/proposals.png"),
 ) -> None:
-    examples = data.load(source, "train")[:images]
+    train = data.load(source, "train")
+    examples = [example for seed in seeds for example in train[seed * images :][:images]]
     with ThreadPoolExecutor() as pool:
         proposals = list(pool.map(lambda example: search(example, image_size), examples))
     truth = [example.boxes[~example.crowd] for example in examples]

@@ -1,22 +1,19 @@
-"""Stride against AP and time, window by window and convolutionally.
+"""How much faster is convolutional sliding than cutting out every window, at each stride?
 
-    python -m experiments.sliding_windows [--source DATA] [--epochs N] [--quick]
+    python -m experiments.sliding_windows [--source DATA] [--seeds 0 1 2] [--epochs N] [--quick]
 
-One classifier is trained, and slid over validation images at each stride in both forms.
-
-On two CPU cores it takes about two minutes. docs/sliding-windows.md has the table to expect.
+Both forms find the same boxes, and the convolutional one gains most at the finest stride.
+docs/sliding-windows.md has the table, which takes about two minutes on two CPU cores.
 """
 
 from pathlib import Path
-from typing import get_args
 
 import tyro
 
 import jaxvision
 from experiments.detectors import measure, spread_sample
 from jaxvision import data
-from jaxvision.config.detection import SlidingWindowConfig
-from jaxvision.detection.sliding_window.predictor import Form
+from jaxvision.config import SlidingWindowConfig
 from jaxvision.plots.charts import Chart, save_charts
 
 
@@ -33,6 +30,7 @@ def draw(path: Path, strides: tuple[int, ...], results: dict[str, list]) -> None
 def main(
     source: str = "synthetic",
     out: Path = Path("runs/sliding-windows"),
+    seeds: tuple[int, ...] = (0,),
     epochs: int = 2,
     image_size: int = 128,
     shapes: int = 3,
@@ -43,14 +41,16 @@ def main(
     if quick:
         image_size, shapes, strides = 64, 2, strides[:1]
     settings = {"epochs": epochs, "image_size": image_size, "shapes": shapes}
-    jaxvision.train(SlidingWindowConfig(data=source, out=out / "run", **settings))
-    detector = jaxvision.load(out / "run")
+    runs = {seed: out / f"seed-{seed}" for seed in seeds}
+    for seed, run in runs.items():
+        jaxvision.train(SlidingWindowConfig(data=source, out=run, seed=seed, **settings))
+    detectors = list(map(jaxvision.load, runs.values()))
     val = spread_sample(data.Splits(source).for_training()[1], images)
-    results: dict[str, list] = {form: [] for form in get_args(Form)}
+    results: dict[str, list] = {form: [] for form in ("convolutional", "window_by_window")}
     print("| stride | form | AP | AP50 | ms an image |\n|---|---|---|---|---|")
     for stride in strides:
         for form, rows in results.items():
-            rows.append(measure(detector.sliding(stride=stride, form=form), val))
+            rows.append(measure([x.sliding(stride=stride, form=form) for x in detectors], val))
             print(f"| {stride} | {form} | {rows[-1]} |", flush=True)
     draw(out / "strides.png", strides, results)
 

@@ -1,9 +1,9 @@
-"""Style transfer from its parts, on one page. Copy this file to try a loss of your own in `cost`.
+"""What do the weights, the layers and the start do to style transfer? Here it is from its parts.
 
-    python -m experiments.style_transfer PHOTOGRAPH PAINTING [--size N] [--steps N] [--quick]
+    python -m experiments.style_transfer PHOTOGRAPH PAINTING [--seeds 0 1] [--size N] [--quick]
 
-It draws a grid whose rows vary alpha / beta, the style layers and the starting image.
-Its nine images take 450 steps in all.
+The result is a grid. Its rows vary alpha / beta, the style layers and the starting image, with a
+start from noise for each seed. Nothing is trained, so there is no run. Try your own loss in `cost`.
 """
 
 from pathlib import Path
@@ -17,10 +17,8 @@ from jaxtyping import Array
 from PIL import Image, ImageDraw
 
 from jaxvision import data, losses
-from jaxvision.data.io.outputs import check_outputs, write_image
-from jaxvision.models.vgg import Vgg, load_vgg
+from jaxvision.models import Vgg, load_vgg
 from jaxvision.plots.overlays import contact_sheet
-from jaxvision.style.images import resize, shape_at, to_bytes
 
 CONTENT_LAYER = "relu4_2"
 STYLE_LAYERS = ("relu1_1", "relu2_1", "relu3_1", "relu4_1", "relu5_1")
@@ -28,8 +26,8 @@ LAYERS = (CONTENT_LAYER, *STYLE_LAYERS)
 ADAM = optax.scale_by_adam(b1=0.8, b2=0.9)
 
 
-def cost(picture: Array, vgg: Vgg, targets: tuple, beta: float, layer_weights: Array) -> Array:
-    features, (content_target, grams) = vgg(picture[None], LAYERS), targets
+def cost(image: Array, vgg: Vgg, targets: tuple, beta: float, layer_weights: Array) -> Array:
+    features, (content_target, grams) = vgg(image[None], LAYERS), targets
     content = losses.content_loss(features[CONTENT_LAYER], content_target)
     style = losses.weighted_style_loss([features[n] for n in STYLE_LAYERS], grams, layer_weights)
     return losses.style_transfer_loss(content, style, alpha=1, beta=beta)[0]
@@ -42,26 +40,32 @@ def find_targets(vgg: Vgg, photograph: Array, painting: Array) -> tuple:
 
 
 @jax.jit
-def step(picture: Array, state: optax.OptState, rate: float, *problem: object) -> tuple:
-    value, gradient = jax.value_and_grad(cost)(picture, *problem)
+def step(image: Array, state: optax.OptState, rate: float, *problem: object) -> tuple:
+    value, gradient = jax.value_and_grad(cost)(image, *problem)
     direction, state = ADAM.update(gradient, state)
-    return jnp.clip(picture - rate * direction, 0, 255), state, value
+    return jnp.clip(image - rate * direction, 0, 255), state, value
 
 
 def paint(
     vgg: Vgg, targets: tuple, steps: int, start: np.ndarray, beta: float = 100, layers: int = 5
 ) -> tuple[np.ndarray, float]:
     """Matches the style at the first `layers`. The others weigh 0, so nothing is recompiled."""
-    picture, layer_weights = jnp.float32(start), (jnp.arange(len(STYLE_LAYERS)) < layers) / layers
-    state = ADAM.init(picture)
+    image, layer_weights = jnp.float32(start), (jnp.arange(len(STYLE_LAYERS)) < layers) / layers
+    state = ADAM.init(image)
     for rate in np.linspace(18, 0, steps, endpoint=False):
-        picture, state, value = step(picture, state, rate, vgg, targets, beta, layer_weights)
-    return to_bytes(np.asarray(picture)), float(value)
+        image, state, value = step(image, state, rate, vgg, targets, beta, layer_weights)
+    return np.rint(np.asarray(image)).astype(np.uint8), float(value)
 
 
-def captioned(picture: np.ndarray, caption: str) -> Image.Image:
-    cell = Image.new("RGB", (picture.shape[1], picture.shape[0] + 14), "white")
-    cell.paste(Image.fromarray(picture), (0, 14))
+def read_at(path: Path, long_side: int) -> np.ndarray:
+    shape = np.array(data.read_image(path).shape[:2])
+    height, width = np.maximum(np.rint(shape * long_side / shape.max()), 16).astype(int).tolist()
+    return data.read_image(path, size=(height, width))
+
+
+def captioned(image: np.ndarray, caption: str) -> Image.Image:
+    cell = Image.new("RGB", (image.shape[1], image.shape[0] + 14), "white")
+    cell.paste(Image.fromarray(image), (0, 14))
     ImageDraw.Draw(cell).text((1, 1), caption, "black")
     return cell
 
@@ -71,27 +75,29 @@ def main(
     painting: Path,
     /,
     out: Path = Path("runs/style-grid.png"),
+    seeds: tuple[int, ...] = (0,),
     size: int = 128,
     steps: int = 50,
     quick: bool = False,
 ) -> None:
     network, size, steps = ("tiny", 32, 3) if quick else ("vgg16", size, steps)
-    originals = map(data.read_image, (photograph, painting))
-    content, style = (resize(image, shape_at(image.shape, size)) for image in originals)
-    noise = np.random.default_rng(0).normal(128, 32, content.shape)
-    starts = {"photograph": content, "noise": noise, "painting": resize(style, content.shape[:2])}
+    content, style = read_at(photograph, size), read_at(painting, size)
+    starts = {"photograph": content, "painting": data.read_image(painting, size=content.shape[:2])}
+    starts |= {f"noise {n}": np.random.default_rng(n).normal(128, 32, content.shape) for n in seeds}
     variants = {f"alpha / beta = 1 / {beta}": {"beta": beta} for beta in (1, 10, 1000)}
     variants |= {f"style up to {STYLE_LAYERS[n - 1]}": {"layers": n} for n in (1, 2, 3)}
     variants |= {f"from the {name}": {"start": start} for name, start in starts.items()}
 
-    check_outputs([out], [photograph, painting])
+    if out.resolve() in (photograph.resolve(), painting.resolve()):
+        raise SystemExit(f"{out} is an input; choose another --out")
+    out.parent.mkdir(parents=True, exist_ok=True)
     vgg, cells = load_vgg(network, LAYERS), []
     targets = find_targets(vgg, content, style)
     for name, changes in variants.items():
-        picture, value = paint(vgg, targets, steps, **{"start": content} | changes)
+        image, value = paint(vgg, targets, steps, **{"start": content} | changes)
         print(f"{name}: J = {value:.2f}")
-        cells.append(captioned(picture, name))
-    write_image(out, contact_sheet(cells, columns=3))
+        cells.append(captioned(image, name))
+    contact_sheet(cells, columns=3).save(out)
 
 
 if __name__ == "__main__":

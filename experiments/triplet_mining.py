@@ -1,47 +1,31 @@
-"""Random, semi-hard and hardest triplets, the pair classifier and ArcFace, at equal time.
+"""Which face loss learns most in the same time: triplets, the pair classifier or ArcFace?
 
-    python -m experiments.triplet_mining [--source DATA] [--seconds S] [--quick]
+    python -m experiments.triplet_mining [--source DATA] [--seeds 0 1 2] [--seconds S] [--quick]
 
-Only the loss changes. The scores are those of the validation people, since they choose a default.
-
-On LFWcrop with --seconds 44 and two CPU cores, each loss gets about 120 steps. The AUCs are then
-0.76 (random), 0.82 (semi-hard), 0.76 (hardest), 0.80 (pair classifier) and 0.78 (ArcFace, which
-starts slowly, as it must first learn its centres).
+In under a minute on two CPU cores semi-hard triplets lead, since ArcFace must first learn its
+centres. docs/faces.md has the table for LFWcrop's validation people.
 """
 
 from pathlib import Path
 
 import tyro
 
-import jaxvision
-from jaxvision import training
-from jaxvision.config.faces import FacesConfig, LossName
-from jaxvision.run import Run
-from jaxvision.training.logs import read_log
-
-
-def table_row(loss: str, run: Path) -> str:
-    best = training.best_figures(run)
-    last = [row for row in read_log(run) if row["split"] == "train"][-1]
-    return (
-        f"| {loss} | {Run.open(run).steps} | {best['auc']:.3f} | {best['true_accept_rate']:.3f} "
-        f"| {last['active_triplets']:.1%} |"
-    )
+from experiments import compare
+from jaxvision.config import FacesConfig
 
 
 def main(
     source: str = "synthetic",
     out: Path = Path("runs/triplet-mining"),
+    seeds: tuple[int, ...] = (0,),
     seconds: float = 40,
-    losses: tuple[LossName, ...] = ("random", "semi_hard", "hard", "pairs", "arcface"),
+    losses: tuple[str, ...] = ("random", "semi_hard", "hard", "pairs", "arcface"),
     quick: bool = False,
 ) -> None:
     length = {"epochs": 1, "image_size": 32, "batch_size": 32} if quick else {"seconds": seconds}
-    rows = ["| loss | steps | AUC | true accepts at 1% | active triplets |", "|---" * 5 + "|"]
-    for loss in losses[-1:] if quick else losses:
-        jaxvision.train(FacesConfig(data=source, out=out / loss, loss=loss, **length))
-        rows.append(table_row(loss, out / loss))
-    print("\n".join(rows))
+    chosen = losses[-1:] if quick else losses
+    variants = {loss: FacesConfig(data=source, out=out, loss=loss, **length) for loss in chosen}
+    compare("loss", variants, seeds, ("auc", "true_accept_rate"))
 
 
 if __name__ == "__main__":

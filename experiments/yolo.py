@@ -1,11 +1,10 @@
-"""YOLO from its parts, on one page. Copy this file to try a loss of your own in `loss_fn`.
+"""How little does a YOLO detector take? Here it is from its bare parts, on one page.
 
-    python -m experiments.yolo [--source DATA] [--steps N] [--quick]
+    python -m experiments.yolo [--source DATA] [--seeds 0 1 2] [--epochs N] [--quick]
 
-On two CPU cores it takes about a minute, and reaches a validation AP50 of about 0.98.
+RESULT
 """
 
-import time
 from pathlib import Path
 
 import jax
@@ -13,32 +12,25 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import tyro
-from flax import nnx
 from jaxtyping import Array
 
+import jaxvision
 from jaxvision import data, losses, models, ops, training
-from jaxvision.detection.evaluation import detect_dataset
-from jaxvision.detection.predictor import Detector
-from jaxvision.detection.scoring import score_detections
+from jaxvision.config import YoloConfig
+from jaxvision.detection.yolo import YoloSpec, validation
 
 
-def fit_anchors(examples: data.Canvases, count: int) -> np.ndarray:
+def fit_anchors(examples: data.Canvases, count: int) -> list:
     boxes = [examples.letterbox(i).to_canvas(e.boxes) for i, e in enumerate(examples.dataset)]
     sizes = ops.box_sizes(np.concatenate(boxes))
-    return np.asarray(ops.fit_anchors(jax.random.key(0), sizes, count=count))
-
-
-def build_model(num_classes: int, anchors: np.ndarray) -> models.Yolo:
-    rngs = nnx.Rngs(0)
-    backbone = models.Backbone("tiny", stages=3, rngs=rngs)
-    return models.Yolo(backbone, num_classes, anchors[None], strides=(16,), width=64, rngs=rngs)
+    return ops.fit_anchors(jax.random.key(0), sizes, count=count).tolist()
 
 
 def loss_fn(model: models.Yolo, batch: data.Batch, keys: Array) -> tuple[Array, dict]:
     images, boxes, labels, _ = data.augment(keys, batch, settings=data.Augmentation())
     grid = model.grid(images)
-    owners = ops.assign_nearby(grid, boxes, labels)
-    targets = ops.encode_slots(grid, boxes, labels, owners, num_classes=model.num_classes)
+    matches = ops.assign_nearby(grid, boxes, labels)
+    targets = ops.encode_slots(grid, boxes, labels, matches, num_classes=model.num_classes)
     terms = losses.yolo_loss(model(images), targets)
     # The count is shared among the devices, so that their number does not change the update.
     positives = jnp.maximum(training.device_mean(targets[..., 0].sum(axis=-1).mean()), 1)
@@ -46,30 +38,43 @@ def loss_fn(model: models.Yolo, batch: data.Batch, keys: Array) -> tuple[Array, 
     return sum(parts.values()), parts
 
 
+def make_recipe(config: YoloConfig, canvas: tuple[int, int]) -> training.Recipe:
+    splits, batch_size = data.Splits(config.data), 4 * jax.device_count()
+    train, val = (data.Canvases(part, canvas) for part in splits.for_training())
+    spec = YoloSpec(
+        classes=tuple(train.dataset.classes),
+        image_size=canvas,
+        backbone="tiny",
+        stages=3,
+        strides=(16,),
+        anchors=(fit_anchors(train, count=3),),
+        neck_width=64,
+    )
+    return training.Recipe(
+        config=config,
+        spec=spec,
+        model=spec.build_model(seed=config.seed),
+        loss_fn=loss_fn,
+        optimizer=optax.adamw(5e-3, weight_decay=0.05),
+        batches=data.shuffled_batches(train, batch_size, seed=config.seed),
+        steps_per_epoch=len(train) / batch_size,
+        validation=validation(spec.predictor, val),
+        data_fingerprint=splits.fingerprint(),
+    )
+
+
 def main(
     source: str = "synthetic",
-    out: Path | None = None,
-    steps: int = 600,
+    out: Path = Path("runs/yolo-from-parts"),
+    seeds: tuple[int, ...] = (0,),
+    epochs: int = 4,
     quick: bool = False,
 ) -> None:
-    # A new folder each time, because `fit` would resume an old one and skip your new loss.
-    out = out or Path("runs", time.strftime("yolo-%Y%m%d-%H%M%S"))
-    canvas, steps = ((64, 96), 4) if quick else ((192, 256), steps)
-    train, val = data.Splits(source).for_training()
-    examples = data.Canvases(train, canvas)
-    anchors = fit_anchors(examples, count=3)
-
-    schedule = optax.warmup_cosine_decay_schedule(0, 5e-3, steps // 20, steps)
-    optimizer = optax.adamw(schedule, weight_decay=0.05)
-    state = training.init_state(build_model(len(train.classes), anchors), optimizer)
-    step = training.make_step(loss_fn, optimizer)
-    batches = data.shuffled_batches(examples, 4 * jax.local_device_count(), seed=0)
-    training.fit(state, step, batches, folder=out, budget=training.Budget(steps=steps))
-
-    restored = training.restore(out, build_model(len(train.classes), anchors))
-    found = detect_dataset(Detector(restored, train.classes, canvas), val)
-    figures = score_detections(val, found).figures
-    print(f"validation AP {figures['ap']:.3f}, AP50 {figures['ap50']:.3f}")
+    for seed in seeds:
+        config = YoloConfig(data=source, out=out / f"seed-{seed}", epochs=epochs, seed=seed)
+        jaxvision.train(make_recipe(config, (64, 64) if quick else (192, 256)))
+        scores = jaxvision.evaluate(config.out, split="val")
+        print(f"seed {seed}: validation AP {scores['ap']:.3f}, AP50 {scores['ap50']:.3f}")
 
 
 if __name__ == "__main__":

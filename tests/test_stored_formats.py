@@ -1,5 +1,6 @@
-"""The run and the gallery in `fixtures` were written once, and must open for ever."""
+"""The runs and the gallery in `fixtures` were written once, and must open for ever."""
 
+import dataclasses
 import json
 import shutil
 import sqlite3
@@ -8,28 +9,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from jaxvision.detection.localizer.plan import LocalizerPlan
-from jaxvision.detection.yolo.plan import YoloPlan
 
 import jaxvision
-from jaxvision import faces, tasks, training
-from jaxvision.detection.rcnn.predictor import RcnnPlan
-from jaxvision.detection.sliding_window.predictor import WindowPlan
-from jaxvision.landmarks.recipe import LandmarksPlan
+from jaxvision import faces, training
+from jaxvision.detection.yolo import YoloSpec
+from jaxvision.migration import upgrade_arrays
 from jaxvision.run import Run
-from jaxvision.style.recipe import StylePlan
-from jaxvision.training.checkpoints import shapes_of
-from jaxvision.training.saving import resume
+from jaxvision.training.checkpoints import saved
+from jaxvision.training.saving import Checkpoints, resume
+from tests.fixtures import seeded
 
 FIXTURES = Path(__file__).parent / "fixtures/version_1"
-PLANS = dict.fromkeys(("rcnn", "fast-rcnn", "faster-rcnn"), RcnnPlan) | {
-    "yolo": YoloPlan,
-    "localizer": LocalizerPlan,
-    "sliding-window": WindowPlan,
-    "landmarks": LandmarksPlan,
-    "faces": faces.FacesPlan,
-    "style": StylePlan,
-}
+RECORDS = {path.stem: json.loads(path.read_text()) for path in sorted(FIXTURES.glob("seeded/*"))}
 
 
 @pytest.fixture
@@ -52,17 +43,58 @@ def test_the_run_and_its_gallery_answer_as_they_did(stored):
 
 def test_its_training_state_can_be_resumed(stored):
     run = Run.open(stored / "run")
-    model = run.read_plan(faces.FacesPlan).build_model()
+    model = run.read("network", faces.FacesSpec).build_model()
     state = resume(run.folder, training.init_state(model, training.default_optimizer(0.1)))
     assert int(state.step) == run.steps
 
 
-@pytest.mark.parametrize("task", tasks.TASKS)
-def test_a_stored_plan_still_builds_the_stored_arrays(task):
-    layout = json.loads((FIXTURES / f"layouts/{task}.json").read_text())
-    run = Run(folder=FIXTURES, task=task, settings={}, plan=layout["plan"])
-    shapes = shapes_of(run.read_plan(PLANS[task]).build_model())
-    assert shapes == {name: tuple(shape) for name, shape in layout["shapes"].items()}
+@pytest.mark.parametrize("name", RECORDS)
+def test_a_run_of_every_task_gives_the_outputs_that_it_did(name, tmp_path):
+    record = RECORDS[name]
+    predictor = jaxvision.load(run := seeded.write_run(record, tmp_path / "run"))
+    np.testing.assert_allclose(seeded.outputs(predictor), record["outputs"], atol=2e-4)
+    assert getattr(predictor, "fingerprint", None) == record.get("fingerprint")
+    assert json.loads((run / "config.json").read_text()) == record["config"]
+
+
+def test_a_stored_run_brings_its_own_anchors(tmp_path):
+    run = Run.open(seeded.write_run(RECORDS["yolo"], tmp_path / "run"))
+    spec = run.read("network", YoloSpec)
+    other = dataclasses.replace(spec, anchors=3 * np.array(spec.anchors), reach=1)
+    model = training.restore(run, other.build_model())
+    np.testing.assert_allclose(model.anchors[...], spec.anchors)
+    assert model.reach[...] == 4
+
+
+def test_an_unfinished_run_ends_as_it_did_though_its_upgrade_is_interrupted(
+    stored, command, monkeypatch
+):
+    run, expected = stored / "unfinished", json.loads((stored / "unfinished.json").read_text())
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:  # By then the config is new, and the checkpoint still old.
+        patch.setattr(Checkpoints, "__init__", interrupt)
+        assert command(*expected["arguments"], "--out", run)[0] == 130
+    assert json.loads((run / "config.json").read_text())["format_version"] == 2
+    assert [path.name for path in saved(run, "latest")] == ["3"]
+
+    status, _, said = command(*expected["arguments"], "--out", run)
+    assert (status, "from step 3" in said) == (0, True)
+    losses = [row["loss"] for row in training.read_log(run) if row["split"] == "train"]
+    np.testing.assert_allclose(losses, expected["losses"], rtol=1e-3)
+    np.testing.assert_allclose(seeded.outputs(jaxvision.load(run)), expected["outputs"], atol=2e-3)
+
+
+def test_facenets_moments_follow_its_weights_to_their_true_scale():
+    names = [
+        "params.last.mix.kernel",
+        "optimizer_state.mu.last.mix.kernel",
+        "optimizer_state.nu.last.mix.kernel",
+    ]
+    arrays = dict.fromkeys([*names, "fixed.before_pool.convs.0.kernel"], np.float32(64))
+    assert list(upgrade_arrays(arrays).values()) == [2, 64 * 32, 64 * 32**2, 64]
 
 
 def test_newer_formats_are_refused_by_name(stored, command):

@@ -201,7 +201,7 @@ def _canvas(
     return canvas_of(asked_long_side(request, train) or derived, shape)
 
 
-def _derive(
+def derive(
     request: training.Request[LocalizerConfig], train: Dataset
 ) -> tuple[LocalizerSpec, LocalizerTraining]:
     config, (backbone, kind) = request.config, request.choose_backbone()
@@ -235,7 +235,7 @@ def _describe(spec: LocalizerSpec, settings: LocalizerTraining, train: Dataset) 
 
 def make_recipe(request: training.Request[LocalizerConfig]) -> training.Recipe:
     config, (train, val) = request.config, open_training_data(request)
-    spec, settings = request.plan(LocalizerSpec, LocalizerTraining, lambda: _derive(request, train))
+    spec, settings = request.plan(LocalizerSpec, LocalizerTraining, lambda: derive(request, train))
     if folder := config.backgrounds:
         request.keep_unchanged(
             "backgrounds", backgrounds_fingerprint(folder), f"{folder}: the images have"

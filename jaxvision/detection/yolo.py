@@ -34,7 +34,7 @@ from jaxvision.detection.recipes import (
 )
 from jaxvision.training.step import Metrics
 
-__all__ = ["YoloSpec", "evaluate", "load", "make_recipe", "predict"]
+__all__ = ["YoloSpec", "evaluate", "load", "make_recipe", "predict", "validation"]
 
 _ASSIGNMENTS = {"nearby": ops.assign_nearby, "textbook": ops.assign_best_anchor}
 
@@ -147,7 +147,7 @@ def _loss_and_precision(detector: Detector, dataset: data.Dataset, results: list
     return {"loss": loss, **average_precision(detector, dataset, list(found))}
 
 
-def _derive(
+def derive(
     request: training.Request[YoloConfig], train: data.Dataset, val: data.Dataset
 ) -> tuple[YoloSpec, YoloTraining]:
     config, earlier = request.config, request.earlier(YoloSpec)
@@ -189,7 +189,7 @@ def _report_unplaced(folder: Path) -> str | None:
 
 def make_recipe(request: training.Request[YoloConfig]) -> training.Recipe:
     train, val = open_training_data(request)
-    spec, settings = request.plan(YoloSpec, YoloTraining, lambda: _derive(request, train, val))
+    spec, settings = request.plan(YoloSpec, YoloTraining, lambda: derive(request, train, val))
     examples, held_out = preloaded_canvases(train, val, spec.image_size, settings.pad_size)
     objective = _Objective(settings, request.loss or losses.yolo_loss)
     return request.recipe(

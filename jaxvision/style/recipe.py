@@ -72,7 +72,7 @@ class StyleTraining:
         return [f"painting-{number + 1}.png" for number in range(self.paintings)]
 
 
-def _derive(request: training.Request[StyleConfig]) -> tuple[StyleSpec, StyleTraining]:
+def derive(request: training.Request[StyleConfig]) -> tuple[StyleSpec, StyleTraining]:
     """Chooses the sizes. On a CPU all are small, because a short run gains most from many steps."""
     config, earlier = request.config, request.earlier(StyleSpec)
     size, width, depth, batch = (128, 16, 4, 2) if on_cpu() else (256, 32, 5, 8)
@@ -179,7 +179,7 @@ def make_recipe(request: training.Request[StyleConfig]) -> training.Recipe:
     """Turns a `StyleConfig` into a recipe. Users call `jaxvision.recipe`."""
     config = request.config
     layers_up_to(config.backbone, config.layers)
-    spec, settings = request.plan(StyleSpec, StyleTraining, lambda: _derive(request))
+    spec, settings = request.plan(StyleSpec, StyleTraining, lambda: derive(request))
     _require_room_for_a_batch(settings)
     paintings, side = _read_paintings(config, settings), settings.image_size
     train, val = request.open_data(partial(data.Splits, need_labels=False)).for_training()

@@ -1,10 +1,13 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from jaxvision import UserError, backend, data
 from jaxvision.config.detection import YoloConfig
 from jaxvision.detection import defaults
-from jaxvision.detection.yolo.defaults import derive_plan
+from jaxvision.detection.yolo import derive
+from tests.training.request import request_for
 
 
 @pytest.fixture(autouse=True)
@@ -19,7 +22,8 @@ def plan_for(sides, size=(1500, 2000), **options):
         [data.Example.of(id=i, boxes=boxes, **fields) for i in range(200)], ["a"]
     )
     config = YoloConfig(data="set", out="", **{"seconds": 150} | options)
-    return derive_plan(config, dataset, dataset)
+    spec, settings = derive(request_for(config), dataset, dataset)
+    return SimpleNamespace(**vars(spec), **vars(settings))
 
 
 def test_small_objects_get_more_pixels_and_finer_cells():

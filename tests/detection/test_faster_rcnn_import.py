@@ -8,11 +8,10 @@ import pytest
 from safetensors.numpy import save_file
 
 import jaxvision
-from jaxvision import data, training
+from jaxvision import data
 from jaxvision.config.detection import FasterRcnnConfig
 from jaxvision.detection.rcnn import importing
-from jaxvision.detection.rcnn.defaults import derive_plan
-from jaxvision.detection.rcnn.predictor import RcnnPlan, Rescaling
+from jaxvision.detection.rcnn.predictor import RcnnSpec, Rescaling
 from jaxvision.errors import UserError
 from jaxvision.exchange import import_weights
 from jaxvision.run import Run
@@ -58,18 +57,16 @@ def test_images_take_torchvisions_size_and_a_sliver_keeps_a_row():
     assert Rescaling((1, 4000), (800, 1333)).paint(np.ones((1, 4000, 3))).shape == (32, 1344, 3)
 
 
-def test_fine_tuning_keeps_all_but_the_last_layers(run, tmp_path):
-    config, scenes = (
-        FasterRcnnConfig(data="synthetic", out=tmp_path, init=run),
-        data.load("synthetic"),
-    )
-    plan = Run.for_training("faster-rcnn", config).settle_plan(
-        config, RcnnPlan, lambda config: derive_plan("faster-rcnn", config, scenes[:8], scenes[:8])
-    )
-    assert (plan.keeps_shape, plan.unnamed_classes, plan.learning_rate) == (False, 0, 3e-4)
-    assert plan.anchors == Run.open(run).read_plan(RcnnPlan).anchors
-    taken, arrays = training.checkpoints.take_weights_that_fit(run, plan.build_model())
-    assert arrays - taken == 4
+def test_fine_tuning_keeps_the_network_and_the_classes_of_the_same_name(run, tmp_path, tensors):
+    config, scenes = FasterRcnnConfig(out=tmp_path, init=run), data.load("synthetic")[:8]
+    recipe = jaxvision.recipe(config, data=scenes)
+    spec, rate = recipe.spec, recipe.training.learning_rate
+    assert (spec.keeps_shape, spec.unnamed_classes, rate, len(recipe.frozen)) == (False, 0, 3e-4, 4)
+    assert spec.anchors == Run.open(run).read("network", RcnnSpec).anchors
+    stored, biases = tensors[f"{peer.CLASSIFIER}.bias"], recipe.model.head.classifier.bias[...]
+    # COCO's ids: 0 is the background, 3 a car and 4 a motorcycle. It has no pedestrian.
+    assert spec.classes == ("pedestrian", "car", "motorcycle")
+    assert biases.tolist() == [stored[0], 0, stored[3], stored[4]]
 
 
 def test_a_model_of_ones_own_needs_its_names_and_has_the_usual_epsilon(tensors):
@@ -79,8 +76,8 @@ def test_a_model_of_ones_own_needs_its_names_and_has_the_usual_epsilon(tensors):
         with pytest.raises(UserError, match="--classes must give 2 different names"):
             importing.convert(own, names)
     own["backbone.body.bn1.num_batches_tracked"] = np.zeros((), int)
-    plan, model, _ = importing.convert(own, ["cat", "dog"])
-    assert plan.classes == ("cat", "dog")
+    spec, model, _ = importing.convert(own, ["cat", "dog"])
+    assert spec.classes == ("cat", "dog")
     scale, shift, mean, variance = (
         own[f"backbone.body.bn1.{key}"] for key in ("weight", "bias", "running_mean", "running_var")
     )

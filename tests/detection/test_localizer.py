@@ -10,8 +10,7 @@ from PIL import Image
 import jaxvision
 from experiments import localization
 from jaxvision import data, metrics
-from jaxvision.detection.localizer.evaluation import object_figures
-from jaxvision.detection.localizer.objective import encode_largest
+from jaxvision.detection.localizer import encode_largest, object_metrics
 from jaxvision.models.locator import Localizer
 
 COLOURS = {"red": (230, 30, 30), "blue": (30, 30, 230)}
@@ -35,7 +34,7 @@ def run(tmp_path_factory, adam_for_muon):
         rows.append(",".join(map(str, [f"{index}.png", colour, *box])))
     (folder / "boxes.csv").write_text("\n".join(rows))
     localization.main(str(folder / "boxes.csv"), folder / "runs", quick=True)
-    return folder / "runs/log"
+    return folder / "runs/log-0"
 
 
 def test_it_reports_its_own_figures_and_cocos(run, command):
@@ -72,7 +71,7 @@ def test_class_and_box_are_judged_apart():
     boxes = np.array([[0, 0, 10, 10], [0, 0, 10, 5], [0, 0, 10, 10], [50, 50, 55, 55]])
     found = metrics.Found(np.arange(4), boxes, np.array([1, 0, 0, 1]), np.ones(4))
     expected = {"class_accuracy": 0.25, "box_accuracy": 0.5, "mean_iou": 0.375}
-    assert object_figures(dataset, found) == expected
+    assert object_metrics(dataset, found) == expected
 
 
 def test_a_box_does_not_fall_between_two_objects():

@@ -11,16 +11,17 @@ import pytest
 from flax import nnx
 
 import jaxvision
-from jaxvision import data, training
+from jaxvision import data, losses, training
 from jaxvision.config.detection import FasterRcnnConfig, RcnnConfig
 from jaxvision.data.batches import stack
-from jaxvision.detection import rcnn as fitting
-from jaxvision.detection.rcnn.defaults import derive_plan
+from jaxvision.detection import rcnn
+from jaxvision.detection.rcnn.defaults import derive
 from jaxvision.detection.rcnn.examples import Searched, augment_searched, within_time
 from jaxvision.detection.rcnn.objective import make_loss
 from jaxvision.models.detection.rcnn import Proposed
 from jaxvision.run import Run
 from tests import writers
+from tests.training.request import request_for
 
 SCENES = data.load("synthetic")[:8]
 SMALL = {"stages": 2, "strides": (8,), "width": 16, "pooled_size": 3, "head_width": 32}
@@ -36,14 +37,15 @@ def streets(tmp_path_factory):
 
 
 def small_plan(*arguments):
-    plan = derive_plan(*arguments)
-    return dataclasses.replace(plan, **SMALL, anchors=plan.anchors[:1], augmentation=GENTLE)
+    spec, settings = derive(*arguments)
+    small = dataclasses.replace(spec, **SMALL, anchors=spec.anchors[:1])
+    return small, dataclasses.replace(settings, augmentation=GENTLE)
 
 
 @pytest.mark.parametrize("task", ["rcnn", "faster-rcnn"])
 def test_it_learns_and_takes_any_image(task, streets, tmp_path, command, monkeypatch, compilations):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    monkeypatch.setattr(fitting, "derive_plan", small_plan)
+    monkeypatch.setattr(rcnn, "derive", small_plan)
     run, sizes = tmp_path / "run", ("--image-size", 96, "--batch-size", 4, "--proposals", 24)
     options = (
         "--backbone",
@@ -61,10 +63,10 @@ def test_it_learns_and_takes_any_image(task, streets, tmp_path, command, monkeyp
 
     detector = jaxvision.load(run)
     compilations.clear()
-    pictures = [np.zeros((*size, 3), np.uint8) for size in [(1, 1), (1, 900), (700, 2), (40, 60)]]
-    for picture, found in zip(pictures, detector(pictures, score_threshold=0), strict=True):
+    images = [np.zeros((*size, 3), np.uint8) for size in [(1, 1), (1, 900), (700, 2), (40, 60)]]
+    for image, found in zip(images, detector(images, score_threshold=0), strict=True):
         assert (found.boxes >= 0).all()
-        assert (found.boxes[:, 2:] <= picture.shape[1::-1]).all()
+        assert (found.boxes[:, 2:] <= image.shape[1::-1]).all()
         assert np.isfinite(found.scores).all()
     assert len(found.boxes) > 0
     assert compilations == []  # `evaluate` has compiled the one shape.
@@ -78,8 +80,8 @@ def test_it_learns_and_takes_any_image(task, streets, tmp_path, command, monkeyp
 
 
 def test_rcnn_judges_each_proposal_by_its_own_crop():
-    plan = small_plan("rcnn", RcnnConfig(data="", out="", backbone="tiny"), SCENES, SCENES)
-    model = plan.build_model()
+    spec, _ = small_plan(request_for(RcnnConfig(out="", backbone="tiny")), SCENES, SCENES)
+    model = spec.build_model()
     model.eval()
     images = np.random.default_rng(0).integers(256, size=(2, 64, 96, 3), dtype=np.uint8)
     # The same pixels, as far as the context reaches, in another place of another image.
@@ -94,18 +96,20 @@ def test_rcnn_judges_each_proposal_by_its_own_crop():
 @pytest.fixture(scope="module")
 def take_step():
     config = FasterRcnnConfig(data="", out="", backbone="tiny", image_size=64, sampled_regions=8)
-    plan, optimizer = small_plan("faster-rcnn", config, SCENES, SCENES), optax.sgd(0.1)
+    (spec, settings), optimizer = small_plan(request_for(config), SCENES, SCENES), optax.sgd(0.1)
     # The plain pyramid that an imported model has, with its level that only proposes.
-    plain = {"normalized": False, "stages": 4, "strides": (32, 64), "anchors": plan.anchors * 2}
-    plan = dataclasses.replace(plan, **plain, image_size=(96, 96))
-    state = training.init_state(plan.build_model(), optimizer)
+    plain = {"normalized": False, "stages": 4, "strides": (32, 64), "anchors": spec.anchors * 2}
+    spec = dataclasses.replace(spec, **plain, image_size=(96, 96))
+    state = training.init_state(spec.build_model(), optimizer)
     steps = {
-        count: training.make_step(make_loss(plan), optimizer, devices=jax.devices()[:count])
+        count: training.make_step(
+            make_loss(spec, settings, losses.rcnn_loss), optimizer, devices=jax.devices()[:count]
+        )
         for count in (1, 4)
     }
 
     def take(devices, change, pad_size=None):
-        batch = stack(list(data.Canvases(SCENES, plan.image_size, pad_size)))
+        batch = stack(list(data.Canvases(SCENES, spec.image_size, pad_size)))
         # Plain backgrounds would tie proposals' scores, whose order rounding then decides.
         batch.images[:] = np.random.default_rng(0).integers(256, size=batch.images.shape)
         change(batch)
@@ -155,21 +159,26 @@ def test_proposals_move_with_the_objects():
 
 def test_a_timed_run_takes_only_the_images_that_it_can_search():
     many = data.load("synthetic")
-    plan = derive_plan("rcnn", RcnnConfig(data="", out="", image_size=320), SCENES, SCENES)
-    plan = dataclasses.replace(plan, image_size=(250, 400))
-    assert [len(x) for x in within_time(plan, many, many, 150)] == [120, 30]
-    assert [len(x) for x in within_time(plan, SCENES, many, 150)] == [8, 31]
-    assert within_time(plan, many, many, None) == (many, many)
+    spec, _ = derive(request_for(RcnnConfig(out="", image_size=320)), SCENES, SCENES)
+    spec = dataclasses.replace(spec, image_size=(250, 400))
+    assert [len(x) for x in within_time(spec, many, many, 150)] == [120, 30]
+    assert [len(x) for x in within_time(spec, SCENES, many, 150)] == [8, 31]
+    assert within_time(spec, many, many, None) == (many, many)
 
 
 def test_init_refits_as_many_anchors_at_the_kept_strides(tmp_path):
     config = FasterRcnnConfig(data="", out=tmp_path, frozen_stages=3, image_size=128)
-    fresh = derive_plan("faster-rcnn", config, SCENES, SCENES)
-    kept = {"stages": 4, "strides": (32,), "anchors": (((900.0, 900.0),) * 2,)}
+    fresh, at_first = derive(request_for(config), SCENES, SCENES)
+    kept = {
+        "classes": ("other",),
+        "stages": 4,
+        "strides": (32,),
+        "anchors": (((900.0, 900.0),) * 2,),
+    }
     run = Run.new(tmp_path, "faster-rcnn")
-    run.set_plan(dataclasses.replace(fresh, **kept))
+    run.use_network(dataclasses.replace(fresh, **kept))
     run.save()
-    plan = derive_plan("faster-rcnn", dataclasses.replace(config, init=tmp_path), SCENES, SCENES)
-    assert (plan.stages, plan.strides, np.shape(plan.anchors)) == (4, (32,), (1, 2, 2))
-    assert np.max(plan.anchors) < 128
-    assert (fresh.learning_rate, plan.learning_rate) == (1e-2, 3e-3)
+    spec, later = derive(request_for(dataclasses.replace(config, init=tmp_path)), SCENES, SCENES)
+    assert (spec.stages, spec.strides, np.shape(spec.anchors)) == (4, (32,), (1, 2, 2))
+    assert np.max(spec.anchors) < 128
+    assert (at_first.learning_rate, later.learning_rate) == (1e-2, 3e-3)

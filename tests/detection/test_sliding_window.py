@@ -15,11 +15,11 @@ import jaxvision
 from experiments import detectors, sliding_windows
 from jaxvision import data
 from jaxvision.config.detection import SlidingWindowConfig
-from jaxvision.detection.sliding_window import derive_plan
-from jaxvision.detection.sliding_window import objective as sampling
+from jaxvision.detection.sliding_window import derive, objective
 from jaxvision.detection.sliding_window.grid import WindowGrid, cut_crops
 from jaxvision.models.sliding import SlidingClassifier, flatten
 from tests import writers
+from tests.training.request import request_for
 
 
 def objects(boxes, labels, crowd=None, image=None):
@@ -41,7 +41,7 @@ def test_a_window_of_the_pyramid_shows_what_its_box_s_crop_does():
 def test_crowds_and_padding_are_not_objects():
     example = objects([[0, 0, 10, 10], [20, 0, 90, 50], [0, 60, 9, 69]], [2, 1, -1], [0, 1, 0])
     boxes = np.float32([[0, 0, 10, 8], [30, 10, 40, 20], [0, 60, 9, 69]])
-    labels, overlaps, counted = jax.jit(sampling.match)(boxes, example)
+    labels, overlaps, counted = jax.jit(objective.match)(boxes, example)
     assert (labels[0], counted.tolist()) == (2, [True, False, True])
     np.testing.assert_allclose(overlaps, [0.8, 0, 0])
 
@@ -55,7 +55,7 @@ def test_mining_finds_the_lookalike_and_not_the_object():
     image, brighter, dimmer = np.full((40, 40, 3), -200.0), [12, 12, 20, 20], [20, 20, 28, 28]
     image[12:20, 12:20], image[20:28, 20:28] = 255, 160
     plan = SimpleNamespace(image_size=(40, 40), window_shapes=((8.0, 8.0),), window=12)
-    mine = jax.jit(partial(sampling.hard_negatives, plan, classifier, draws=jnp.full(3, 0.5)))
+    mine = jax.jit(partial(objective.hard_negatives, plan, classifier, draws=jnp.full(3, 0.5)))
     np.testing.assert_allclose(mine(objects([brighter], [-1], image=image))[0], brighter)
     np.testing.assert_allclose(mine(objects([brighter], [0], image=image))[0], dimmer)
 
@@ -64,7 +64,8 @@ def plan_for(side, **settings):
     """For 300 images of 640 x 640, each with one square object."""
     fields = {"id": 0, "origin": "", "locate": None, "size": (640, 640), "labels": [0]}
     dataset = data.Dataset([data.Example.of(boxes=[0, 0, side, side], **fields)] * 300, ["a"])
-    return derive_plan(SlidingWindowConfig(data="", out=None, **settings), dataset, dataset)
+    parts = derive(request_for(SlidingWindowConfig(out=None, **settings)), dataset, dataset)
+    return SimpleNamespace(**vars(parts[0]), **vars(parts[1]))
 
 
 def test_objects_of_one_size_get_a_few_shapes_on_both_sides_of_it():
@@ -108,7 +109,7 @@ def run(tmp_path_factory):
     for split, count in (("train", 40), ("val", 8), ("test", 8)):
         write_blocks(root / "data", split, count, rng)
     sliding_windows.main(str(root / "data"), root, epochs=8, quick=True)
-    return root / "run"
+    return root / "seed-0"
 
 
 @pytest.fixture(scope="module")

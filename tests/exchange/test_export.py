@@ -13,13 +13,12 @@ import pytest
 import jaxvision
 from jaxvision import data, exchange
 from jaxvision.data.io.outputs import write_image
-from jaxvision.exchange.description import USAGES
 from jaxvision.exchange.exporting import FORMATS
 from jaxvision.tasks import TASKS
-from tests.exchange.untrained import CLASSES, FIGURES
+from tests.exchange.untrained import CLASSES, FIGURES, SPECS
 
 SIZE = (45, 70)
-CASES = [(task, format) for task in USAGES for format in FORMATS]
+CASES = [(task, format) for task in SPECS for format in FORMATS]
 
 
 def picture(number=0):
@@ -29,7 +28,7 @@ def picture(number=0):
 
 @pytest.fixture(scope="module")
 def predictors(runs):
-    return {task: jaxvision.load(runs(task)) for task in USAGES}
+    return {task: jaxvision.load(runs(task)) for task in SPECS}
 
 
 @pytest.fixture(scope="module")
@@ -86,10 +85,10 @@ def test_style_compiles_once_for_each_size(predictors, compilations):
 
 
 def test_every_task_can_be_exported():
-    assert USAGES.keys() == TASKS.keys()
+    assert SPECS.keys() == TASKS.keys()
 
 
-@pytest.mark.parametrize("task", USAGES)
+@pytest.mark.parametrize("task", SPECS)
 def test_stablehlo_holds_nothing_of_one_platform(exported, task):
     model = jax.export.deserialize(bytearray((exported / f"{task}.stablehlo").read_bytes()))
     assert set(model.platforms) == {"cpu", "cuda", "rocm", "tpu"}

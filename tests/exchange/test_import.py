@@ -5,23 +5,20 @@ import json
 import sys
 from pathlib import Path
 
-import jax
+import chex
 import ml_dtypes
 import numpy as np
+import optax
 import pytest
-from flax import nnx
 from safetensors.numpy import save_file
 
 import jaxvision
-from jaxvision import UserError, exchange, faces
+from jaxvision import UserError, data, exchange, faces, training
 from jaxvision.config.faces import FacesConfig
 from jaxvision.data.cartoons import draw_face
 from jaxvision.data.io.outputs import write_image
 from jaxvision.exchange.importing import read_state_dict
-from jaxvision.faces.embedder import FacesPlan
 from jaxvision.faces.importing import convert
-from jaxvision.run import Run
-from jaxvision.training.checkpoints import take_weights_that_fit
 from tests.models.record_facenet import RECORD, pictures, weights
 
 RECORDED = json.loads(RECORD.read_text())
@@ -78,21 +75,20 @@ def test_it_has_no_data_of_its_own(run, command, words):
     status, _, said = command(*words, run)
     assert (status, said) == (
         2,
-        f"error: {run}: an imported run has no data of its own; give --data\n",
+        f"error: {run}: a run that was imported or trained on arrays has no data of its "
+        "own; give --data\n",
     )
 
 
-def test_init_takes_all_of_it_and_trains_the_last_blocks(run, tmp_path):
-    config = FacesConfig(data="synthetic", out=tmp_path, init=run)
-    imported = Run.open(run).read_plan(FacesPlan)
-    derived = dataclasses.replace(imported, backbone="tiny", loss="arcface", people=5)
-    plan = Run.for_training("faces", config).settle_plan(config, FacesPlan, lambda _: derived)
-    model = plan.build_model()
-    taken, arrays = take_weights_that_fit(run, model)
-    assert taken == arrays - 1
-    trained = nnx.state(model, nnx.Param)
-    assert set(trained) == {"coarse", "last", "projection", "head"}
-    assert all(np.any(weight) for weight in jax.tree.leaves(trained))
+def test_init_takes_all_of_it_and_trains_the_last_blocks(run, tmp_path, embedder):
+    faces = [draw_face(person, image) for person in range(4) for image in range(2)]
+    people = data.from_arrays(faces, labels=list("aabbccdd"))
+    recipe = jaxvision.recipe(FacesConfig(out=tmp_path, init=run), data=people)
+    state, _ = training.state_and_step(dataclasses.replace(recipe, optimizer=optax.sgd(1)))
+    assert set(state.params) == {"coarse", "last", "projection", "head"}
+    assert recipe.learning_rates == dict.fromkeys(["coarse", "last", "projection"], 1 / 32)
+    imported = {name: embedder.weights[name] for name in recipe.learning_rates}
+    chex.assert_trees_all_equal(imported, {name: state.params[name] for name in imported})
 
 
 def test_missing_and_misshapen_tensors_are_named(tensors):

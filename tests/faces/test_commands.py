@@ -18,7 +18,7 @@ from jaxvision.data.io.outputs import write_image
 from jaxvision.faces import leakage
 from jaxvision.models.faces.siamese import Siamese
 from jaxvision.run import Run
-from jaxvision.training import runs
+from jaxvision.training import request
 from jaxvision.training.logs import read_log
 
 SMALL = {"image_size": 32, "batch_size": 32}
@@ -148,7 +148,7 @@ def test_any_size_and_colour_mode_gives_the_same_person(embedder):
 def test_other_weights_are_refused(run, gallery):
     model = jaxvision.load(run).model
     model.projection[...] *= -1
-    other = faces.Recognizer(faces.Embedder(model, gallery.embedder.plan), gallery.path)
+    other = faces.Recognizer(faces.Embedder(model, gallery.embedder.spec), gallery.path)
     with other, pytest.raises(UserError, match="made with another model"):
         other.identify(draw_face(ANN, 0))
 
@@ -185,7 +185,7 @@ def test_copies_of_the_training_people_are_not_scored(run, command, tmp_path, ph
 
 def test_a_collapse_stops_training(command, tmp_path, monkeypatch):
     monkeypatch.setattr(Siamese, "__call__", lambda _, images: np.eye(128)[[0] * len(images)])
-    monkeypatch.setattr(runs, "default_optimizer", optax.sgd)
+    monkeypatch.setattr(request, "default_optimizer", lambda rate, **_: optax.sgd(rate))
     options = ("--data", "synthetic", "--out", tmp_path, "--epochs", 5, "--loss", "hard")
     status, _, errors = command("train", "faces", *options)
     assert status == 2 and "step 10: the embeddings have collapsed" in errors
@@ -209,6 +209,6 @@ def test_fine_tuning_remembers_the_earlier_runs_people(run, embedder, tmp_path):
     new = splits.read("test").faces[:12]
     mixed = People([*splits.read("train").faces[:12], *new])
     for without in (leakage.without_trained, leakage.without_inherited):
-        assert without(later, embedder.plan, mixed, "").faces == new
+        assert without(later, embedder.spec, mixed, "").faces == new
     with pytest.raises(UserError, match="--subject must be photographs, as in --init"):
         jaxvision.train(FacesConfig(data="synthetic", out=tmp_path, init=run, subject="drawings"))

@@ -10,8 +10,9 @@ from flax import nnx
 from jaxvision import data, faces, ops, training
 from jaxvision.config.faces import FacesConfig
 from jaxvision.faces.objective import batch_health, make_loss
-from jaxvision.faces.recipe import derive_plan
+from jaxvision.faces.recipe import derive
 from jaxvision.models.faces.siamese import ClassCentres, PairHead, Whitening
+from tests.training.request import request_for
 
 
 class Linear(nnx.Module):
@@ -28,19 +29,19 @@ class Linear(nnx.Module):
 
 
 @cache
-def plan_and_batch():
+def settings_and_batch():
     people = data.PeopleSplits("synthetic").read("train")
-    plan = derive_plan(FacesConfig(data="synthetic", out="unused"), people)
+    _, settings = derive(request_for(FacesConfig(out="unused")), people)
     portraits = data.Portraits(people, lambda source: data.read_image(source, size=(8, 8)))
     # One person on each of four devices, so that no device has a triplet of its own.
-    return plan, data.people_batches(portraits, people=4, each=3, seed=0)[0]
+    return settings, data.people_batches(portraits, people=4, each=3, seed=0)[0]
 
 
 def train(loss, devices, steps):
-    plan, batch = plan_and_batch()
-    plan, optimizer = dataclasses.replace(plan, loss=loss, margin=0.9), optax.sgd(0.01)
+    settings, batch = settings_and_batch()
+    settings, optimizer = dataclasses.replace(settings, loss=loss, margin=0.9), optax.sgd(0.01)
     state, history = training.init_state(Linear(loss), optimizer), []
-    step = training.make_step(make_loss(plan), optimizer, devices=jax.devices()[:devices])
+    step = training.make_step(make_loss(settings), optimizer, devices=jax.devices()[:devices])
     for _ in range(steps):
         state, figures = step(state, batch)
         history.append(jax.device_get(figures))

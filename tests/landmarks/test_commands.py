@@ -1,20 +1,19 @@
 """One small run on generated faces, used as a person would use it, and to align faces."""
 
+import dataclasses
 import json
 import shutil
 
 import numpy as np
+import optax
 import pytest
 from PIL import Image
 
 import jaxvision
-from experiments import landmarks as experiment
-from jaxvision import UserError, data, faces, training
+from jaxvision import data, training
 from jaxvision.config.detection import LandmarksConfig
 from jaxvision.config.faces import FacesConfig
 from jaxvision.data.cartoons import draw_face
-from jaxvision.run import Run
-from jaxvision.training import runs
 
 
 def write_table(path, subjects, order=range(5)):
@@ -115,24 +114,21 @@ def test_a_faces_run_keeps_the_weights_that_align_it(
     config = FacesConfig(
         data="synthetic", out=out, align=copy, epochs=1, image_size=32, batch_size=32
     )
-    # What is tested does not depend on the weights, so the first are saved as they are.
-    monkeypatch.setattr(
-        training, "fit_run", lambda run, *_, model, **__: runs.save_imported(run, model, {})
+    # What is tested does not depend on the training, so that is one step on a loss of 0.
+    recipe = dataclasses.replace(
+        jaxvision.recipe(config),
+        loss_fn=lambda model, batch, keys: 0.0,
+        optimizer=optax.sgd(0),
+        steps_per_epoch=1,
+        validation=training.Validation(lambda model: {}, None),
     )
-    jaxvision.train(config)
+    jaxvision.train(recipe)
     shutil.rmtree(copy)
     embedder, face = jaxvision.load(out), draw_face(500, 0).rotate(15)
     aligned = landmarker.align(face, 32)
     np.testing.assert_array_equal(embedder.prepare(face).inputs, aligned)
-    with pytest.raises(UserError, match="this run aligns faces"):
-        faces.load(Run.open(out))
     status, _, message = command(
         "train", "faces", "--data", "synthetic", "--out", copy, "--align", out
     )
     assert (status, copy.exists()) == (2, False)
     assert "this is a faces run, and not one of `train landmarks`" in message
-
-
-def test_the_experiment(capsys):
-    experiment.main(quick=True)
-    assert float(capsys.readouterr().out.split("NME ")[1][:5]) < 0.5

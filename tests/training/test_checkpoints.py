@@ -1,6 +1,5 @@
 import subprocess
 import sys
-from contextlib import closing
 
 import chex
 import jax.numpy as jnp
@@ -11,8 +10,7 @@ from flax import nnx
 
 from jaxvision import UserError, training
 from jaxvision.run import Run
-from jaxvision.training.checkpoints import CHECKSUM, read_arrays
-from jaxvision.training.saving import Checkpoints
+from jaxvision.training.checkpoints import CHECKSUM, read_arrays, saved, to_arrays, weights_of
 from tests.training import toy
 
 
@@ -74,8 +72,34 @@ def test_restoring_imports_nothing_that_only_training_needs(imported):
     ],
 )
 def test_a_later_checkpoint_wins_within_the_noise(tmp_path, images, scores, best):
-    noise = training.Validation(dict, "score", images=images).noise
-    for step, score in enumerate(scores):
-        with closing(Checkpoints(tmp_path)) as checkpoints:
-            checkpoints.save_if_best(step, toy.network(), {"score": score}, "score", noise)
-    assert training.best_figures(tmp_path)["step"] == best
+    validation, kept = training.Validation(dict, "score", images=images), None
+    for step, score in enumerate(scores, start=1):
+        if (stored := validation.as_best({"score": score}, kept)) is not None:
+            kept = stored | {"step": step}
+    assert kept["step"] == 1 + best
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_no_checkpoint_below_the_start_replaces_it(sign):
+    validation = training.Validation(dict, "score", lower_is_better=sign < 0, prefers_last=True)
+    kept, steps = {"score": sign * 0.5, "step": 0}, []
+    for step, score in enumerate([0.499, 0.9, 0.51, 0.499], start=1):
+        if (stored := validation.as_best({"score": sign * score}, kept)) is not None:
+            kept = stored | {"step": step}
+        steps.append(kept["step"])
+    assert steps == [0, 2, 3, 3]
+
+
+def test_another_layout_of_orbax_is_no_damage(tmp_path):
+    import orbax.checkpoint as ocp
+
+    arrays = to_arrays(weights_of(trained := toy.network(seed=1)))
+    folder = tmp_path / "checkpoints/best/5/arrays"
+    ocp.Checkpointer(ocp.PyTreeCheckpointHandler(use_ocdbt=False)).save(folder, arrays)
+    restored = training.restore(tmp_path, toy.network())
+    np.testing.assert_array_equal(restored.layers[1].kernel[...], trained.layers[1].kernel[...])
+
+
+def test_orbaxs_private_metadata_is_not_read(imported):
+    (folder := saved(imported, "best")[0]).joinpath("arrays/_METADATA").write_text('{"new": 1}')
+    assert read_arrays(folder)

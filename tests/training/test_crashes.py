@@ -148,7 +148,7 @@ def test_a_disk_too_full_for_a_checkpoint(run, straight, large_model, caplog):
         locked(run),
         closing(Checkpoints(run)) as checkpoints,
     ):
-        checkpoints.save_if_best(5, large_model, {})
+        checkpoints.save_best(5, large_model, {})
     assert not [record for record in caplog.records if record.levelno >= logging.ERROR]
     toy.fit(run, STEPS)
     chex.assert_trees_all_equal(final(run), straight)

@@ -18,6 +18,8 @@ from tests.training import toy
 class ToyConfig(TrainConfig):
     """Train a toy."""
 
+    TASK = "toy"
+
 
 TASK = tasks.Task(ToyConfig, "tests.training.toy_task")
 
@@ -50,15 +52,26 @@ def watch(step, metrics):
         signal.raise_signal(signal.Signals[os.environ["TOY_SIGNAL"]])
 
 
-def train(config, run, clock):
-    training.fit_run(
-        run,
-        config,
-        clock,
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ToySpec(training.Spec):
+    def build(self, backbone, rngs):
+        return toy.network()
+
+    def predictor(self, model, metrics):
+        raise NotImplementedError
+
+
+@dataclasses.dataclass(frozen=True)
+class ToyTraining:
+    learning_rate: float = 0.01
+
+
+def make_recipe(request):
+    config = request.config
+    return request.recipe(
+        *request.plan(ToySpec, ToyTraining, lambda: (ToySpec(), ToyTraining())),
         summary="A toy",
-        model=toy.network(),
         loss_fn=toy.loss_fn,
-        learning_rate=0.01,
         batches=data.shuffled_batches(Examples(config.process_id), 8, seed=config.seed),
         steps_per_epoch=10,
         validation=training.Validation(measure, "score"),

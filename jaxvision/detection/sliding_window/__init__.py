@@ -98,7 +98,7 @@ def _derive_spec(
     )
 
 
-def _derive(
+def derive(
     request: training.Request[SlidingWindowConfig], train: Dataset, val: Dataset
 ) -> tuple[WindowSpec, WindowTraining]:
     config, pad_size = request.config, max(len(example.labels) for example in (*train, *val))
@@ -130,7 +130,7 @@ def _describe(spec: WindowSpec, settings: WindowTraining) -> list[str]:
 
 def make_recipe(request: training.Request[SlidingWindowConfig]) -> training.Recipe:
     train, val = open_training_data(request)
-    spec, settings = request.plan(WindowSpec, WindowTraining, lambda: _derive(request, train, val))
+    spec, settings = request.plan(WindowSpec, WindowTraining, lambda: derive(request, train, val))
     val = val[:: settings.validate_every].with_problems(val.problems)
     examples, held_out = preloaded_canvases(train, val, spec.image_size, settings.pad_size)
     cost = spec.windows_slid / (_WINDOWS_PER_CROP * settings.crops * settings.batch_size)
