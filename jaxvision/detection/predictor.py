@@ -36,6 +36,7 @@ class Detection(NamedTuple):
     name: str
 
 
+@jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False)
 class Detections:
     """One image's objects, by falling score. They behave like an array of objects.
@@ -49,7 +50,7 @@ class Detections:
     scores: np.ndarray
     labels: np.ndarray
     """Indices into `classes`."""
-    classes: Sequence[str] = dataclasses.field(default=(), repr=False)
+    classes: Sequence[str] = dataclasses.field(default=(), repr=False, metadata={"static": True})
     points: np.ndarray | None = dataclasses.field(default=None, repr=False)
     """`[objects, points, 2]`: each one's keypoints as (x, y), from a detector that finds some."""
 
@@ -123,7 +124,7 @@ class Detector(Predictor[Detections]):
         boxes, scores, labels = outputs
         boxes = context.to_original(boxes)
         real = (labels >= 0) & (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
-        return Detections(boxes, scores, labels, self.classes)[real]
+        return Detections(boxes, scores, labels, tuple(self.classes))[real]
 
     def options(
         self, *, score_threshold: float | None = None, iou_threshold: float = 0.5

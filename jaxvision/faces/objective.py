@@ -10,8 +10,8 @@ from jaxtyping import Array
 from jaxvision import data, losses, ops, training
 from jaxvision.config.faces import LossName
 from jaxvision.data.identities.batches import LabelledImages
-from jaxvision.losses.embeddings import Difference, partner_loss
-from jaxvision.losses.mining import pair_masks, random_partners
+from jaxvision.losses.embeddings import Difference, indexed_triplet_loss
+from jaxvision.losses.mining import pair_masks, random_triplets
 from jaxvision.models.faces.siamese import Siamese
 from jaxvision.training.step import LossFn, Metrics
 
@@ -69,7 +69,9 @@ def _loss(
         case "contrastive" | "pairs":
             return _pair_loss(settings, own, model, embeddings, labels)
         case "random" if not own:
-            return partner_loss(embeddings, random_partners(key, labels), margin=settings.margin)
+            return indexed_triplet_loss(
+                embeddings, random_triplets(key, labels), margin=settings.margin
+            )
     mined = own or losses.mined_triplet_loss
     return mined(embeddings, labels, mining=settings.loss, margin=settings.margin).mean()
 

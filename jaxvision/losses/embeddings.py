@@ -45,7 +45,7 @@ def _rows_at(embeddings: Array, indices: Array) -> Array:
 
 
 @jax.jit
-def partner_loss(
+def indexed_triplet_loss(
     embeddings: Array, triplets: TripletIndices, *, margin: float | Array = 0.2
 ) -> Array:
     """Averages `triplet_loss` over those of the given triplets that are active, or gives 0."""
@@ -103,7 +103,9 @@ def mined_triplet_loss(
     distances = ops.pairwise_squared_distances(embeddings, embeddings)
     if mining == "hard":
         # With one triplet for each anchor, gathering rows is cheaper than a matrix product.
-        return partner_loss(embeddings, batch_hard_triplets(distances, labels), margin=margin)
+        return indexed_triplet_loss(
+            embeddings, batch_hard_triplets(distances, labels), margin=margin
+        )
     mined = mine_triplets(distances, labels, mining=mining, margin=margin)
     total = _weighted_distances(embeddings, mined.weights) + margin * mined.active
     return total / jnp.maximum(mined.active, 1)

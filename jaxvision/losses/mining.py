@@ -77,7 +77,7 @@ def batch_hard_triplets(
 
 
 @jax.jit
-def random_partners(key: Array, labels: Int[Array, "*batch n"]) -> TripletIndices:
+def random_triplets(key: Array, labels: Int[Array, "*batch n"]) -> TripletIndices:
     """Picks a random positive and a random negative for each anchor."""
     distances = jax.random.uniform(key, (*labels.shape, labels.shape[-1]))
     return batch_hard_triplets(distances, labels)

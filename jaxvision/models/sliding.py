@@ -16,6 +16,7 @@ from jaxvision.backend import compute_dtype, portable
 from jaxvision.errors import UserError
 from jaxvision.models.kernels.convolution import convolve_unpadded
 from jaxvision.models.layers import normalize_images, random_kernel
+from jaxvision.ops.batching import map_in_chunks
 
 LAST_LAYER = 20
 """The place of the layer that gives the logits in `window_classifier`."""
@@ -152,7 +153,7 @@ class SlidingClassifier(nnx.Module):
             corner = (image, row * stride, column * stride, 0)
             return network(jax.lax.dynamic_slice(images, corner, size))[0]
 
-        outputs = jax.lax.map(classify, jnp.arange(math.prod(grid)), batch_size=_CROPS_AT_ONCE)
+        outputs = map_in_chunks(classify, jnp.arange(math.prod(grid)), _CROPS_AT_ONCE)
         return outputs.reshape(*grid, -1)
 
     def convolutional(self, images: Array, stride: int) -> Array:

@@ -62,4 +62,4 @@ def test_the_validation_loss_is_that_of_all_its_images_together(recipe):
     batch = stack(list(data.Canvases(val, recipe.spec.image_size)))
     terms, positives, _ = jax.jit(lambda b: recipe.loss_fn.sums(model, model(b.images), b))(batch)
     expected = sum(terms.values()).sum() / positives.sum()
-    assert recipe.validation.measure(model)["loss"] == pytest.approx(expected, rel=1e-4)
+    assert recipe.validation.measure(model)["loss"] == pytest.approx(float(expected), rel=1e-4)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from jaxvision import UserError, losses, ops
-from jaxvision.losses.mining import random_partners
+from jaxvision.losses.mining import random_triplets
 
 every_miner = pytest.mark.parametrize("mining", ["all", "semi_hard", "hard"])
 
@@ -119,7 +119,7 @@ def test_each_triplet_has_its_own_loss():
 
 def test_random_partners_reach_every_positive_and_negative_and_nothing_else():
     labels, keys = np.array([0, 0, 0, 1, 2, -1]), jax.random.split(jax.random.key(0), 50)
-    positive, negative, valid = jax.vmap(random_partners, (0, None))(keys, labels)
+    positive, negative, valid = jax.vmap(random_triplets, (0, None))(keys, labels)
     assert set(positive[:, 0].tolist()) == {1, 2} and set(negative[:, 0].tolist()) == {3, 4}
     assert (valid == (labels == 0)).all()
 

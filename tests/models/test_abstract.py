@@ -37,7 +37,10 @@ def test_vmap_over_seeds_draws_what_each_seed_does():
         backbone = models.Backbone("tiny", stages=2, frozen_stages=1, rngs=(rngs := nnx.Rngs(seed)))
         return models.Yolo(backbone, 2, [[(8, 8)]], (8,), width=8, depth=1, rngs=rngs)
 
-    together, alone = nnx.state(nnx.vmap(build)(np.arange(2))), nnx.state(build(1))
+    together, alone = (
+        nnx.state(nnx.vmap(build)(jax.vmap(jax.random.key)(np.arange(2)))),
+        nnx.state(build(1)),
+    )
     for both, one in zip(jax.tree.leaves(together), jax.tree.leaves(alone), strict=True):
         np.testing.assert_allclose(both[1], one, rtol=1e-6)
 

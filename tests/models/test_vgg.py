@@ -6,6 +6,7 @@ from safetensors.numpy import save_file
 
 from jaxvision import UserError
 from jaxvision.models import vgg
+from jaxvision.models.kernels.pooling import max_pool_2x2
 from jaxvision.models.vgg import load_vgg
 
 IMAGES = np.random.default_rng(0).integers(256, size=(1, 37, 50, 3), dtype=np.uint8)
@@ -82,4 +83,4 @@ def test_pooling_passes_its_gradient_to_the_first_largest_of_each_square():
     for row, column, channel in np.ndindex(2, 3, 2):
         square = np.s_[0, 2 * row : 2 * row + 2, 2 * column : 2 * column + 2, channel]
         expected[square][divmod(x[square].argmax(), 2)] = cotangent[0, row, column, channel]
-    np.testing.assert_array_equal(jax.vjp(vgg._max_pool, x)[1](cotangent)[0], expected)
+    np.testing.assert_array_equal(jax.vjp(max_pool_2x2, x)[1](cotangent)[0], expected)

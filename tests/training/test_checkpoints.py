@@ -10,7 +10,14 @@ from flax import nnx
 
 from jaxvision import UserError, training
 from jaxvision.run import Run
-from jaxvision.training.checkpoints import CHECKSUM, read_arrays, saved, to_arrays, weights_of
+from jaxvision.training.checkpoints import (
+    CHECKSUM,
+    VERSION,
+    read_arrays,
+    saved,
+    to_arrays,
+    weights_of,
+)
 from tests.training import toy
 
 
@@ -45,7 +52,7 @@ def test_arrays_are_read_as_orbax_reads_them(imported):
     folder = imported / "checkpoints/best/0"
     with ocp.PyTreeCheckpointer() as checkpointer:
         expected = checkpointer.restore(folder / "arrays")
-    del expected[CHECKSUM]
+    del expected[CHECKSUM], expected[VERSION]
     arrays = read_arrays(folder)
     assert arrays.keys() == expected.keys()
     for name, array in arrays.items():

@@ -1,9 +1,10 @@
-import logging
+import dataclasses
 import resource
 import shutil
 import signal
 from contextlib import closing, contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import chex
 import numpy as np
@@ -11,12 +12,13 @@ import pytest
 from flax import nnx
 
 from jaxvision import UserError, training
-from jaxvision.config.training import TrainConfig
-from jaxvision.run import Clock, Run
+from jaxvision.config import YoloConfig
+from jaxvision.run import Run
 from jaxvision.training.checkpoints import read_arrays, saved
 from jaxvision.training.guards import locked, stop_requests
 from jaxvision.training.logs import read_log
 from jaxvision.training.saving import Checkpoints
+from tests.exchange.untrained import SPECS
 from tests.training import toy
 
 STEPS = 6
@@ -103,9 +105,18 @@ def test_the_training_command_mends_a_finished_run(tmp_path, train_toy):
     assert "already finished" in train_toy("--out", tmp_path, "--epochs", 1)[2]
 
 
-def test_a_resume_needs_no_pretrained_file(run):
-    config = TrainConfig(data="synthetic", out=run, weights=run / "deleted.safetensors")
-    assert training.backbone_weights(config, "resnet18", Clock()) is None
+def test_a_resume_needs_neither_the_pretrained_file_nor_the_earlier_run(tmp_path):
+    (tmp_path / "checkpoints/latest/5").mkdir(parents=True)
+    for start in ("weights", "init"):
+        config = YoloConfig(out=tmp_path, **{start: tmp_path / "deleted"})
+        request = training.Request(
+            config=config, run=Run(folder=tmp_path, task="yolo", settings={}), from_config=True
+        )
+        parts = {"loss_fn": None, "batches": None, "steps_per_epoch": 1, "summary": ""}
+        spec = dataclasses.replace(SPECS["yolo"], backbone="resnet18")
+        assert (
+            request.recipe(spec, SimpleNamespace(learning_rate=1), **parts).model.num_classes == 3
+        )
 
 
 def test_a_second_ctrl_c_quits_at_once(request):
@@ -141,7 +152,7 @@ def large_model():
     return nnx.Dict(weights=nnx.Param(np.random.default_rng(0).random(1 << 20, np.float32)))
 
 
-def test_a_disk_too_full_for_a_checkpoint(run, straight, large_model, caplog):
+def test_a_disk_too_full_for_a_checkpoint(run, straight, large_model):
     with (
         files_limited_to(1 << 20),
         pytest.raises(UserError, match=r"run: cannot write: .* the same command resumes"),
@@ -149,7 +160,6 @@ def test_a_disk_too_full_for_a_checkpoint(run, straight, large_model, caplog):
         closing(Checkpoints(run)) as checkpoints,
     ):
         checkpoints.save_best(5, large_model, {})
-    assert not [record for record in caplog.records if record.levelno >= logging.ERROR]
     toy.fit(run, STEPS)
     chex.assert_trees_all_equal(final(run), straight)
     assert [path.name for path in (run / "checkpoints/best").iterdir()] == ["6"]

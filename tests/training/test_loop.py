@@ -74,7 +74,7 @@ def test_a_loss_that_is_not_finite_leaves_the_last_good_checkpoint(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         toy.fit(tmp_path, stop_after=2)
     with pytest.raises(UserError, match=r"step 3: the loss .* is not finite"):
-        toy.fit(tmp_path, loss=lambda *arguments: jnp.log(-toy.loss_fn(*arguments)))
+        toy.fit(tmp_path, loss=lambda *arguments: jnp.log(-toy.loss_fn(*arguments)), checked=True)
     chex.assert_tree_all_finite(
         nnx.state(training.restore(tmp_path, toy.network(), which="latest"))
     )
@@ -170,11 +170,12 @@ def test_a_timed_run_uses_its_time_as_the_machine_slows_or_quickens(pace):
     assert stored[-1] == done
 
 
-def test_logging_leaves_an_installed_pytorch_unloaded(tmp_path):
+def test_the_program_leaves_an_installed_pytorch_unloaded(tmp_path):
     (tmp_path / "torch.py").write_text("print('loaded'); Tensor = None")
     code = (
         "import pathlib; from jaxvision.training.logs import Log\n"
-        "Log(pathlib.Path(), 0).close(); print('logged'); import torch"
+        "from jaxvision.__main__ import _set_up_for_training; _set_up_for_training()\n"
+        "Log(pathlib.Path(), 0).close(); print('logged')"
     )
     printed = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
-    assert printed.split() == ["logged", "loaded"]
+    assert printed.split() == ["logged"]
