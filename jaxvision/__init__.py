@@ -4,9 +4,9 @@ import importlib
 from typing import Any
 
 from jaxvision.errors import UserError
-from jaxvision.tasks import evaluate, load, recipe, train
+from jaxvision.tasks import compare, evaluate, load, recipe, train
 
-__all__ = ["UserError", "evaluate", "load", "recipe", "train"]
+__all__ = ["UserError", "compare", "evaluate", "load", "recipe", "train"]
 _PACKAGES = ("data", "exchange", "faces", "losses", "metrics", "models", "ops", "style", "training")
 
 

@@ -11,7 +11,7 @@ A task's module offers:
 import dataclasses
 import importlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -138,3 +138,34 @@ def evaluate(predictor: Any, data: Any = None, split: str | None = None) -> dict
     """
     predictor, run = as_predictor(predictor)
     return module_of(run).evaluate(predictor, run, run.source(data), split)
+
+
+def _shared_data(runs: Sequence[Run]) -> Any:
+    sources = {run.settings["data"] for run in runs} - {None}
+    if len(sources) > 1:
+        raise UserError("these runs were trained on different data; give --data to compare them on")
+    return runs[0].source(next(iter(sources), None))
+
+
+def compare(
+    predictors: Sequence[Any], data: Any = None, split: str | None = None
+) -> list[dict[str, Any]]:
+    """Scores predictors or runs on the same data, and gives what `jaxvision compare --json` prints.
+
+    Each gets a dict with its name under "run", and the metrics of `evaluate`. For detectors,
+    "within_noise" says whether chance could explain how far the mAP is behind the best one's.
+    """
+    from jaxvision.detection import evaluation  # Imports JAX.
+    from jaxvision.detection.predictor import Detector
+
+    if isinstance(predictors, str) or len(predictors) < 2:
+        raise UserError("name two or more runs to compare")
+    loaded, runs = zip(*map(as_predictor, predictors), strict=True)
+    source = _shared_data(runs) if data is None else runs[0].source(data)
+    if all(isinstance(predictor, Detector) for predictor in loaded):
+        rows = evaluation.compare(loaded, runs, source, split)
+    elif len(kinds := {run.task for run in runs}) == 1:
+        rows = [evaluate(predictor, source, split) for predictor in loaded]
+    else:
+        raise UserError(f"runs of {' and '.join(sorted(kinds))} have no metrics in common")
+    return [{"run": run.name, **row} for run, row in zip(runs, rows, strict=True)]

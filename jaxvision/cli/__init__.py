@@ -56,6 +56,7 @@ def _app() -> SubcommandApp:
     app = SubcommandApp()
     app.command(train, name="train", help="Train a model, or resume its run.")
     app.command(name="evaluate")(runs.Evaluate)
+    app.command(name="compare")(runs.Compare)
     app.command(name="predict")(runs.Predict)
     app.command(name="inspect")(datasets.Inspect)
     app.command(name="score")(datasets.Score)

@@ -1,7 +1,8 @@
 """Results on standard output: one JSON document, or tables for a person."""
 
 import json
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from rich import box
@@ -12,6 +13,8 @@ from jaxvision.console import printable, say
 from jaxvision.errors import UserError
 
 _LONGEST_LIST = 100
+_WIDEST_MATRIX, _LABEL_ERRORS_SHOWN = 14, 5
+_COMPARED = ("ap", "ap50", "ap75", "precision", "recall")
 
 
 def print_json(document: Any) -> None:
@@ -46,7 +49,7 @@ def _table(name: str, rows: dict[str, dict[str, Any]]) -> Table:
     table.add_column(name.replace("_", " "), overflow="fold")
     for column, value in first.items():
         table.add_column(
-            column, justify="left" if isinstance(value, str) else "right", overflow="fold"
+            column, justify="left" if value and isinstance(value, str) else "right", overflow="fold"
         )
     for label, row in rows.items():
         table.add_row(label, *map(_cell, row.values()))
@@ -68,6 +71,88 @@ def print_report(report: dict[str, Any], *, as_json: bool) -> None:
         if isinstance(rows, dict) and rows:
             console.print()
             console.print(_table(name, rows))
+
+
+def _confusion_rows(classes: list[str], matrix: list[list[int]]) -> dict[str, dict[str, Any]]:
+    """Heads the columns with the rows' numbers, since names would not fit."""
+    numbers = [*map(str, range(1, len(matrix))), "-"]
+    return {
+        f"{number} {printable(name)}": {
+            n: count or "" for n, count in zip(numbers, row, strict=True)
+        }
+        for number, name, row in zip(numbers, [*classes, "background"], matrix, strict=True)
+    }
+
+
+def _describe_label_error(error: dict[str, Any]) -> str:
+    problem = (
+        f"labelled {error['label']}" if error["problem"] == "another class" else error["problem"]
+    )
+    where = ", ".join(f"{x:.0f}" for x in error["box"])
+    return f"{error['image']}: {error['predicted']} {error['score']:.2f} at {where}: {problem}"
+
+
+def print_evaluation(report: dict[str, Any], *, as_json: bool) -> None:
+    """Works as `print_report`, and lays out a detector's confusion matrix and labelling errors."""
+    if as_json or "confusion" not in report:
+        print_report(report, as_json=as_json)
+        return
+    report = dict(report)
+    classes, matrix, errors = map(report.pop, ("classes", "confusion", "label_errors"))
+    if len(matrix) <= _WIDEST_MATRIX:
+        report["true \\ predicted"] = _confusion_rows(classes, matrix)
+    print_report(report, as_json=False)
+    if errors:
+        print("\nLikely labelling errors, the most confident first:")
+    for error in errors[:_LABEL_ERRORS_SHOWN]:
+        print(f"  {printable(_describe_label_error(error))}")
+
+
+def _verdict(row: dict[str, Any], best: str) -> str:
+    gap = row["ap_behind_interval"]
+    span = f" (95% interval {gap[0]:.3f} to {gap[1]:.3f})" if gap else ""
+    noise = "within noise" if row["within_noise"] else "more than noise"
+    return f"{row['run']} is {row['ap_behind']:.3f} mAP behind {best}{span}, which is {noise}."
+
+
+def print_comparison(rows: list[dict[str, Any]]) -> None:
+    """Prints a row and a verdict for each detector, or else a column for each run."""
+    if "within_noise" not in rows[0]:
+        names = [key for key, value in rows[0].items() if isinstance(value, int | float)]
+        table = {name: {printable(row["run"]): row.get(name) for row in rows} for name in names}
+        print_report({"metric": table}, as_json=False)
+        return
+    table = {printable(row["run"]): {name: row[name] for name in _COMPARED} for row in rows}
+    print_report(
+        {"split": rows[0]["split"], "images": rows[0]["images"], "run": table}, as_json=False
+    )
+    best = next(row for row in rows if row["within_noise"] is None)
+    print("", *(printable(_verdict(row, best["run"])) for row in rows if row is not best), sep="\n")
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def with_counts(results: Iterable[dict[str, Any]], show: Callable[[str], None]) -> Iterator[dict]:
+    """Passes the results on, and after a detector's last shows how many objects each class has."""
+    classes, inputs = Counter[str](), Counter[str]()
+    for result in results:
+        if "detections" in result:
+            classes.update(found["label"] for found in result["detections"])
+            inputs["frame" if "frame" in result else "image"] += 1
+        yield result
+    if inputs:
+        where = " and ".join(_count(number, noun) for noun, number in inputs.items())
+        each = ", ".join(f"{number:,} {name}" for name, number in classes.most_common())
+        show(printable(f"{_count(classes.total(), 'object')} in {where}{': ' * bool(each)}{each}"))
+
+
+def print_predictions(results: Iterable[dict[str, Any]]) -> None:
+    """Prints each result, but not a detector's for every frame of a video."""
+    for result in results:
+        if not {"frame", "detections"} <= result.keys():
+            print_prediction(result)
 
 
 def print_prediction(result: dict[str, Any]) -> None:

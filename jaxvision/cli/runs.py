@@ -9,8 +9,16 @@ import tyro
 
 from jaxvision import tasks
 from jaxvision.cli.command import Command, Flag, RunFolder
-from jaxvision.cli.output import print_json_list, print_prediction, print_report, raise_failures
-from jaxvision.config.detection import PredictConfig
+from jaxvision.cli.output import (
+    print_comparison,
+    print_evaluation,
+    print_json_list,
+    print_predictions,
+    print_report,
+    raise_failures,
+    with_counts,
+)
+from jaxvision.config.detection import PredictConfig, ResultsConfig
 from jaxvision.config.pretrained import PRETRAINED
 from jaxvision.config.training import require
 from jaxvision.console import say
@@ -35,7 +43,25 @@ class Evaluate(Command):
     def run(self) -> None:
         run = Run.open(self.folder)
         run.reports = self.out
-        print_report(tasks.evaluate(run, run.source(self.data), self.split), as_json=self.json)
+        print_evaluation(tasks.evaluate(run, run.source(self.data), self.split), as_json=self.json)
+
+
+@dataclasses.dataclass(frozen=True)
+class Compare(Command):
+    """Score runs on the same data, and say which differences are within noise."""
+
+    folders: Annotated[list[str], tyro.conf.Positional, tyro.conf.arg(metavar="RUN...")]
+    """Two or more run folders, or names from `jaxvision models`."""
+    data: str | None = None
+    """The data to score on. By default, the runs' own."""
+    split: str | None = None
+    """By default test, or val if there is no test split."""
+    json: Flag = False
+    """Print one JSON document."""
+
+    def run(self) -> None:
+        rows = tasks.compare([*map(Run.open, self.folders)], self.data, self.split)
+        (print_json_list if self.json else print_comparison)(rows)
 
 
 def _without_failures(results: Iterable[Any], failures: list[UserError]) -> Iterator[Any]:
@@ -59,7 +85,7 @@ class Predict(Command):
     """A new folder for the detections as a data set, to correct or to train on."""
     label_format: Literal["coco", "yolo"] = "coco"
     """The format of --labels."""
-    config: Annotated[PredictConfig, tyro.conf.arg(name="")] = PredictConfig()  # noqa: RUF009
+    config: Annotated[ResultsConfig, tyro.conf.arg(name="")] = ResultsConfig()  # noqa: RUF009
     json: Flag = False
     """Print one JSON document."""
 
@@ -68,10 +94,9 @@ class Predict(Command):
         failures: list[UserError] = []
         results = self._results(Run.open(self.folder), failures)
         if self.json:
-            print_json_list(results)
+            print_json_list(with_counts(results, say))
         else:
-            for result in results:
-                print_prediction(result)
+            print_predictions(with_counts(results, print))
         raise_failures(failures)
 
     def _results(self, run: Run, failures: list[UserError]) -> Iterator[dict[str, Any]]:
@@ -82,6 +107,8 @@ class Predict(Command):
         images = list_images(with_samples(self.images, run), self.out)
         outputs = output_paths(images, self.out) if self.out else None
         predictor = tasks.load(run)
+        if not hasattr(predictor, "classes"):
+            self.config.refuse_box_options()
         reports = tasks.module_of(run).predict(predictor, images, outputs, self.config)
         results = _without_failures(reports, failures)
         if not self.labels:

@@ -164,10 +164,25 @@ class PredictConfig:
     """A detection suppresses those of its class that it overlaps by this much."""
 
     def chosen(self) -> dict[str, float]:
-        """The settings that are not at their defaults."""
-        values = {field: getattr(self, field.name) for field in dataclasses.fields(self)}
+        """Gives the thresholds that are not at their defaults."""
+        values = {field: getattr(self, field.name) for field in dataclasses.fields(PredictConfig)}
         return {field.name: value for field, value in values.items() if value != field.default}
 
     def check(self) -> None:
-        for field, value in dataclasses.asdict(self).items():
-            require(value is None or 0 <= value <= 1, field, "from 0 to 1", value)
+        for field, value in self.chosen().items():
+            require(0 <= value <= 1, field, "from 0 to 1", value)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ResultsConfig(PredictConfig):
+    classes: tuple[str, ...] | None = None
+    """Keep only the objects of these classes."""
+    crops: Path | None = None
+    """A folder for an image of each object, with a sub-folder for each class."""
+    hide_labels: bool = False
+    """Draw the boxes without their names and scores."""
+
+    def refuse_box_options(self) -> None:
+        for name in ("classes", "crops", "hide_labels"):
+            if getattr(self, name):
+                raise UserError(f"this run finds no boxes; drop --{name.replace('_', '-')}")

@@ -1,22 +1,32 @@
-"""Running a detector over a data set: `jaxvision evaluate`, and validation during training."""
+"""Running detectors over a data set: `jaxvision evaluate` and `compare`, and validation."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxvision.console import say, track
 from jaxvision.data.boxes import Dataset
 from jaxvision.data.boxes.splits import Splits
+from jaxvision.detection.mistakes import bootstrap, describe_mistakes, interval
 from jaxvision.detection.predictor import Detections, Detector
-from jaxvision.detection.scoring import draw_precision_recall, score_detections, write_results
+from jaxvision.detection.scoring import (
+    Scores,
+    draw_precision_recall,
+    ground_truth,
+    score_detections,
+    write_results,
+)
 from jaxvision.errors import UserError
 from jaxvision.metrics import Found
+from jaxvision.metrics.mistakes import Diagnosis, diagnose
 from jaxvision.run import Run
 
 EVALUATION_THRESHOLDS = {"score_threshold": 0.001, "iou_threshold": 0.5}
 """AP measures the whole curve, so nearly every detection is kept."""
 _CHUNK = 256
+_FEWEST_KEPT = 1000
 
 
 def as_columns(detections: Sequence[Detections], classes: list[str], dataset: Dataset) -> Found:
@@ -31,12 +41,20 @@ def as_columns(detections: Sequence[Detections], classes: list[str], dataset: Da
     return Found(*(column[labels >= 0] for column in (image, boxes, labels, scores)))
 
 
-def detect_dataset(detector: Detector, dataset: Dataset) -> Found:
-    detections = []
-    starts = range(0, len(dataset), _CHUNK)
-    for start in track(starts, "Evaluating", len(starts)):
+def _stream(detector: Detector, dataset: Dataset) -> Iterator[Detections | UserError]:
+    for start in range(0, len(dataset), _CHUNK):
         sources = [example.checked_source() for example in dataset[start : start + _CHUNK]]
-        detections += detector(sources, **EVALUATION_THRESHOLDS)
+        yield from detector.stream(sources, **EVALUATION_THRESHOLDS)
+
+
+def detect_dataset(detector: Detector, dataset: Dataset) -> Found:
+    """Detects down to a score near 0. Of a tiled image's many detections it keeps the best."""
+    limit = max(_FEWEST_KEPT, 3 * max(len(example.labels) for example in dataset))
+    detections = []
+    for found in track(_stream(detector, dataset), "Evaluating", len(dataset)):
+        if isinstance(found, UserError):
+            raise found
+        detections.append(found[np.arange(min(len(found), limit))])
     return as_columns(detections, detector.classes, dataset)
 
 
@@ -59,6 +77,44 @@ def _trained_on(run: Run, source: Any, splits: Splits) -> bool:
     return can_train and run.data_fingerprint == splits.fingerprint()
 
 
+def _choose_split(
+    runs: Sequence[Run], source: Any, splits: Splits, split: str | None
+) -> tuple[str, Dataset]:
+    """Gives the split with its name. By default it has no image that a run was trained on."""
+    return splits.for_evaluation(
+        split, trained_on=any(_trained_on(run, source, splits) for run in runs)
+    )
+
+
+class _Evaluation(NamedTuple):
+    metrics: dict[str, Any]
+    found: Found
+    scores: Scores
+    diagnosis: Diagnosis
+    samples: dict[str, np.ndarray]
+    """The bootstrap samples of "ap" and "ap50"."""
+
+
+def _measure(detector: Detector, split: str, dataset: Dataset) -> _Evaluation:
+    found = detect_dataset(detector, dataset)
+    scores, diagnosis = score_detections(dataset, found), diagnose(ground_truth(dataset), found)
+    samples = bootstrap(dataset, found)
+    metrics = {"split": split, "images": len(dataset), **scores.figures}
+    metrics |= {f"{name}_interval": interval(dataset, x) for name, x in samples.items()}
+    metrics |= describe_mistakes(dataset, diagnosis, detector.score_threshold)
+    return _Evaluation(metrics, found, scores, diagnosis, samples)
+
+
+def _write_files(folder: Path, run: Run, dataset: Dataset, evaluation: _Evaluation) -> None:
+    from jaxvision.detection.report import write_report  # Training does without Jinja.
+
+    metrics, found, scores, diagnosis, _ = evaluation
+    write_results(folder / "results.json", dataset, found)
+    draw_precision_recall(scores, folder / "precision_recall.png")
+    write_report(folder / "report.html", run.name, dataset, diagnosis, metrics, scores.precision50)
+    say(f"Wrote report.html, results.json and precision_recall.png to {folder}")
+
+
 def evaluate(
     detector: Detector,
     run: Run,
@@ -66,18 +122,38 @@ def evaluate(
     split: str | None,
     more: Callable[[Detector, Dataset, Found], dict] = lambda *_: {},
 ) -> dict[str, Any]:
-    """Scores a split, and writes its COCO results and precision-recall curves into the run.
+    """Scores a split, and writes a page of its mistakes and its COCO results into the run.
 
     `more` gives a task's own metrics.
     """
     splits = Splits(run.source(source))
-    split, dataset = splits.for_evaluation(split, trained_on=_trained_on(run, source, splits))
+    split, dataset = _choose_split([run], source, splits, split)
     _check_classes(detector, dataset, splits.name)
-    found = detect_dataset(detector, dataset)
-    scores = score_detections(dataset, found)
+    evaluation = _measure(detector, split, dataset)
     if folder := run.evaluation_folder(source, split):
-        write_results(folder / "results.json", dataset, found)
-        draw_precision_recall(scores, folder / "precision_recall.png")
-        say(f"Wrote results.json and precision_recall.png to {folder}")
-    own = more(detector, dataset, found)
-    return {"split": split, "images": len(dataset), **own, **scores.figures}
+        _write_files(folder, run, dataset, evaluation)
+    own = more(detector, dataset, evaluation.found)
+    return {"split": split, "images": len(dataset), **own, **evaluation.metrics}
+
+
+def compare(
+    detectors: Sequence[Detector], runs: Sequence[Run], source: Any, split: str | None
+) -> list[dict[str, Any]]:
+    """Scores detectors on the same images, and tests each one's mAP against the best one's.
+
+    The bootstrap is paired, so the test is sharper than a look at whether two intervals overlap.
+    """
+    splits, rows, samples = Splits(source), [], []
+    split, dataset = _choose_split(runs, source, splits, split)
+    for detector in detectors:
+        _check_classes(detector, dataset, splits.name)
+        evaluation = _measure(detector, split, dataset)
+        rows.append(evaluation.metrics)
+        samples.append(evaluation.samples["ap"])
+    best = int(np.argmax([row["ap"] or 0 for row in rows]))
+    for index, row in enumerate(rows):
+        gap = interval(dataset, samples[best] - samples[index])
+        row["ap_behind"] = (rows[best]["ap"] or 0) - (row["ap"] or 0)
+        row["ap_behind_interval"] = gap if index != best else None
+        row["within_noise"] = (gap is None or gap[0] <= 0) if index != best else None
+    return rows

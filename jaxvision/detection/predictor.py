@@ -1,7 +1,9 @@
 """A network as a detector: images of any size in, boxes in their own pixels out."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from difflib import get_close_matches
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,9 +16,11 @@ from PIL import Image
 
 from jaxvision import ops
 from jaxvision.backend import on_cpu
-from jaxvision.config.detection import PredictConfig
+from jaxvision.config.detection import ResultsConfig
 from jaxvision.data.io.images import ImageSource, image_size
 from jaxvision.data.letterbox import Letterbox
+from jaxvision.detection.crops import CropWriter
+from jaxvision.errors import UserError
 from jaxvision.inference import Predictor, Prepared
 from jaxvision.inference.files import Report, predict_files
 from jaxvision.plots.overlays import draw_boxes
@@ -95,7 +99,7 @@ def _batch_size(canvas: tuple[int, int]) -> int:
 
 
 class Detector(Predictor[Detections]):
-    """Finds objects. A call takes `score_threshold` and `iou_threshold`.
+    """Finds objects. A call takes `score_threshold`, `iou_threshold` and the `classes` to keep.
 
     `model.candidates(images)` gives boxes, scores and labels for images of the size `canvas`.
     Detections score above `score_threshold`, by default the one calibrated in training.
@@ -132,8 +136,27 @@ class Detector(Predictor[Detections]):
         score = self.score_threshold if score_threshold is None else score_threshold
         return {"score_threshold": np.float32(score), "iou_threshold": np.float32(iou_threshold)}
 
-    def draw(self, image: np.ndarray, found: Detections) -> Image.Image:
-        return draw_boxes(image, found.boxes, found.labels, self.classes, found.scores)
+    def labels_of(self, names: str | Sequence[str]) -> list[int]:
+        """Gives the index of each class, and refuses a name that this detector does not know."""
+        names = [names] if isinstance(names, str) else names
+        if unknown := [name for name in names if name not in self.classes]:
+            known = ", ".join(get_close_matches(str(unknown[0]), self.classes, 100, 0))
+            raise UserError(f"there is no class {unknown[0]!r}; this model knows {known}")
+        return [self.classes.index(name) for name in names]
+
+    def stream_prepared(
+        self, prepared: Iterable[Any], *, classes: str | Sequence[str] | None = None, **options: Any
+    ) -> Iterator[Any]:
+        results = super().stream_prepared(prepared, **options)
+        if classes is None:
+            return results
+        wanted = self.labels_of(classes)
+        return (x if isinstance(x, UserError) else x[np.isin(x.labels, wanted)] for x in results)
+
+    def draw(self, image: np.ndarray, found: Detections, *, labels: bool = True) -> Image.Image:
+        """Draws the boxes on a copy of the image, with their names and scores if `labels`."""
+        classes = self.classes if labels else None
+        return draw_boxes(image, found.boxes, found.labels, classes, found.scores)
 
 
 def _as_json(found: Detections) -> dict[str, Any]:
@@ -148,9 +171,17 @@ def _as_json(found: Detections) -> dict[str, Any]:
 
 
 def predict(
-    detector: Detector, images: list[str], outputs: list[Path] | None, config: PredictConfig
+    detector: Detector, images: list[str], outputs: list[Path] | None, config: ResultsConfig
 ) -> Iterator[Report]:
     """Does `jaxvision predict` for any detector."""
+    detector.labels_of(config.classes or ())
     return predict_files(
-        detector, images, outputs, describe=_as_json, draw=detector.draw, **config.chosen()
+        detector,
+        images,
+        outputs,
+        describe=_as_json,
+        draw=partial(detector.draw, labels=not config.hide_labels),
+        keep=CropWriter(config.crops) if config.crops else None,
+        classes=config.classes or None,
+        **config.chosen(),
     )

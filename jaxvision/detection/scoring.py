@@ -13,7 +13,7 @@ from jaxvision.data.boxes.splits import Splits
 from jaxvision.data.io.text import read_json
 from jaxvision.errors import UserError
 from jaxvision.metrics import Found
-from jaxvision.metrics.detection import RECALLS
+from jaxvision.metrics.detection import RECALLS, detection_cap
 
 
 class _Result(msgspec.Struct, gc=False):
@@ -50,7 +50,7 @@ def write_results(path: Path, dataset: Dataset, found: Found) -> None:
 
 class Scores(NamedTuple):
     figures: dict[str, Any]
-    """COCO's twelve, VOC's two, and `per_class`."""
+    """COCO's twelve, VOC's two, `max_detections` and `per_class`."""
     precision50: dict[str, np.ndarray]
     best_threshold: float | None
 
@@ -66,11 +66,16 @@ def _mean(values: list[float | None]) -> float | None:
     return float(np.mean(defined)) if defined else None
 
 
+def ground_truth(dataset: Dataset) -> metrics.Truth:
+    """Joins the objects of all images into one table, which names an image by its index."""
+    columns = {name: dataset.column(name) for name in metrics.Truth._fields[1:]}
+    return metrics.Truth(dataset.image_of_each_object(), **columns)
+
+
 def score_detections(dataset: Dataset, found: metrics.Found) -> Scores:
     """`found` names images by their index in `dataset`, and classes by its labels."""
     rank, labels = _rank_by_id(dataset), range(len(dataset.classes))
-    columns = {name: dataset.column(name) for name in metrics.Truth._fields[1:]}
-    truth = metrics.Truth(rank[dataset.image_of_each_object()], **columns)
+    truth = ground_truth(dataset)._replace(image=rank[dataset.image_of_each_object()])
     found = found._replace(image=rank[found.image])
     coco = metrics.coco_scores(truth, found, max(1, len(labels)))
     matches = metrics.match_detections(truth, found)
@@ -82,8 +87,9 @@ def score_detections(dataset: Dataset, found: metrics.Found) -> Scores:
         name: {"objects": counts[label], **coco.per_class[label], "voc_ap": voc[label]}
         for name, label in present.items()
     }
+    more = {"voc_ap": _mean(voc), "voc_ap11": _mean(voc11), "max_detections": detection_cap(truth)}
     return Scores(
-        coco.figures | {"voc_ap": _mean(voc), "voc_ap11": _mean(voc11), "per_class": per_class},
+        coco.figures | more | {"per_class": per_class},
         {name: coco.precision50[label] for name, label in present.items()},
         metrics.best_f1_threshold(matches),
     )

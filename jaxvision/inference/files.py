@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from jaxvision.console import printable, track
 from jaxvision.data.io.images import read_image
 from jaxvision.data.io.outputs import write_image
 from jaxvision.data.io.video import Video, VideoWriter, is_video
@@ -20,6 +21,7 @@ from jaxvision.inference.threads import map_ahead, prefetch
 Report = dict[str, Any] | UserError
 Describe = Callable[[Any], dict[str, Any]]
 Draw = Callable[[np.ndarray, Any], np.ndarray | Image.Image]
+Keep = Callable[[str, int | None, np.ndarray, Any], None]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,14 +29,19 @@ class _Job:
     predictor: Predictor
     describe: Describe
     draw: Draw
+    keep: Keep | None
     options: dict[str, Any]
 
     def _report(self, name: str, out: Path | None, result: Any) -> Report:
         if isinstance(result, UserError):
             return result
         try:
+            if out or self.keep:
+                pixels = read_image(name)
+            if self.keep:
+                self.keep(name, None, pixels, result)
             if out:
-                write_image(out, self.draw(read_image(name), result))
+                write_image(out, self.draw(pixels, result))
         except UserError as error:
             return error
         return {"image": name, **self.describe(result)}
@@ -51,7 +58,9 @@ class _Job:
             return self.predictor.prepare(frame)
 
         prepared = prefetch(map(prepare, video.frames()), self.predictor.depth)
-        for result in self.predictor.stream_prepared(prepared, **self.options):
+        for frame, result in enumerate(self.predictor.stream_prepared(prepared, **self.options)):
+            if self.keep:
+                self.keep(str(video.path), frame, waiting[0], result)
             yield waiting.popleft(), result
 
     def _results(self, video: Video, out: Path | None) -> Iterator[Any]:
@@ -69,7 +78,8 @@ class _Job:
     def video(self, name: str, out: Path | None) -> Iterator[Report]:
         try:
             video = Video(name)
-            for frame, result in enumerate(self._results(video, out)):
+            results = track(self._results(video, out), printable(Path(name).name), video.length)
+            for frame, result in enumerate(results):
                 yield {"image": name, "frame": frame, **self.describe(result)}
             video.check_whole()
         except UserError as error:
@@ -83,14 +93,16 @@ def predict_files(
     *,
     describe: Describe,
     draw: Draw,
+    keep: Keep | None = None,
     **options: Any,
 ) -> Iterator[Report]:
     """Yields a dict for each image and each frame of a video, or the reason for passing it over.
 
     `describe(result)` gives the dict's own part, and `draw(pixels, result)` what is written to
-    `outputs`. Decoding, drawing and writing go on while the network runs.
+    `outputs`. `keep(name, frame, pixels, result)` may write more, and an image's frame is None.
+    Decoding, drawing and writing go on while the network runs.
     """
-    job = _Job(predictor, describe, draw, options)
+    job = _Job(predictor, describe, draw, keep, options)
     pairs = zip_longest(images, outputs or [])
     for are_videos, group in groupby(pairs, key=lambda pair: is_video(pair[0])):
         if are_videos:

@@ -1,10 +1,12 @@
 """What all predictors share: lists, reading ahead, batches of a few shapes, and compiling."""
 
 import abc
+import os
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import lru_cache, partial
 from itertools import chain, islice
+from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import jax
@@ -13,8 +15,10 @@ from flax import nnx
 
 from jaxvision.backend import on_cpu, usable_cores
 from jaxvision.data.io.images import ImageSource
+from jaxvision.data.io.outputs import list_images
+from jaxvision.data.io.video import Video, is_video
 from jaxvision.errors import UserError
-from jaxvision.inference.threads import map_ahead
+from jaxvision.inference.threads import map_ahead, prefetch
 from jaxvision.run import Run
 
 Result = TypeVar("Result")
@@ -31,6 +35,10 @@ class Prepared(NamedTuple):
 
 def is_several(images: Any) -> bool:
     return isinstance(images, list | tuple) or getattr(images, "ndim", 0) == 4
+
+
+def _is_folder_or_video(images: Any) -> bool:
+    return isinstance(images, str | os.PathLike) and (is_video(images) or Path(images).is_dir())
 
 
 @lru_cache(maxsize=16)
@@ -89,19 +97,28 @@ class Predictor(abc.ABC, Generic[Result]):
         return {}
 
     def __call__(self, images: Any, **options: Any) -> Any:
-        """A result for an image, or a list of results for a list."""
-        several, results = is_several(images), []
+        """A result for an image, or a list of results for a list, a folder or a video."""
+        several, results = is_several(images) or _is_folder_or_video(images), []
         for result in self.stream(images if several else [images], **options):
             if isinstance(result, UserError):
                 raise result
             results.append(result)
         return results if several else results[0]
 
-    def stream(self, images: Sequence[ImageSource], **options: Any) -> Iterator[Result | UserError]:
-        """Yields each image's result, or the reason why it cannot be read."""
+    def stream(self, images: Any, **options: Any) -> Iterator[Result | UserError]:
+        """Yields the result of each image or frame, or the reason why it cannot be read."""
+        if isinstance(images, str | os.PathLike):
+            images = list_images([os.fspath(images)])
+            if is_video(images[0]):
+                return self._stream_video(Video(images[0]), options)
         prepare, depth = self._prepare_or_error, self.depth
         prepared = map(prepare, images) if len(images) == 1 else map_ahead(prepare, images, depth)
         return self.stream_prepared(prepared, **options)
+
+    def _stream_video(self, video: Video, options: dict) -> Iterator[Result | UserError]:
+        prepared = prefetch(map(self._prepare_or_error, video.frames()), self.depth)
+        yield from self.stream_prepared(prepared, **options)
+        video.check_whole()
 
     def stream_prepared(
         self, prepared: Iterable[Prepared | UserError], **options: Any

@@ -9,6 +9,7 @@ import numpy as np
 RECALLS = np.linspace(0, 1, 101)
 _SIZES = ("small", "medium", "large")
 _PAIRS_AT_ONCE = 200_000
+_COCO_CAP = 100
 
 
 class Truth(NamedTuple):
@@ -52,6 +53,16 @@ def _mean(values: np.ndarray) -> float | None:
     return float(defined.mean()) if defined.size else None
 
 
+def detection_cap(truth: Truth) -> int:
+    """Gives how many detections of one class count in one image.
+
+    That is COCO's 100, unless an image has more such objects. Then it is twice their number.
+    """
+    groups = _groups(truth, any_class=False)[~truth.crowd]
+    most = int(np.unique(groups, return_counts=True)[1].max(initial=0))
+    return _COCO_CAP if most <= _COCO_CAP else 2 * most
+
+
 def _precision_and_recall(truth: Truth, found: Found, num_classes: int) -> tuple[np.ndarray, ...]:
     """Runs COCO's evaluation. The axes are IoU, (recall,) class, size and detection limit."""
     images = 1 + max(truth.image.max(initial=0), found.image.max(initial=0))
@@ -67,6 +78,7 @@ def _precision_and_recall(truth: Truth, found: Found, num_classes: int) -> tuple
     )
     rows = np.column_stack([found.image + 1, _xywh(found.boxes), found.scores, found.labels + 1])
     evaluation = hotcoco.COCOeval(labelled, labelled.load_res(rows), "bbox")
+    evaluation.params.max_dets = sorted({1, 10, _COCO_CAP, detection_cap(truth)})
     evaluation.evaluate()
     evaluation.accumulate()
     assert evaluation.eval is not None
@@ -78,7 +90,10 @@ def _average_precisions(precision: np.ndarray) -> dict[str, float | None]:
 
 
 def coco_scores(truth: Truth, found: Found, num_classes: int) -> CocoScores:
-    """Computes COCO's mAP and average recall, overall, by object size and for each class."""
+    """Computes COCO's mAP and average recall, overall, by object size and for each class.
+
+    Where `detection_cap` is above COCO's 100, all but "ar1", "ar10" and "ar100" use it.
+    """
     precision, recall = _precision_and_recall(truth, found, num_classes)
     overall = precision[..., 0, -1]
     metrics = {
@@ -110,12 +125,16 @@ def _overlap(boxes: np.ndarray, true: np.ndarray, crowd: np.ndarray) -> np.ndarr
     return shared / np.maximum(np.where(crowd, own, own + other - shared), 1e-300)
 
 
-def _pairs(truth: Truth, detections: Found) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _groups(rows: Truth | Found, any_class: bool) -> np.ndarray:
+    return (rows.image.astype(np.int64) << 31) + (0 if any_class else rows.labels)
+
+
+def _pairs(truth: Truth, detections: Found, any_class: bool) -> Iterator[tuple[np.ndarray, ...]]:
     """Yields the indices of every detection and ground-truth object of one image and class.
 
     They come a few detections at a time, since a crowded image alone has half a million.
     """
-    true_keys, keys = ((x.image.astype(np.int64) << 31) + x.labels for x in (truth, detections))
+    true_keys, keys = _groups(truth, any_class), _groups(detections, any_class)
     order = np.argsort(true_keys, kind="stable")
     first, end = (np.searchsorted(true_keys[order], keys, side) for side in ("left", "right"))
     chunks = 1 + (end - first).sum() // _PAIRS_AT_ONCE
@@ -125,15 +144,28 @@ def _pairs(truth: Truth, detections: Found) -> Iterator[tuple[np.ndarray, np.nda
         yield chunk.repeat(counts), order[positions]
 
 
+def overlapping_pairs(
+    truth: Truth, found: Found, threshold: float, *, any_class: bool = False
+) -> tuple[np.ndarray, ...]:
+    """Gives the detection, the object and the IoU of each pair whose IoU reaches `threshold`.
+
+    They are sorted by detection and then by falling IoU, with crowds last.
+    """
+    parts = []
+    for detection, target in _pairs(truth, found, any_class):
+        overlap = _overlap(found.boxes[detection], truth.boxes[target], truth.crowd[target])
+        parts.append([x[overlap >= threshold] for x in (detection, target, overlap)])
+    detection, target, overlap = map(np.concatenate, zip(*parts, strict=True))
+    order = np.lexsort((-overlap, truth.crowd[target], detection))
+    return detection[order], target[order], overlap[order]
+
+
 def _nearest_objects(truth: Truth, detections: Found, threshold: float) -> np.ndarray:
     """Finds the object that each detection overlaps most, or -1. Crowds are matched last."""
     nearest = np.full(len(detections.scores), -1)
-    for detection, target in _pairs(truth, detections):
-        overlap = _overlap(detections.boxes[detection], truth.boxes[target], truth.crowd[target])
-        detection, target, overlap = (x[overlap >= threshold] for x in (detection, target, overlap))
-        order = np.lexsort((-overlap, truth.crowd[target], detection))
-        matched, best = np.unique(detection[order], return_index=True)
-        nearest[matched] = target[order][best]
+    detection, target, _ = overlapping_pairs(truth, detections, threshold)
+    matched, best = np.unique(detection, return_index=True)
+    nearest[matched] = target[best]
     return nearest
 
 

@@ -2,15 +2,20 @@
 
 import colorsys
 import math
+from collections import Counter
 from collections.abc import Sequence
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 _LONGEST_NAME = 60
+_MOST_CAPTIONS = 200
+_ROOM_FOR_A_NAME, _ROOM_FOR_A_NUMBER = 0.15, 0.3
+"""How much of the objects' boxes, as a sum of shares, one caption may cover."""
 _OPACITY = 0.65
 
 
@@ -27,27 +32,101 @@ def _font(size: int) -> ImageFont.FreeTypeFont:
     return ImageFont.truetype(Path(spec.origin).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf", size)
 
 
+def _hidden(places: np.ndarray, things: np.ndarray) -> np.ndarray:
+    """Sums, for each `xyxy` place, the shares of the things' boxes that it would cover."""
+    low = np.maximum(places[:, None, :2], things[:, :2])
+    sides = np.maximum(np.minimum(places[:, None, 2:], things[:, 2:]) - low, 0)
+    return (sides.prod(axis=2) / np.maximum(things[:, 2:] - things[:, :2], 1).prod(axis=1)).sum(1)
+
+
+class _Captions:
+    """Finds places for text on an image that hide as little as possible of the boxes and itself."""
+
+    def __init__(self, canvas: Image.Image, boxes: np.ndarray, font_size: int) -> None:
+        self._canvas, self._font, self._things = canvas, _font(font_size), boxes
+        self._height = font_size + 3
+        self._placed: list[tuple[np.ndarray, str, int]] = []
+
+    def _width(self, text: str) -> float:
+        return self._font.getlength(text) + 4
+
+    def _best(self, corners: list, size: np.ndarray) -> tuple[np.ndarray, float]:
+        inside = np.maximum(np.minimum(corners, self._canvas.size - size), 0)
+        places = np.hstack([inside, inside + size])
+        costs = _hidden(places, self._things)
+        first = np.argmax(costs <= costs.min() + 0.04)  # The earlier corners are the usual ones.
+        return places[first], costs[first]
+
+    def _place(self, place: np.ndarray, text: str, label: int) -> None:
+        self._placed.append((place, text, label))
+        self._things = np.vstack([self._things, *[place] * 5])  # Text must not be covered at all.
+
+    def add(self, box: np.ndarray, text: str, label: int, most_hidden: float) -> bool:
+        """Puts text above, below, beside or in a box, and tells whether there was room."""
+        (left, top, right, bottom), width, height = box, self._width(text), self._height
+        corners = [(x, y) for y in (top - height, bottom) for x in (left, right - width)]
+        corners += [(x, y) for x in (right, left - width, left) for y in (top, bottom - height)]
+        place, cost = self._best(corners, np.array([width, height]))
+        if cost <= most_hidden:
+            self._place(place, text, label)
+        return cost <= most_hidden
+
+    def add_legend(self, entries: dict[int, str]) -> None:
+        """Puts a table in a corner, with the number of columns that hides the least."""
+        cell = np.array([max(map(self._width, entries.values())), self._height])
+        far, options = self._canvas.size, []
+        for columns in range(1, max(1, int(far[0] // cell[0])) + 1):
+            size = cell * (columns, math.ceil(len(entries) / columns))
+            place, cost = self._best([(0, 0), (far[0], 0), (0, far[1]), far], size)
+            options.append(((size[1] > far[1], cost, size.prod()), columns, place[:2]))
+        _, columns, origin = min(options, key=lambda option: option[0])
+        for index, (label, text) in enumerate(entries.items()):
+            corner = origin + cell * divmod(index, columns)[::-1]
+            self._place(np.hstack([corner, corner + cell]), text, label)
+
+    def draw(self) -> None:
+        pen = ImageDraw.Draw(self._canvas)
+        for place, text, label in self._placed:
+            pale = tuple(x + (255 - x) // 4 for x in class_colour(label))  # Black text shows on it.
+            pen.rectangle((place - [0, 0, 1, 1]).tolist(), fill=pale)
+            pen.text((round(place[0]) + 2, round(place[1])), text, fill="black", font=self._font)
+
+
+def _captions(
+    canvas: Image.Image, boxes: np.ndarray, labels: list[int], names: dict[int, str], scores: Any
+) -> _Captions:
+    """Names each box if all have room for that, and else numbers them, with a legend."""
+    side, usual = max(canvas.size), np.median(boxes[:, 2:] - boxes[:, :2])
+    size = max(10, int(np.clip(usual / 4, side / 110, side / 55)))
+    ends = [""] * len(boxes) if scores is None else [f" {score:.2f}" for score in scores]
+    named, few = _Captions(canvas, boxes, size), len(boxes) <= _MOST_CAPTIONS
+    rows, room = zip(boxes, labels, ends, strict=True), _ROOM_FOR_A_NAME if len(boxes) > 1 else 1
+    if few and all(named.add(box, names[label] + end, label, room) for box, label, end in rows):
+        return named
+    numbered, counts = _Captions(canvas, boxes, size), Counter(labels)
+    prefix = {label: f"{label + 1} " * (len(counts) > 1) for label in sorted(counts)}
+    numbered.add_legend({i: f"{number}{names[i]} ({counts[i]})" for i, number in prefix.items()})
+    for box, label in zip(boxes, labels if few and len(counts) > 1 else (), strict=False):
+        numbered.add(box, str(label + 1), label, _ROOM_FOR_A_NUMBER)
+    return numbered
+
+
 def draw_boxes(
     image: np.ndarray,
     boxes: np.ndarray,
     labels: np.ndarray,
-    classes: Sequence[str],
+    classes: Sequence[str] | None,
     scores: np.ndarray | None = None,
 ) -> Image.Image:
-    """Draws each box in its class's colour and under its name, with the first on top."""
+    """Draws each box in its class's colour, with the first on top, and with `classes` its name."""
     canvas = Image.fromarray(image)
-    pen, side = ImageDraw.Draw(canvas), max(canvas.size)
-    font, line = _font(max(9, side // 55)), max(1, round(side / 350))
+    pen, line = ImageDraw.Draw(canvas), max(1, round(max(canvas.size) / 350))
     for box, label in zip(boxes[::-1], labels[::-1], strict=True):
-        pen.rectangle(box.tolist(), outline=class_colour(label), width=line)
-    for index in reversed(range(len(boxes))):
-        text = " ".join(classes[labels[index]].split())[:_LONGEST_NAME]
-        text += "" if scores is None else f" {scores[index]:.2f}"
-        width, height = font.getlength(text) + 4, font.size + 3
-        left = max(0, min(boxes[index, 0], canvas.width - width))
-        top = max(0, boxes[index, 1] - height)
-        pen.rectangle((left, top, left + width, top + height), fill=class_colour(labels[index]))
-        pen.text((left + 2, top), text, fill="black", font=font)
+        width = int(np.clip((box[2:] - box[:2]).min() / 6, 1, line))
+        pen.rectangle(box.tolist(), outline=class_colour(label), width=width)
+    if classes is not None and len(boxes):
+        names = {i: " ".join(classes[i].split())[:_LONGEST_NAME] for i in labels.tolist()}
+        _captions(canvas, np.asarray(boxes, float), labels.tolist(), names, scores).draw()
     return canvas
 
 

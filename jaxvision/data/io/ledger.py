@@ -74,10 +74,11 @@ def identify_input(path: Path, folder: Path) -> str:
     return digest.hexdigest()[:16]
 
 
-def claim(folder: Path, inputs: dict[str, str]) -> None:
-    """Notes which input each of these names will hold the result of."""
-    known = {name: entry.input for name, entry in read_ledger(folder).items()}
-    _append(folder, (f"{name}/from/{id}" for name, id in inputs.items() if known.get(name) != id))
+def claim(folder: Path, inputs: dict[str, str], entries: dict[str, Entry] | None = None) -> None:
+    """Notes which input each name will hold the result of. `entries` spare reading the ledger."""
+    entries = read_ledger(folder) if entries is None else entries
+    new = ((name, id) for name, id in inputs.items() if entries.get(name, Entry()).input != id)
+    _append(folder, (f"{name}/from/{id}" for name, id in new))
 
 
 @contextmanager

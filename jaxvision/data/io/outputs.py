@@ -107,24 +107,37 @@ def _is_free(path: Path, input: str, entries: dict[str, ledger.Entry]) -> bool:
     return entries[path.name].may_replace(path, input)
 
 
-def output_paths(images: list[str], folder: Path) -> list[Path]:
-    """Chooses a file in `folder` for each image or video, under its own name where that is free.
+class ResultFolder:
+    """Names results in a folder, so that only our own unchanged one for an input is replaced."""
 
-    Only our own unchanged result for the same input is replaced. Other names get `-2`, `-3`...
-    """
-    make_folder(folder)
-    entries, inputs, taken = ledger.read_ledger(folder), dict[str, str](), set[str]()
-    for given in map(Path, images):
-        input, suffix = ledger.identify_input(given, folder), _result_suffix(given)
+    def __init__(self, folder: Path) -> None:
+        make_folder(folder)
+        self.folder, self._entries, self._taken = folder, ledger.read_ledger(folder), set[str]()
+
+    def choose(self, stem: str, suffix: str, input: str) -> str:
+        """Gives a free name for a result of this input. A stem that is taken gets -2, -3..."""
         for copy in count(1):
-            name = f"{given.stem}{f'-{copy}' if copy > 1 else ''}{suffix}"
-            if name.casefold() not in taken and _is_free(folder / name, input, entries):
+            name = f"{stem}{f'-{copy}' if copy > 1 else ''}{suffix}"
+            if name.casefold() not in self._taken and _is_free(
+                self.folder / name, input, self._entries
+            ):
                 break
-        inputs[name] = input
-        taken.add(name.casefold())
+        self._taken.add(name.casefold())
+        return name
+
+    def claim(self, inputs: dict[str, str]) -> None:
+        ledger.claim(self.folder, inputs, self._entries)
+
+
+def output_paths(images: list[str], folder: Path) -> list[Path]:
+    """Chooses a file in `folder` for each image or video, under its own name where that is free."""
+    results, inputs = ResultFolder(folder), dict[str, str]()
+    for given in map(Path, images):
+        input = ledger.identify_input(given, folder)
+        inputs[results.choose(given.stem, _result_suffix(given), input)] = input
     paths = [folder / name for name in inputs]
     _check_writable(paths, list(map(Path, images)))
-    ledger.claim(folder, inputs)
+    results.claim(inputs)
     return paths
 
 

@@ -155,5 +155,5 @@ class WindowDetector(Detector):
         levels = zip(self.spec.grids(self.stride), maps, strict=True)
         return np.max([_at_pixels(grid, scores, letterbox) for grid, scores in levels], axis=0)
 
-    def draw(self, image: np.ndarray, found: Detections) -> Image.Image:
-        return super().draw(draw_score_map(image, self.score_map(image)), found)
+    def draw(self, image: np.ndarray, found: Detections, *, labels: bool = True) -> Image.Image:
+        return super().draw(draw_score_map(image, self.score_map(image)), found, labels=labels)
