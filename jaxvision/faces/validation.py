@@ -18,7 +18,7 @@ _CALIBRATION_IMAGES = 4000
 _ENOUGH_TO_CHOOSE = 50
 """With fewer people, luck would pick the best checkpoint, so the last is kept."""
 _IMAGES_EACH = 10
-"""Pairs grow as the square of this, so more would let a few people decide the measured."""
+"""Pairs grow as the square of this, so more would let a few people decide the metrics."""
 
 
 def read_sample(prepare: Callable, people: People, rate: float, total: int) -> Portraits:
