@@ -1,7 +1,7 @@
 """What a data set holds, for `jaxvision inspect`."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -14,6 +14,7 @@ from jaxvision.console import printable
 from jaxvision.data.boxes import Dataset, Example
 from jaxvision.data.boxes.problems import ALSO_IN_VAL, summarize_problems
 from jaxvision.data.boxes.splits import Splits
+from jaxvision.data.hashes import copies_among
 from jaxvision.data.identities import Face, People
 from jaxvision.data.identities.splits import PeopleSplits
 from jaxvision.data.io.images import image_size
@@ -24,6 +25,8 @@ from jaxvision.errors import UserError
 from jaxvision.plots.overlays import contact_sheet, draw_boxes
 
 BAD_IMAGE = "missing or unusable image (stops training)"
+
+COPY_IN = "training image with a copy or near-duplicate in {} (flatters its score)"
 
 ALSO_IN_TEST = "training image that is also in test (flatters the test's score)"
 
@@ -39,15 +42,21 @@ def _try_each(readers: Iterable[Callable[[], Any]]) -> tuple[list, list[Problem]
     return results, problems
 
 
-def _leaks(splits: dict[str, Dataset], identify: Callable[[Example], Hashable]) -> list[Problem]:
-    trained = {identify(example): example.origin for example in splits.get("train", ())}
-    problems = []
-    for split, kind in (("val", ALSO_IN_VAL), ("test", ALSO_IN_TEST)):
-        shared = [trained[p] for p in map(identify, splits.get(split, ())) if p in trained]
+def _leaks(splits: Splits, datasets: dict[str, Dataset]) -> Iterator[Problem]:
+    """Finds the training images that are in val or test, as the same file or as a copy."""
+    for name, kind in (("val", ALSO_IN_VAL), ("test", ALSO_IN_TEST)):
         # A val that is all of train is only a stand-in, and training holds out its own.
-        if split == "test" or len(shared) < len(trained):
-            problems += [Problem(kind, origin) for origin in shared]
-    return problems
+        if not {"train", name} <= datasets.keys() or (name == "val" and not splits.has_val()):
+            continue
+        train, held_out = datasets["train"], datasets[name]
+        files, hashes = set(map(splits.identify, held_out)), splits.hashes(held_out)
+        hashes = hashes[hashes["tolerance"] > 0]
+        copies = copies_among(splits.hashes(train), hashes, hashes[:0])
+        for example, is_copy in zip(train, copies, strict=True):
+            if splits.identify(example) in files:
+                yield Problem(kind, example.origin)
+            elif is_copy:
+                yield Problem(COPY_IN.format(name), example.origin)
 
 
 def _count(dataset: Dataset) -> dict[str, int]:
@@ -129,7 +138,7 @@ def _inspect_boxes(splits: Splits, sheet: Path | None) -> dict[str, Any]:
         _check_sheet(sheet, splits, datasets.values())
         first = datasets[splits.names[0]]
         _draw_sheet(sheet, first, partial(_thumbnail, classes=first.classes))
-    return {"format": splits.format, **_describe(datasets, _leaks(datasets, splits.identify))}
+    return {"format": splits.format, **_describe(datasets, list(_leaks(splits, datasets)))}
 
 
 def _count_people(people: People) -> dict[str, int]:

@@ -47,6 +47,8 @@ _FILE = "config.json"
 _RUNS = ("init", "align")
 """The settings that name a run."""
 
+_DATA_PLACES = ("data", "images", "backgrounds")
+
 _LIBRARIES = ("jaxvision", "jax", "flax", "optax", "orbax-checkpoint", "grain", "numpy")
 
 Part = TypeVar("Part")
@@ -210,6 +212,10 @@ class Run:
         folder, task, settings = Path(config.out), config.TASK, _settings_of(config)
         if (folder / _FILE).exists():
             run = cls.open(folder)
+            if run.data_fingerprint and not run.finished:  # Moved data is known by its content.
+                run.settings |= {
+                    k: settings[k] for k in _DATA_PLACES if run.settings.get(k) and settings.get(k)
+                }
             run._refuse_changes({"task": run.task} | run.settings, {"task": task} | settings)
             return run
         return cls.new(folder, task, settings)

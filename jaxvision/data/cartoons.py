@@ -65,7 +65,8 @@ def draw_face(person: int, take: int) -> Image.Image:
 
 def _faces(numbers: range) -> dict[str, tuple[int, int]]:
     pairs = [(person, take) for person in numbers for take in range(_IMAGES)]
-    return {f"synthetic: person {pair[0]}, image {pair[1]}": pair for pair in pairs}
+    # These are ids, which the fingerprints of stored runs depend on.
+    return {f"synthetic: person {pair[0]}, picture {pair[1]}": pair for pair in pairs}
 
 
 def open_cartoons() -> dict[str, People]:

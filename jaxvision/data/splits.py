@@ -1,5 +1,6 @@
 """What boxes, identities and keypoints share: opening a source, and choosing among its splits."""
 
+import copy
 import os
 import zlib
 from abc import ABC, abstractmethod
@@ -7,16 +8,18 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
+import numpy as np
+
+from jaxvision.data.hashes import HASH, hash_images
+from jaxvision.data.holdout import SPARE, TRAIN, VAL, Stratum, draw, draw_plainly
 from jaxvision.data.io.folders import UNSPLIT, Folder, Surroundings, folder_of, split_named_in
 from jaxvision.data.io.images import ImageSource
 from jaxvision.data.io.video import is_video
 from jaxvision.errors import UserError
 
 Data = TypeVar("Data")
-
-HELD_OUT_SHARE = 0.1
 
 _USUAL_SPLITS = ("train", "val", "test", "trainval", "pairs", "evaluation", UNSPLIT)
 
@@ -28,6 +31,7 @@ UNLISTED = "image without a label file or a place in a list (skipped)"
 OTHER_FORMAT = "image or video in a format that is not read (skipped)"
 OUR_RESULT = "result or run that jaxvision wrote (no part of the data)"
 ODD_SUBSET = "subset that is not called train, val or test (not trained on)"
+NEAR_VAL = "near-duplicate of a held-out image (not trained on)"
 BAD_SPLIT = "split without labels, or whose labels cannot be read (not trained on)"
 
 _OTHER_FORMATS = (
@@ -87,6 +91,8 @@ class BaseSplits(ABC, Generic[Data]):
     kind: ClassVar[type]
     how_to_make: ClassVar[str]
     """The call that makes this kind of data from arrays."""
+    has_near_duplicates: ClassVar[bool] = True
+    """False where similar images, such as two drawings of one letter, are still different ones."""
 
     def __init__(self, source: "str | os.PathLike | Data | Mapping[str, Data]") -> None:
         if isinstance(source, str | os.PathLike):
@@ -96,6 +102,8 @@ class BaseSplits(ABC, Generic[Data]):
             self.name = IN_MEMORY
             self._source = self._from_memory(self._by_split(source))
         self.format = self._source.format
+        self._hashes: dict[Callable, np.void] = {}
+        self._choose_sides: Callable[[Data], np.ndarray] | None = None
         order = {"train": 0, "val": 1, "test": 2}
         self.names = sorted(self._source.splits, key=lambda name: (order.get(name, 3), name))
 
@@ -111,8 +119,21 @@ class BaseSplits(ABC, Generic[Data]):
         """Takes val's examples out of train. None means that val only repeats train."""
 
     @abstractmethod
-    def _hold_out(self, whole: Data) -> tuple[Data, Data]:
-        """Splits off a fixed tenth for validation. Resumed runs depend on which."""
+    def _strata(self, whole: Data) -> list[Stratum]:
+        """Says what to hold out of data that has no val. Stored runs depend on the order."""
+
+    @abstractmethod
+    def subset(self, data: Data, indices: Iterable[int]) -> Data: ...
+
+    def _classes_of(self, whole: Data) -> list[np.ndarray]:
+        return [np.zeros(0, int)] * len(self.images_of(whole))
+
+    def with_relatives(self, data: Data, chosen: np.ndarray) -> np.ndarray:
+        """Extends a mask of examples to all that training on those gives away."""
+        return chosen
+
+    def tally(self, data: Data, chosen: np.ndarray) -> str:
+        return f"{chosen.sum():,} of these {len(chosen):,} images"
 
     def _from_memory(self, splits: dict[str, Data]) -> Source:
         return already_read("memory", splits)
@@ -182,24 +203,101 @@ class BaseSplits(ABC, Generic[Data]):
     def _has_labels(self, name: str) -> bool:
         return True
 
-    def for_training(self) -> tuple[Data, Data]:
-        """Returns the training and validation sets. Without the latter, a tenth is held out."""
+    def hashes(self, data: Data, *, threads: bool = True) -> np.ndarray:
+        """Hashes the image of each example, as `data.hashes` describes."""
+        images = self.images_of(data)
+        new = [image for image in dict.fromkeys(images) if image not in self._hashes]
+        self._hashes.update(zip(new, hash_images(new, threads=threads), strict=True))
+        return np.array([self._hashes[image] for image in images], HASH)
+
+    def _given_parts(self) -> tuple[Data, Data | None]:
         train = self.read("val" if self.names == ["val"] else "train")
         has_both = {"train", "val"} <= set(self.names)
-        return (has_both and self._apart(train, self.read("val"))) or self._hold_out(train)
+        return (has_both and self._apart(train, self.read("val"))) or (train, None)
+
+    def has_val(self) -> bool:
+        """Tells whether the source has a val that is more than its train over again."""
+        with suppress(UserError):  # The train of a source that is only scored need not be usable.
+            return "val" in self.names and self._given_parts()[1] is not None
+        return True
+
+    def _draw(self, whole: Data) -> np.ndarray:
+        strata = self._strata(whole)
+        return draw(strata, self.hashes(whole), self._classes_of(whole), self.has_near_duplicates)
+
+    @cached_property
+    def _training_parts(self) -> tuple[Data, Data, np.ndarray, Data]:
+        """Train and val, and then each example's side if those were drawn, and the spare ones."""
+        whole, val = self._given_parts()
+        if val is not None:
+            return whole, val, np.zeros(0, int), self.subset(whole, [])
+        sides = (self._choose_sides or self._draw)(whole)
+        train, val, spare = (
+            self.subset(whole, np.flatnonzero(sides == s)) for s in (TRAIN, VAL, SPARE)
+        )
+        return self._noting(train, whole, spare), val, sides, spare
+
+    def _noting(self, train: Data, whole: Data, spare: Data) -> Data:
+        """Hands the problems of the whole on to train, in a kind of data that carries them."""
+        return train
+
+    def for_training(self) -> tuple[Data, Data]:
+        """Returns the training and validation sets. Without the latter, a tenth is held out.
+
+        That tenth is always the same. Near-duplicates stay on one side of it, and every class
+        keeps an object to train on.
+        """
+        return self._training_parts[:2]
+
+    def spare(self) -> Data:
+        """Returns the examples that are too like held-out ones to be trained on."""
+        return self._training_parts[3]
+
+    def training_problems(self) -> list[Problem]:
+        return [*self.problems, *[Problem(NEAR_VAL, self.name)] * len(self.images_of(self.spare()))]
+
+    def held_out(self) -> str:
+        """Writes down the split that `for_training` drew, as a digit for each example."""
+        return "".join(map(str, self._training_parts[2].tolist()))
+
+    def _choosing(self, choose_sides: Callable[[Data], np.ndarray]) -> Self:
+        twin = copy.copy(self)
+        vars(twin).pop("_training_parts", None)
+        twin._choose_sides = choose_sides
+        return twin
+
+    def holding_out(self, held_out: str) -> Self:
+        """Returns these splits, with the drawn one as `held_out` wrote it down."""
+
+        def repeat(whole: Data) -> np.ndarray:
+            if len(held_out) != len(self.images_of(whole)):
+                raise UserError(
+                    f"{self.name}: the data has changed since the run began; choose another --out"
+                )
+            return np.array(list(map(int, held_out)))
+
+        return self._choosing(repeat)
+
+    def as_released(self, classes: list[str] | None = None) -> Self:
+        """Returns these splits as version 0.1.0 drew them, for a run that it began."""
+        return self._choosing(lambda w: draw_plainly(self._strata(w), len(self.images_of(w))))
 
     def fingerprint(self) -> str:
         """Hashes the labels of the training and validation sets."""
         parts: Any = self.for_training()
         return "".join(part.fingerprint() for part in parts)
 
+    def default_split(self) -> str | None:
+        """Returns "test" if there is one with labels, beside other splits."""
+        has_test = "test" in self.names and len(self.names) > 1
+        return "test" if has_test and self._has_labels("test") else None
+
     def for_evaluation(self, split: str | None, *, trained_on: bool) -> tuple[str, Data]:
         """Returns the named split, else test, else val, with its name.
 
-        With `trained_on`, this is a run's own data, and val is what `for_training` holds out.
+        With `trained_on`, val is what `for_training` gives, even if the source has none.
         """
-        if split is None and "test" in self.names and len(self.names) > 1:
-            split = "test" if self._has_labels("test") else None
+        split = split or self.default_split()
         if trained_on and split_named_in(split or "val") == "val":
             return "val", self.for_training()[1]
         name = self._resolve(split or ("val" if "val" in self.names else None))

@@ -22,6 +22,7 @@ from jaxvision.errors import UserError
 from jaxvision.metrics import Found
 from jaxvision.metrics.mistakes import Diagnosis, diagnose
 from jaxvision.run import Run
+from jaxvision.training.leakage import Leakage
 
 EVALUATION_THRESHOLDS = {"score_threshold": 0.001, "iou_threshold": 0.5}
 """AP measures the whole curve, so nearly every detection is kept."""
@@ -69,21 +70,16 @@ def _check_classes(detector: Detector, dataset: Dataset, source: str) -> None:
         say(f"The run does not know these classes, so they score 0: {', '.join(unknown)}")
 
 
-def _trained_on(run: Run, source: Any, splits: Splits) -> bool:
-    """Whether this is the run's own data, even if it has moved and has no splits to tell by."""
-    if run.is_own_data(source) or len(splits.names) > 1 or len(splits.read()) < 2:
-        return run.is_own_data(source)
-    can_train = splits.names[0] in ("train", "val")
-    return can_train and run.data_fingerprint == splits.fingerprint()
-
-
 def _choose_split(
-    runs: Sequence[Run], source: Any, splits: Splits, split: str | None
-) -> tuple[str, Dataset]:
-    """Gives the split with its name. By default it has no image that a run was trained on."""
-    return splits.for_evaluation(
-        split, trained_on=any(_trained_on(run, source, splits) for run in runs)
-    )
+    runs: Sequence[Run], splits: Splits, split: str | None
+) -> tuple[str, Dataset, list[dict[str, int]]]:
+    """Gives the images that every run may be scored on, their split, and each run's overlap."""
+    choices = [Leakage(run, Splits, splits).for_evaluation(split) for run in runs]
+    name, fewest, _ = min(choices, key=lambda choice: len(choice[1]))
+    shared = set.intersection(*({e.locate for e in dataset} for _, dataset, _ in choices))
+    if not shared:
+        raise UserError(f"{splits.name}: one run or another trained on every image")
+    return name, fewest.subset(e for e in fewest if e.locate in shared), [c[2] for c in choices]
 
 
 class _Evaluation(NamedTuple):
@@ -127,13 +123,13 @@ def evaluate(
     `more` gives a task's own metrics.
     """
     splits = Splits(run.source(source))
-    split, dataset = _choose_split([run], source, splits, split)
+    split, dataset, (overlap,) = _choose_split([run], splits, split)
     _check_classes(detector, dataset, splits.name)
     evaluation = _measure(detector, split, dataset)
     if folder := run.evaluation_folder(source, split):
         _write_files(folder, run, dataset, evaluation)
     own = more(detector, dataset, evaluation.found)
-    return {"split": split, "images": len(dataset), **own, **evaluation.metrics}
+    return {"split": split, "images": len(dataset), **overlap, **own, **evaluation.metrics}
 
 
 def compare(
@@ -144,11 +140,11 @@ def compare(
     The bootstrap is paired, so the test is sharper than a look at whether two intervals overlap.
     """
     splits, rows, samples = Splits(source), [], []
-    split, dataset = _choose_split(runs, source, splits, split)
-    for detector in detectors:
+    split, dataset, overlaps = _choose_split(runs, splits, split)
+    for detector, overlap in zip(detectors, overlaps, strict=True):
         _check_classes(detector, dataset, splits.name)
         evaluation = _measure(detector, split, dataset)
-        rows.append(evaluation.metrics)
+        rows.append(evaluation.metrics | overlap)
         samples.append(evaluation.samples["ap"])
     best = int(np.argmax([row["ap"] or 0 for row in rows]))
     for index, row in enumerate(rows):

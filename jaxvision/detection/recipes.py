@@ -8,7 +8,6 @@ from flax import nnx
 
 from jaxvision import data, training
 from jaxvision.data.batches import CACHE_BYTES
-from jaxvision.data.boxes.problems import summarize_problems
 from jaxvision.detection.evaluation import EVALUATION_THRESHOLDS, as_columns
 from jaxvision.detection.predictor import DEFAULT_SCORE_THRESHOLD, Detections, Detector
 from jaxvision.detection.scoring import score_detections
@@ -24,7 +23,7 @@ def open_training_data(request: training.Request) -> tuple[data.Dataset, data.Da
     train, val = splits.for_training()
     request.run.use_data(splits.fingerprint())
     most = len(val) if seconds is None else max(_MIN_VALIDATION_IMAGES, 2 * seconds)
-    return train, val[:: math.ceil(len(val) / most)].with_problems(val.problems)
+    return train, val[:: math.ceil(len(val) / most)]
 
 
 def preloaded_canvases(
@@ -38,13 +37,11 @@ def preloaded_canvases(
 
 
 def summarize(train: data.Dataset, val: data.Dataset, lines: Iterable[str]) -> str:
-    """Describes the data and its problems, and adds a task's own lines."""
-    problems = summarize_problems([*train.problems, *val.problems])
+    """Describes the data, and adds a task's own lines."""
     return "\n  ".join(
         [
             f"{len(train)} training images, {len(val)} for validation, "
             f"{len(train.classes)} classes",
-            *(f"{n['count']} x {kind}, first in {n['first']}" for kind, n in problems.items()),
             *lines,
         ]
     )

@@ -8,13 +8,12 @@ import numpy as np
 
 from jaxvision import metrics, ops
 from jaxvision.console import say
-from jaxvision.data import People, PeopleSplits, Portraits, read_image
+from jaxvision.data import People, Portraits, read_image
 from jaxvision.data.identities import Trial
-from jaxvision.data.io.folders import split_named_in
 from jaxvision.data.io.outputs import write_image
 from jaxvision.faces.calibration import Calibration
 from jaxvision.faces.embedder import Embedder
-from jaxvision.faces.leakage import is_unchanged_own_data, without_inherited, without_trained
+from jaxvision.faces.leakage import leakage_of
 from jaxvision.faces.protocols import draw_pairs, draw_trials, open_set_trial
 from jaxvision.run import Run
 
@@ -99,14 +98,9 @@ def _draw(folder: Path, embedded: Embedded, threshold: float) -> None:
 def evaluate(embedder: Embedder, run: Run, source: Any, split: str | None) -> dict[str, Any]:
     """Scores a split, and writes its images into the run."""
     calibration = embedder.require_calibration()
-    splits = PeopleSplits(run.source(source))
-    trained_on = is_unchanged_own_data(run, splits)
-    split, people = splits.for_evaluation(split, trained_on=trained_on)
-    if not trained_on:
-        people = without_trained(run, embedder.spec, people, splits.name)
-    elif split_named_in(split) != "train":
-        people = without_inherited(run, embedder.spec, people, splits.name)
-    people.require(2, splits.name, "evaluation")
+    leakage = leakage_of(run, embedder.spec, source)
+    split, people, overlap = leakage.for_evaluation(split)
+    people.require(2, leakage.splits.name, "evaluation")
     portraits = Portraits(people, partial(embedder.spec.prepare, align=embedder.align))
     embedded = Embedded(people, embedder.embed_prepared(portraits))
     if folder := run.evaluation_folder(source, split):
@@ -115,6 +109,7 @@ def evaluate(embedder: Embedder, run: Run, source: Any, split: str | None) -> di
         "split": split,
         "images": len(people),
         "people": len(people.groups),
+        **overlap,
         **embedded.pair_scores(calibration),
         **embedded.one_shot_scores(),
         **embedded.identification_scores(calibration),

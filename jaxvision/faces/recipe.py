@@ -26,7 +26,7 @@ from jaxvision.faces.alignment import (
     open_aligner,
 )
 from jaxvision.faces.embedder import FacesSpec
-from jaxvision.faces.leakage import inherit_people, remember_people, without_inherited
+from jaxvision.faces.leakage import new_people
 from jaxvision.faces.objective import FacesTraining, make_loss
 from jaxvision.faces.validation import make_validation, read_sample
 from jaxvision.models.faces.facenet import FACENET, FaceNet
@@ -194,14 +194,11 @@ def make_recipe(request: training.Request[FacesConfig]) -> training.Recipe:
     )
     rate, prepare = config.false_accept_rate, partial(spec.prepare, align=align)
     if config.init:
-        inherit_people(run, config.init)
-        val = without_inherited(run, spec, val, splits.name)
-        val.require(2, splits.name, "validation")
+        val = new_people(run, request.remaining_init, spec, splits)
     if align:
         check_alignment(align, train, spec.image_size, splits.name)
     portraits = Portraits(train.with_several_images(), prepare)
     portraits.preload()
-    remember_people(run, spec, portraits)
     held_out = read_sample(prepare, val, rate, _VALIDATION_IMAGES)
     shape = {"people": settings.people_per_batch, "each": settings.images_per_person}
     return request.recipe(

@@ -7,10 +7,10 @@ from typing import Any
 
 from jaxvision import metrics, training
 from jaxvision.config.faces import DEFAULT_FALSE_ACCEPT_RATE, require_rate
-from jaxvision.data import People, PeopleSplits, Portraits
+from jaxvision.data import People, Portraits
 from jaxvision.faces.calibration import Calibration, calibrate, save_calibration, warn_if_few
 from jaxvision.faces.embedder import Embedder, FacesSpec
-from jaxvision.faces.leakage import is_unchanged_own_data, without_inherited, without_trained
+from jaxvision.faces.leakage import leakage_of
 from jaxvision.faces.protocols import every_pair
 from jaxvision.run import Run
 
@@ -64,12 +64,10 @@ def recalibrate(
         earlier = embedder.calibration
         rate = earlier.false_accept_rate if earlier else DEFAULT_FALSE_ACCEPT_RATE
     require_rate(rate)
-    splits = PeopleSplits(run.source(source))
-    if is_unchanged_own_data(run, splits):
-        people = without_inherited(run, embedder.spec, splits.for_training()[1], splits.name)
-    else:
-        people = without_trained(run, embedder.spec, splits.all_but_test(), splits.name)
-    people.require(2, splits.name, "calibration")
+    leakage = leakage_of(run, embedder.spec, source)
+    people = leakage.own.for_training()[1] if leakage.own else leakage.splits.all_but_test()
+    people = leakage.without_trained(people, only_inherited=bool(leakage.own))
+    people.require(2, leakage.splits.name, "calibration")
     prepare = partial(embedder.spec.prepare, align=embedder.align)
     portraits = read_sample(prepare, people, rate, _CALIBRATION_IMAGES)
     measured = measure(embedder, portraits, rate)

@@ -1,5 +1,6 @@
 """Scoring landmarks: `jaxvision evaluate`, and validation during training."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from jaxvision.inference import Prepared
 from jaxvision.landmarks.predictor import SCORE_THRESHOLD, Landmarker
 from jaxvision.plots.overlays import contact_sheet, draw_points
 from jaxvision.run import Run
+from jaxvision.training.leakage import Leakage
 
 _WORST = 16
 
@@ -56,22 +58,18 @@ def _per_point(names: list[str], errors: np.ndarray) -> dict[str, dict[str, Any]
     return {n: {"labelled": len(e), "nme": float(e.mean())} for n, e in labelled.items() if len(e)}
 
 
-def _open_split(run: Run, source: Any, split: str | None) -> tuple[str, Subjects]:
+def _open_splits(run: Run, source: Any) -> SubjectSplits:
+    """Opens a source. The run's `--images` serve for other data only if that has none."""
     images = Path(folder) if (folder := run.settings.get("images")) else None
-    if source is None or run.is_own_data(source):
-        return SubjectSplits(run.source(None), images).for_evaluation(split, trained_on=True)
-    splits = SubjectSplits(source, spare=images)
-    # A copy of the run's data that has no splits to tell it by.
-    may_be_copy = (
-        splits.names in (["train"], ["val"]) and len(splits.read(splits.names[0]).examples()) > 1
-    )
-    is_copy = may_be_copy and splits.fingerprint() == run.data_fingerprint
-    return splits.for_evaluation(split, trained_on=is_copy)
+    if run.is_own_data(source):
+        return SubjectSplits(source, images)
+    return SubjectSplits(source, spare=images)
 
 
 def evaluate(landmarker: Landmarker, run: Run, source: Any, split: str | None) -> dict[str, Any]:
     """Scores a split, and draws its worst subjects into the run."""
-    split, subjects = _open_split(run, source, split)
+    leakage = Leakage(run, partial(_open_splits, run), source)
+    split, subjects, overlap = leakage.for_evaluation(split)
     subjects = subjects.with_names(
         landmarker.names, source if isinstance(source, str) else "the given data"
     )
@@ -82,6 +80,7 @@ def evaluate(landmarker: Landmarker, run: Run, source: Any, split: str | None) -
     return {
         "split": split,
         "images": len(subjects),
+        **overlap,
         "backgrounds": len(held_out.crops),
         "measured_by": landmarker.anatomy.describe_lengths(subjects),
         **measured,

@@ -116,8 +116,6 @@ def _describe_data(splits: data.SubjectSplits) -> Iterator[str]:
     yield f"{len(train.names)} points: {names}"
     if missing := np.isnan(train.points()[..., 0]).mean():
         yield f"{missing:.1%} of the points are not labelled"
-    if others := sorted(set(splits.names) - {"train", "val", "test"}):
-        yield f"splits that are not trained on: {', '.join(others)}"
     if train.skipped:
         yield f"{train.skipped} more have no labelled point, and are skipped"
 

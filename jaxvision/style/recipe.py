@@ -3,7 +3,6 @@
 import dataclasses
 import math
 import zlib
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -16,7 +15,7 @@ from jaxvision import data, training
 from jaxvision.backend import on_cpu
 from jaxvision.config.style import ObjectiveConfig, StyleConfig
 from jaxvision.data import Dataset
-from jaxvision.data.batches import ImageCache
+from jaxvision.data.batches import CachedSequence
 from jaxvision.data.boxes import fingerprint
 from jaxvision.data.io.images import image_size, read_image
 from jaxvision.data.io.outputs import write_image
@@ -27,34 +26,26 @@ from jaxvision.run import Run
 from jaxvision.style.images import VGG_BYTES_PER_PIXEL, require_memory, resize, shape_at
 from jaxvision.style.objective import Costs, Objective, make_objective
 from jaxvision.style.predictor import OnePassStylizer, StyleSpec
+from jaxvision.training.leakage import Leakage
 from jaxvision.training.step import Metrics
 
 _AUGMENTATION = data.Augmentation(scale=0.2, shift=0.05, colour=0.3)
 _MAX_VALIDATION_IMAGES = 32
 
 
-class Squares(Sequence[np.ndarray]):
+class Squares(CachedSequence[np.ndarray]):
     """The middle of each image. A letterbox would teach the network to paint grey bars."""
 
     def __init__(self, dataset: Dataset, side: int) -> None:
         self._dataset, self._side = dataset, side
-        self._images = ImageCache(self._cut, len(dataset))
+        super().__init__(len(dataset))
 
-    def _cut(self, index: int) -> np.ndarray:
+    def paint(self, index: int) -> np.ndarray:
         source, side = self._dataset[index].locate(), self._side
         size = image_size(source)
         height, width = (round(length * side / min(size)) for length in size)
         top, left = (height - side) // 2, (width - side) // 2
         return read_image(source, size=(height, width))[top : top + side, left : left + side].copy()
-
-    def __len__(self) -> int:
-        return len(self._dataset)
-
-    def __getitem__(self, index: Any) -> Any:
-        return self._images[index]
-
-    def preload(self) -> None:
-        self._images.preload()
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -110,8 +101,8 @@ def evaluate(stylizer: OnePassStylizer, run: Run, source: Any, split: str | None
     if not run.training:
         raise UserError("only a run of `train style` has the paintings to be scored against")
     settings = run.read("training", StyleTraining)
-    splits = data.Splits(run.source(source), need_labels=False)
-    split, dataset = splits.for_evaluation(split, trained_on=run.is_own_data(source))
+    leakage = Leakage(run, partial(data.Splits, need_labels=False), source)
+    split, dataset, overlap = leakage.for_evaluation(split)
     vgg = load_vgg(
         settings.objective.backbone, settings.objective.layers, weights=run.settings["weights"]
     )
@@ -124,6 +115,7 @@ def evaluate(stylizer: OnePassStylizer, run: Run, source: Any, split: str | None
     return {
         "split": split,
         "images": len(dataset),
+        **overlap,
         "objective": painted["loss"],
         "content": painted["content"],
         "style": painted["style"],

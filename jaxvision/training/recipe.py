@@ -24,6 +24,7 @@ from jaxvision.training.checkpoints import best_figures, can_rebuild_best, saved
 from jaxvision.training.distributed import is_first, is_same_everywhere, joined
 from jaxvision.training.first_steps import refuse_other_training
 from jaxvision.training.guards import locked, locked_together
+from jaxvision.training.leakage import recording
 from jaxvision.training.loop import NO_VALIDATION, Validation, fit, own_share
 from jaxvision.training.optimizers import scale_by_path, warmup_then_decay
 from jaxvision.training.saving import Checkpoints
@@ -71,6 +72,8 @@ class Recipe:
     training: Any = None
     """A dataclass of the derived settings that the parts were made with. A resume reuses it."""
     data_fingerprint: str | None = None
+    record_images: Callable[[Path], None] | None = None
+    """Writes the hashes of the data's images into the run folder, while training goes on."""
     extras: Mapping[str, Any] = dataclasses.field(default_factory=dict, repr=False)
     """Further JSON values for the run to store."""
     files: Mapping[str, Callable[[Path], object]] = dataclasses.field(default_factory=dict)
@@ -164,15 +167,16 @@ def _train(recipe: Recipe, clock: Clock, from_config: bool) -> None:
         say(f"{recipe.summary}\nTraining on {describe_devices()}".lstrip())
         options: dict = {"validation": recipe.validation, "watch": recipe.watch, "checked": True}
         budget, fine_tunes = _budget(recipe, run, clock), bool(recipe.config.init)
-        fit(
-            state,
-            step,
-            batches,
-            folder=run.folder,
-            budget=budget,
-            validate_start=fine_tunes,
-            **options,
-        )
+        with recording(recipe.record_images if is_first() else None, run.folder):
+            fit(
+                state,
+                step,
+                batches,
+                folder=run.folder,
+                budget=budget,
+                validate_start=fine_tunes,
+                **options,
+            )
         run.finished = True
         run.save()
     best = best_figures(run)["step"]

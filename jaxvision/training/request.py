@@ -10,11 +10,14 @@ from flax import nnx
 
 from jaxvision.config.backbones import OWN_BACKBONE, BackboneKind, is_pretrained
 from jaxvision.config.training import TrainConfig
+from jaxvision.data.boxes.problems import summarize_problems
+from jaxvision.data.splits import BaseSplits
 from jaxvision.errors import UserError, concerning
 from jaxvision.models.backbones import backbone_kind, describe_backbone, pretrained_weights
 from jaxvision.models.layers import conv_blocks, is_below
 from jaxvision.run import Clock, Run, as_json
 from jaxvision.training.checkpoints import inherit_weights, saved
+from jaxvision.training.leakage import recorder, settle_split
 from jaxvision.training.optimizers import default_optimizer
 from jaxvision.training.recipe import Recipe
 from jaxvision.training.spec import Spec
@@ -22,7 +25,7 @@ from jaxvision.training.spec import Spec
 Config = TypeVar("Config", bound=TrainConfig)
 AnySpec = TypeVar("AnySpec", bound=Spec)
 Training = TypeVar("Training")
-Opened = TypeVar("Opened")
+Opened = TypeVar("Opened", bound=BaseSplits)
 
 _FOLDED_RATE = 0.1
 """A factor on the learning rate of layers whose BatchNorm is folded in, and so steadies nothing."""
@@ -49,17 +52,38 @@ class Request(Generic[Config]):
     loss: Callable | None = None
     from_config: bool = False
     """Whether the recipe goes to training unchanged, as it does in a command."""
+    _splits: BaseSplits | None = None
+    _record: Callable[[Path], None] | None = None
 
     @property
     def source_name(self) -> str:
         return self.config.data or "the given data"
 
-    def open_data(self, splits: Callable[[Any], Opened]) -> Opened:
-        """Opens the given data, or else the config's. A download does not count on the clock."""
+    def open_data(self, open_splits: Callable[[Any], Opened]) -> Opened:
+        """Opens the given data, or else the config's, split as the run has it.
+
+        A download does not count on the clock.
+        """
         if self.data is None and self.config.data is None:
             raise UserError("give the data to train on: --data, or in Python `data=`")
         with self.clock.paused(self.config.may_download_data):
-            return splits(self.config.data if self.data is None else self.data)
+            splits: Any = open_splits(self.config.data if self.data is None else self.data)
+        if isinstance(splits, BaseSplits):
+            splits = self._splits = settle_split(self.run, self.remaining_init, splits)
+            self._record = recorder(splits, self.remaining_init, open_splits)
+        return splits
+
+    @property
+    def remaining_init(self) -> Run | None:
+        """The run that `--init` names, unless it is gone and this run no longer needs it."""
+        is_gone = self.run.network and self.config.init and not Path(self.config.init).exists()
+        return None if is_gone else self.init
+
+    def _problems(self) -> str:
+        problems = summarize_problems(self._splits.training_problems() if self._splits else [])
+        return "".join(
+            f"\n  {n['count']} x {k}, first in {n['first']}" for k, n in problems.items()
+        )
 
     @cached_property
     def init(self) -> Run | None:
@@ -183,7 +207,8 @@ class Request(Generic[Config]):
             frozen=frozen,
             learning_rates={prefix[:-1]: _FOLDED_RATE for prefix in unfrozen}
             | dict(learning_rates),
-            summary=summary + origin,
+            summary=summary + origin + self._problems(),
+            record_images=self._record,
             training=training,
             data_fingerprint=self.run.data_fingerprint,
             extras=self.run.extras,

@@ -205,10 +205,8 @@ def test_settings_that_cannot_work_are_refused_before_anything_is_written(
 
 def test_fine_tuning_remembers_the_earlier_runs_people(run, embedder, tmp_path):
     later, splits = Run(folder=tmp_path, task="faces", settings={}), PeopleSplits("synthetic")
-    leakage.inherit_people(later, run)
     new = splits.read("test").faces[:12]
-    mixed = People([*splits.read("train").faces[:12], *new])
-    for without in (leakage.without_trained, leakage.without_inherited):
-        assert without(later, embedder.spec, mixed, "").faces == new
+    mixed = {"train": splits.read("val"), "val": People([*splits.read("train").faces[:12], *new])}
+    assert leakage.new_people(later, Run.open(run), embedder.spec, PeopleSplits(mixed)).faces == new
     with pytest.raises(UserError, match="--subject must be photographs, as in --init"):
         jaxvision.train(FacesConfig(data="synthetic", out=tmp_path, init=run, subject="drawings"))

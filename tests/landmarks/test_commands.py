@@ -64,7 +64,7 @@ def test_it_beats_the_mean_shape_on_what_it_held_out(run, subjects, command):
 def test_another_table_is_matched_by_name(run, landmarker, subjects, command, tmp_path):
     some, order = subjects[:16], [4, 1, 0]
     table = write_table(tmp_path / "labels/other.csv", some, order)
-    scores = json.loads(command("evaluate", run, "--data", table, "--json")[1])
+    scores = json.loads(command("evaluate", run, "--data", table, "--split", "train", "--json")[1])
     errors = [
         np.linalg.norm(found.points[i] - s.points[i]) / np.linalg.norm(s.points[0] - s.points[1])
         for s, found in zip(some, landmarker([s.source() for s in some]), strict=True)

@@ -2,9 +2,12 @@
 
 import os
 import zlib
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import accumulate
+from typing import Self
+
+import numpy as np
 
 from jaxvision.console import say
 from jaxvision.data.boxes import Dataset, Example
@@ -20,10 +23,11 @@ from jaxvision.data.boxes.problems import (
     apply_label_rules,
     one_example_an_image,
 )
+from jaxvision.data.holdout import HELD_OUT_SHARE, Stratum
 from jaxvision.data.io.folders import UNSPLIT, Folder, Surroundings, stem_of
 from jaxvision.data.io.images import ImageSource
 from jaxvision.data.splits import (
-    HELD_OUT_SHARE,
+    NEAR_VAL,
     UNLISTED,
     BaseSplits,
     NoLabelsError,
@@ -58,7 +62,7 @@ class Splits(BaseSplits[Dataset]):
         *,
         need_labels: bool = True,
     ) -> None:
-        self._need_labels = need_labels
+        self._need_labels, self._released_classes = need_labels, list[str]()
         super().__init__(source)
 
     def _open(self, name: str) -> Source:
@@ -113,6 +117,8 @@ class Splits(BaseSplits[Dataset]):
             raise UserError(f"{self.name}: the split {name!r} has no images")
         if not self._source.declares_classes:
             dataset = dataset.with_classes(self._classes_for(dataset))
+        if self.format == "coco" and set(dataset.classes) < set(self._released_classes):
+            dataset = dataset.with_classes(self._released_classes)  # It kept parent categories.
         folder = self._source.folder
         if folder and folder.images and self.format not in _ONE_EXAMPLE_AN_IMAGE:
             dataset = one_example_an_image(dataset, list(map(self.identify, dataset)))
@@ -130,33 +136,45 @@ class Splits(BaseSplits[Dataset]):
         in_val = set(map(self.identify, val))
         shared = {e: Problem(ALSO_IN_VAL, e.origin) for e in train if self.identify(e) in in_val}
         if len(shared) == len(train):
-            return self._hold_out(train) if len(train) > 1 else (train, val)
+            return None if len(train) > 1 else (train, val)
         rest = train.subset(example for example in train if example not in shared)
         return rest.with_problems([*train.problems, *shared.values()]), val
 
-    def _hold_out(self, whole: Dataset) -> tuple[Dataset, Dataset]:
+    def _strata(self, whole: Dataset) -> list[Stratum]:
+        """Goes by a hash of the ids, with objects on both sides wherever two images have any."""
         if len(whole) < 2:
             raise UserError(
                 f"{self.name}: one image is too few to train on one and validate on another"
             )
-        return _hold_out(whole)
+        ranked = sorted(range(len(whole)), key=lambda i: zlib.crc32(str(whole[i].id).encode()))
+        sorts = (
+            [[i] for i in ranked if bool(len(whole[i].labels)) == has] for has in (True, False)
+        )
+        first, second = (
+            Stratum(own, max(round(HELD_OUT_SHARE * len(own)), len(own) > 1)) for own in sorts
+        )
+        return [first, second if first.quota or second.quota else second._replace(quota=1)]
 
+    def _classes_of(self, whole: Dataset) -> list[np.ndarray]:
+        return [example.labels[~example.crowd] for example in whole]
 
-def _hold_out(whole: Dataset) -> tuple[Dataset, Dataset]:
-    """Splits by a hash of the ids, with objects on both sides wherever two images have any."""
-    ranked = sorted(whole, key=lambda example: zlib.crc32(str(example.id).encode()))
-    held: set = set()
-    for has_objects in (True, False):
-        group = [example for example in ranked if bool(len(example.labels)) == has_objects]
-        held.update(group[: max(round(HELD_OUT_SHARE * len(group)), len(group) > 1)])
-    held = held or {min(whole, key=lambda example: len(example.labels))}
-    train = [example for example in whole if example not in held]
-    val = whole.subset(example for example in whole if example in held)
-    return whole.subset(train).with_problems(whole.problems), val
+    def subset(self, data: Dataset, indices: Iterable[int]) -> Dataset:
+        return data.subset(data[index] for index in indices)
+
+    def _noting(self, train: Dataset, whole: Dataset, spare: Dataset) -> Dataset:
+        return train.with_problems([*whole.problems, *(Problem(NEAR_VAL, e.origin) for e in spare)])
+
+    def training_problems(self) -> list[Problem]:
+        return [problem for part in self.for_training() for problem in part.problems]
+
+    def as_released(self, classes: list[str] | None = None) -> Self:
+        twin = super().as_released()
+        twin._released_classes = classes or []
+        return twin
 
 
 def load(source: str | os.PathLike, split: str | None = None) -> Dataset:
-    """One split of a folder, an annotation file, "tfds:NAME" or "synthetic".
+    """Reads one split of a folder, an annotation file, "tfds:NAME" or "synthetic".
 
     The format is recognised from what is there. The split defaults to the only one, or "train".
     """

@@ -1,13 +1,17 @@
 """From what a user names to people for training, validation and testing, with none in two."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from itertools import compress
 from pathlib import Path
 
+import numpy as np
+
 from jaxvision.data import cartoons
+from jaxvision.data.holdout import HELD_OUT_SHARE, VAL, Stratum, draw_plainly
 from jaxvision.data.identities import People, formats
 from jaxvision.data.io.folders import Folder, split_named_in
 from jaxvision.data.io.images import ImageSource
-from jaxvision.data.splits import HELD_OUT_SHARE, BaseSplits, Source, already_read, in_fixed_order
+from jaxvision.data.splits import BaseSplits, Source, already_read, in_fixed_order
 from jaxvision.errors import UserError
 
 _MIN_HELD_OUT = 2
@@ -21,13 +25,18 @@ def _read(source: str) -> dict[str, People]:
     return formats.read_files(Path(source).expanduser())
 
 
+def _strata(people: People) -> list[Stratum]:
+    """Holds out a tenth of the people with several images, and a tenth of those with one."""
+    groups = [people.groups[name] for name in in_fixed_order(people.groups)]
+    several, single = ([g for g in groups if (len(g) > 1) == many] for many in (True, False))
+    return [
+        Stratum(several, max(round(HELD_OUT_SHARE * len(several)), _MIN_HELD_OUT)),
+        Stratum(single, round(HELD_OUT_SHARE * len(single))),
+    ]
+
+
 def _fixed_share(people: People) -> People:
-    """A tenth of those with several images, and a tenth of those with one."""
-    names = in_fixed_order(people.groups)
-    several = [name for name in names if len(people.groups[name]) > 1]
-    single = [name for name in names if len(people.groups[name]) == 1]
-    held = several[: max(round(HELD_OUT_SHARE * len(several)), _MIN_HELD_OUT)]
-    return people.only({*held, *single[: round(HELD_OUT_SHARE * len(single))]})
+    return People(list(compress(people.faces, draw_plainly(_strata(people), len(people)) == VAL)))
 
 
 def _kept_apart(splits: dict[str, People]) -> dict[str, People]:
@@ -55,6 +64,7 @@ class PeopleSplits(BaseSplits[People]):
     """
 
     kind, how_to_make = People, "from_arrays(images, labels=who)"
+    has_near_duplicates = False
 
     def _open(self, name: str) -> Source:
         path = Path(name).expanduser()
@@ -76,10 +86,18 @@ class PeopleSplits(BaseSplits[People]):
         val.require(_MIN_HELD_OUT, self.name, "validation")
         return train, val
 
-    def _hold_out(self, whole: People) -> tuple[People, People]:
+    def _strata(self, whole: People) -> list[Stratum]:
         whole.require(2 + _MIN_HELD_OUT, self.name, "training with validation")
-        val = _fixed_share(whole)
-        return whole.without(val.groups), val
+        return _strata(whole)
+
+    def subset(self, data: People, indices: Iterable[int]) -> People:
+        return People([data.faces[index] for index in indices])
+
+    def with_relatives(self, data: People, chosen: np.ndarray) -> np.ndarray:
+        return np.isin(data.labels, data.labels[chosen])
+
+    def tally(self, data: People, chosen: np.ndarray) -> str:
+        return f"{len(set(data.labels[chosen])):,} of these {len(data.groups):,} people"
 
     def for_evaluation(self, split: str | None, *, trained_on: bool) -> tuple[str, People]:
         if trained_on and split and split_named_in(split) == "train":

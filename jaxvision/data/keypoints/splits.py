@@ -1,19 +1,21 @@
 """From what a user names to subjects with landmarks, for training, validation and testing."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from operator import call
 from pathlib import Path
 
 from jaxvision.data import cartoons
+from jaxvision.data.holdout import HELD_OUT_SHARE, Stratum
 from jaxvision.data.io.archives import Member, list_files
 from jaxvision.data.io.folders import Folder, Surroundings, as_prefix
 from jaxvision.data.io.images import ImageSource
 from jaxvision.data.io.text import read_bytes
 from jaxvision.data.keypoints import Subjects, formats, refuse_nonsense
 from jaxvision.data.keypoints.formats import Locate
-from jaxvision.data.splits import HELD_OUT_SHARE, BaseSplits, Source, in_fixed_order, lazily
+from jaxvision.data.splits import BaseSplits, Source, in_fixed_order, lazily
 from jaxvision.errors import UserError
 
 Readers = dict[str, Callable[[], Subjects]]
@@ -134,10 +136,14 @@ class SubjectSplits(BaseSplits[Subjects]):
         rest = [subject for subject in train if subject.example.locate not in in_val]
         return (train.subset(rest), val) if rest else None
 
-    def _hold_out(self, whole: Subjects) -> tuple[Subjects, Subjects]:
-        ids = in_fixed_order({str(subject.example.id) for subject in whole})
-        if len(ids) < 2:
+    def _strata(self, whole: Subjects) -> list[Stratum]:
+        by_image = defaultdict(list)
+        for index, subject in enumerate(whole):
+            by_image[str(subject.example.id)].append(index)
+        if len(by_image) < 2:
             raise UserError(f"{self.name}: training with validation needs two images or more")
-        held = set(ids[: max(1, round(HELD_OUT_SHARE * len(ids)))])
-        train = whole.subset(s for s in whole if str(s.example.id) not in held)
-        return train, whole.subset(s for s in whole if str(s.example.id) in held)
+        quota = max(1, round(HELD_OUT_SHARE * len(by_image)))
+        return [Stratum([by_image[id] for id in in_fixed_order(by_image)], quota)]
+
+    def subset(self, data: Subjects, indices: Iterable[int]) -> Subjects:
+        return data.subset(data[index] for index in indices)
