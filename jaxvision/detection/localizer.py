@@ -33,7 +33,7 @@ from jaxvision.models.locator import HEAD_COST, Localizer
 from jaxvision.run import Run
 from jaxvision.training.step import LossFn, Metrics
 
-__all__ = ["LocalizerSpec", "evaluate", "load", "make_recipe", "predict"]
+__all__ = ["LocalizerSpec", "evaluate", "load", "make_recipe", "predict", "train"]
 
 _ENOUGH_IMAGES, _ENOUGH_IF_PRETRAINED = 25000, 6000
 """The canvas shrinks until the run gets to see this many."""
@@ -64,7 +64,7 @@ class LocalizerSpec(training.BackboneSpec):
         return {"projection": training.ClassAxis(-1, (*range(5), *self.classes))}
 
 
-load = LocalizerSpec.load
+load, train = LocalizerSpec.load, training.train
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -34,7 +34,7 @@ from jaxvision.detection.recipes import (
 )
 from jaxvision.training.step import Metrics
 
-__all__ = ["YoloSpec", "evaluate", "load", "make_recipe", "predict", "validation"]
+__all__ = ["YoloSpec", "evaluate", "load", "make_recipe", "predict", "train", "validation"]
 
 _ASSIGNMENTS = {"nearby": ops.assign_nearby, "textbook": ops.assign_best_anchor}
 
@@ -69,7 +69,7 @@ class YoloSpec(DetectorSpec):
         }
 
 
-load = YoloSpec.load
+load, train = YoloSpec.load, training.train
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -178,11 +178,12 @@ def _describe_anchors(spec: YoloSpec) -> list[str]:
 
 
 def _report_unplaced(folder: Path) -> str | None:
-    rows = (row for row in training.read_log(folder) if row["split"] == "train")
+    rows = [row for row in training.read_log(folder) if row["split"] == "train"]
     if not any(rates := [row.get("unplaced_per_image", 0) for row in rows]):
         return None
+    rate = np.average(rates, weights=np.diff([0, *(row["step"] for row in rows)]))
     return (
-        f"{1000 * np.mean(rates):.1f} objects in 1,000 training images found no free anchor; "
+        f"{1000 * rate:.1f} objects in 1,000 training images found no free anchor; "
         "more --anchors or finer --strides make room."
     )
 

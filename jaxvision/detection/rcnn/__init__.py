@@ -23,9 +23,9 @@ from jaxvision.detection.recipes import (
 from jaxvision.models.detection.rcnn import Proposed
 from jaxvision.run import Run
 
-__all__ = ["RcnnSpec", "evaluate", "load", "make_recipe", "predict"]
+__all__ = ["RcnnSpec", "evaluate", "load", "make_recipe", "predict", "train"]
 
-load = RcnnSpec.load
+load, train = RcnnSpec.load, training.train
 
 
 def _describe_head(spec: RcnnSpec, settings: RcnnTraining) -> list[str]:

@@ -22,9 +22,9 @@ from jaxvision.detection.recipes import (
 from jaxvision.detection.sliding_window.objective import WindowTraining, make_loss
 from jaxvision.detection.sliding_window.predictor import WindowSpec
 
-__all__ = ["WindowSpec", "evaluate", "load", "make_recipe", "predict"]
+__all__ = ["WindowSpec", "evaluate", "load", "make_recipe", "predict", "train"]
 
-load = WindowSpec.load
+load, train = WindowSpec.load, training.train
 
 _WINDOWS_PER_CROP = 120
 """Sliding over this many windows takes about as long as training on one crop."""
