@@ -12,6 +12,7 @@ import dataclasses
 import importlib
 import os
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -19,7 +20,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from jaxvision import config as configs
 from jaxvision.config import TrainConfig
 from jaxvision.config.pretrained import PRETRAINED
-from jaxvision.console import say
 from jaxvision.errors import UserError
 from jaxvision.run import Clock, Run
 
@@ -83,24 +83,31 @@ def recipe(
     elif data is not None:
         config = dataclasses.replace(config, data=None)
     config.check()
+    # Compiled code is cached by the loss, and a partial is hashable even if the callable is not.
+    loss = loss and partial(loss)
     return _recipe(config, Run.for_training(config), data=data, backbone=backbone, loss=loss)
+
+
+def _train_config(config: TrainConfig, clock: Clock) -> None:
+    config.check()
+    run = Run.for_training(config)
+    # These import JAX, which is slow, so they come after the checks above.
+    from jaxvision import training
+    from jaxvision.training.recipe import has_finished
+
+    if not (run.from_config and has_finished(run)):
+        training.train(_recipe(config, run, clock=clock, from_config=True), clock, from_config=True)
 
 
 def train(config: "TrainConfig | Recipe", clock: Clock | None = None) -> None:
     """Trains a recipe, or a config as `jaxvision train` does. The same call resumes the run."""
     clock = clock or Clock()
-    if from_config := isinstance(config, TrainConfig):
-        config.check()
-        run = Run.for_training(config)
-    from jaxvision import training  # Imports JAX, so the mistakes above are reported at once.
-    from jaxvision.training.checkpoints import can_rebuild_best
-
     if isinstance(config, TrainConfig):
-        if run.finished and run.from_config and not can_rebuild_best(run.folder):
-            say(f"{run.folder} has already finished its {run.steps} steps.")
-            return
-        config = _recipe(config, run, clock=clock, from_config=True)
-    training.train(config, clock, from_config=from_config)
+        _train_config(config, clock)
+    else:
+        from jaxvision import training
+
+        training.train(config, clock)
 
 
 def load(

@@ -87,7 +87,7 @@ def _measured(step: Step, state: TrainState, batch: Any) -> tuple[TrainState, Me
         "loss": {"loss": float(metrics["loss"]), "gradient norm": float(metrics["gradient_norm"])},
         "optimiser": {
             "update norm": _norm(update),
-            "weight decay's trace": math.exp(-4 * cosine),
+            "measure of weight decay": math.exp(-4 * cosine),
             **_moments(state.optimizer_state),
         },
     }
@@ -112,6 +112,11 @@ def recording(step: Step, folder: Path) -> Step:
 
 def has_record(folder: Path) -> bool:
     return (folder / _FILE).exists()
+
+
+def can_be_checked(folder: Path) -> bool:
+    """Whether the folder has both a checkpoint and a record of how its training began."""
+    return bool(saved(folder, "latest") or saved(folder, "best")) and has_record(folder)
 
 
 def _difference(stored: _Step, now: _Step, tolerance: float) -> str | None:
@@ -139,8 +144,7 @@ def refuse_other_training(folder: Path, state: TrainState, step: Step, batches: 
 
     A folder with no checkpoint or no record passes, and so does a `state` that is not a first one.
     """
-    has_weights = bool(saved(folder, "latest") or saved(folder, "best"))
-    if not on_first(lambda: has_weights and has_record(folder)) or int(state.step):
+    if not on_first(lambda: can_be_checked(folder)) or int(state.step):
         return
     record = _read(folder)
     same = _ON_THE_SAME_CPU if backend.on_cpu() else _ON_THE_SAME_ACCELERATOR

@@ -22,7 +22,7 @@ from jaxvision.run import Clock, Run
 from jaxvision.training.budget import Budget
 from jaxvision.training.checkpoints import best_figures, can_rebuild_best, saved
 from jaxvision.training.distributed import is_first, is_same_everywhere, joined
-from jaxvision.training.first_steps import refuse_other_training
+from jaxvision.training.first_steps import can_be_checked, refuse_other_training
 from jaxvision.training.guards import locked, locked_together
 from jaxvision.training.leakage import recording
 from jaxvision.training.loop import NO_VALIDATION, Validation, fit, own_share
@@ -34,6 +34,9 @@ from jaxvision.training.step import LossFn, Schedule, Step, check_batch_size, ma
 
 if TYPE_CHECKING:
     import grain
+
+_TRAINING_SETTINGS = ("axis_name", "deterministic", "momentum", "use_running_average")
+"""The attributes of Flax's layers that make no difference to a restored network."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -67,6 +70,8 @@ class Recipe:
     """Sees the step and the metrics of all that is logged, and may raise to stop the run."""
     summary: str = ""
     """Printed before training."""
+    summarized: Mapping[str, Any] = dataclasses.field(default_factory=dict, repr=False)
+    """The fields as the summary describes them, so that training can name those replaced since."""
     closing_remark: Callable[[Path], str | None] = lambda folder: None
     """Printed after training, given the run folder."""
     training: Any = None
@@ -80,10 +85,27 @@ class Recipe:
     """Further files or folders for the run to hold, each with the function that writes it."""
 
 
-def _layers(model: nnx.Module) -> set[tuple]:
-    """Lists a network's modules and their types, whether or not its BatchNorm is folded."""
-    folded = {id(layer.norm) for _, layer in conv_blocks(model)}
-    return {(path, type(x)) for path, x in nnx.iter_modules(model) if id(x) not in folded}
+def _settings(layer: nnx.Module) -> dict[str, str]:
+    """Gives a layer's plain attributes, such as its stride, with each function by its name."""
+    return {
+        name: getattr(value, "__qualname__", type(value).__name__)
+        if callable(value)
+        else str(value)
+        for name, value in vars(layer).items()
+        if not name.startswith("_") and name not in _TRAINING_SETTINGS
+        if isinstance(value, int | float | str | tuple) or callable(value)
+        if not isinstance(value, nnx.Module | nnx.Variable)
+    }
+
+
+def _layers(model: nnx.Module) -> dict[tuple, tuple]:
+    """Describes a network's modules, in the same way whether or not its BatchNorm is folded."""
+    foldable = {id(layer.norm) for _, layer in conv_blocks(model)}
+    return {
+        path: (type(layer), _settings(layer))
+        for path, layer in nnx.iter_modules(model)
+        if id(layer) not in foldable
+    }
 
 
 def _has_own_model(recipe: Recipe) -> bool:
@@ -92,7 +114,8 @@ def _has_own_model(recipe: Recipe) -> bool:
     backbone = None
     if getattr(spec, "backbone", None) == OWN_BACKBONE:
         found = (x for path, x in nnx.iter_modules(model) if path[-1:] == ("backbone",))
-        if (backbone := next(found, None)) is None:
+        backbone = next(found, None)
+        if len(getattr(backbone, "channels", ())) != getattr(spec, "stages", None):
             return True
     with blank(True):
         return _layers(model) != _layers(spec.build_model(backbone=backbone))
@@ -100,7 +123,8 @@ def _has_own_model(recipe: Recipe) -> bool:
 
 def _open_run(recipe: Recipe, from_config: bool) -> Run:
     run = Run.for_training(recipe.config)
-    if not run.network:
+    # An attempt that failed before it trained anything does not say what this run will be.
+    if not (run.finished or saved(run, "latest") or can_be_checked(run.folder)):
         run.from_config, run.own_model = from_config, not from_config and _has_own_model(recipe)
     run.use_network(recipe.spec, recipe.training)
     run.use_data(recipe.data_fingerprint)
@@ -126,7 +150,7 @@ def state_and_step(recipe: Recipe) -> tuple[TrainState, Step]:
 
 
 def _write_files(recipe: Recipe, run: Run) -> None:
-    """Each gets its name only once it is whole, so that a kill cannot leave half of one."""
+    """Writes the recipe's further files under draft names, so that a kill leaves none in half."""
     for name, write in recipe.files.items():
         if is_first() and not (run.folder / name).exists():
             shutil.rmtree(draft := run.folder / f".draft-{name}", ignore_errors=True)
@@ -151,20 +175,32 @@ def _budget(recipe: Recipe, run: Run, clock: Clock) -> Budget:
     return Budget(seconds=config.time_allowed, clock=clock, on_change=store)
 
 
+def has_finished(run: Run) -> bool:
+    """Whether a run needs no more training. If so, it tells the user."""
+    if finished := run.finished and not can_rebuild_best(run.folder):
+        say(f"{run.folder} has already finished its {run.steps} steps.")
+    return finished
+
+
+def _announce(recipe: Recipe) -> None:
+    own = [name for name, part in recipe.summarized.items() if getattr(recipe, name) is not part]
+    caveat = f"\n  with your own {', '.join(own)} in place of the task's" if own else ""
+    say(f"{recipe.summary}{caveat}\nTraining on {describe_devices()}".lstrip())
+
+
 def _train(recipe: Recipe, clock: Clock, from_config: bool) -> None:
     run, batches = _open_run(recipe, from_config), recipe.batches
     check_batch_size(len(jax.tree.leaves(batches[0])[0]), jax.device_count())
     state, step = state_and_step(recipe)
-    # Where both came from a config alone, equal settings are the proof, and need no first weights.
+    # If configs alone made both the run and the recipe, their equal settings are proof enough.
     if not (from_config and run.from_config):
         refuse_other_training(run.folder, state, step, own_share(batches))
-    if run.finished and not can_rebuild_best(run.folder):
-        say(f"{run.folder} has already finished its {run.steps} steps.")
+    if has_finished(run):
         return
     with locked_together(run.folder):
         run.save()
         _write_files(recipe, run)
-        say(f"{recipe.summary}\nTraining on {describe_devices()}".lstrip())
+        _announce(recipe)
         options: dict = {"validation": recipe.validation, "watch": recipe.watch, "checked": True}
         budget, fine_tunes = _budget(recipe, run, clock), bool(recipe.config.init)
         with recording(recipe.record_images if is_first() else None, run.folder):

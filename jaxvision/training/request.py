@@ -14,7 +14,7 @@ from jaxvision.data.boxes.problems import summarize_problems
 from jaxvision.data.splits import BaseSplits
 from jaxvision.errors import UserError, concerning
 from jaxvision.models.backbones import backbone_kind, describe_backbone, pretrained_weights
-from jaxvision.models.layers import conv_blocks, is_below
+from jaxvision.models.layers import conv_blocks
 from jaxvision.run import Clock, Run, as_json
 from jaxvision.training.checkpoints import inherit_weights, saved
 from jaxvision.training.leakage import recorder, settle_split
@@ -28,7 +28,7 @@ Training = TypeVar("Training")
 Opened = TypeVar("Opened", bound=BaseSplits)
 
 _FOLDED_RATE = 0.1
-"""A factor on the learning rate of layers whose BatchNorm is folded in, and so steadies nothing."""
+"""A factor on the learning rate of layers whose BatchNorm is folded into the convolution."""
 
 
 def backbone_weights(config: TrainConfig, backbone: str, clock: Clock) -> Path | None:
@@ -144,6 +144,7 @@ class Request(Generic[Config]):
         return self.run.read("network", spec), self.run.read("training", training)
 
     def _refuse_overruled_options(self) -> None:
+        """Refuses an option that had no effect, because `--init` kept its own value."""
         kept = self.init.network if self.init else {}
         for field in dataclasses.fields(self.config):
             name, asked = field.name, getattr(self.config, field.name)
@@ -196,22 +197,25 @@ class Request(Generic[Config]):
     ) -> Recipe:
         """Completes a task's own parts with the network and the default optimiser."""
         model, origin = self._first_model(spec)
-        unfrozen = (
-            p for p in self.run.extras.get("folded", ()) if not any(is_below(p, f) for f in frozen)
-        )
+        # Frozen layers get the factor too, in case the user replaces `frozen`.
+        folded = {prefix[:-1]: _FOLDED_RATE for prefix in self.run.extras.get("folded", ())}
+        summarized: dict[str, Any] = {
+            "model": model,
+            "loss_fn": parts.pop("loss_fn"),
+            "optimizer": default_optimizer(training.learning_rate, muon=muon),
+            "frozen": frozen,
+        }
         return Recipe(
             config=self.config,
             spec=spec,
-            model=model,
-            optimizer=default_optimizer(training.learning_rate, muon=muon),
-            frozen=frozen,
-            learning_rates={prefix[:-1]: _FOLDED_RATE for prefix in unfrozen}
-            | dict(learning_rates),
+            learning_rates=folded | dict(learning_rates),
             summary=summary + origin + self._problems(),
+            summarized=summarized,
             record_images=self._record,
             training=training,
             data_fingerprint=self.run.data_fingerprint,
             extras=self.run.extras,
+            **summarized,
             **parts,
         )
 

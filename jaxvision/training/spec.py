@@ -93,6 +93,11 @@ class BackboneSpec(Spec):
                     "this run has a backbone of its author's own, and a run holds no code; give "
                     "that module in Python, as in jaxvision.load(RUN, backbone=that_module)"
                 )
+            if (stages := len(getattr(own, "channels", ()))) != self.stages:
+                raise UserError(
+                    f"this run's backbone has {self.stages} stages in its `channels`, and the one "
+                    f"given has {stages}; a new network needs a new run"
+                )
             return nnx.clone(own)
         if own is not None:
             raise UserError(f"this run has the backbone {self.backbone}, and not one of your own")

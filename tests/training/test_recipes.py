@@ -19,6 +19,7 @@ from jaxvision import UserError, data, losses, models, training
 from jaxvision.config import FacesConfig, LandmarksConfig, LocalizerConfig, StyleConfig, YoloConfig
 from jaxvision.data.cartoons import draw_face
 from jaxvision.training.checkpoints import read_arrays, saved
+from jaxvision.training.recipe import _has_own_model
 from tests.blocks import blocks
 from tests.own_parts import Trunk
 from tests.training import toy
@@ -28,10 +29,18 @@ pytestmark = pytest.mark.usefixtures("adam_for_muon")
 SETS = {"train": blocks(160), "val": blocks(20, seed=1)}
 
 
+@dataclasses.dataclass
+class OwnLoss:
+    """A callable that cannot be hashed, as any plain dataclass is."""
+
+    def __call__(self, *arrays, **options):
+        return with_ciou(*arrays, **options)
+
+
 def own_recipe(out, sets=SETS, **options):
     options = {"epochs": 10, "image_size": 64, "batch_size": 16, "strides": (16,)} | options
     config = YoloConfig(out=out, **options)
-    recipe = jaxvision.recipe(config, data=sets, backbone=Trunk(), loss=with_ciou)
+    recipe = jaxvision.recipe(config, data=sets, backbone=Trunk(), loss=OwnLoss())
     return dataclasses.replace(recipe, optimizer=optax.adamw(options.get("learning_rate", 1e-2)))
 
 
@@ -61,6 +70,8 @@ def test_a_run_names_no_code_and_needs_the_same_backbone(run, command):
     assert (status, "backbone=that_module" in said) == (2, True)
     with pytest.raises(UserError, match=r"has shape|has no"):
         jaxvision.load(run, backbone=Trunk(channels=(8, 16, 24)))
+    with pytest.raises(UserError, match="has 3 stages"):
+        jaxvision.recipe(own_recipe(run).config, data=SETS, backbone=Trunk(channels=(8, 16)))
 
 
 def test_the_same_recipe_has_finished_and_another_loss_is_refused(run, capsys):
@@ -179,6 +190,24 @@ def test_an_altered_network_must_be_given_to_load(tmp_path):
         ToySpec.load(tmp_path)
 
 
+def test_a_changed_activation_makes_another_network_and_a_changed_mode_does_not(tmp_path):
+    recipe = jaxvision.recipe(YoloConfig(out=tmp_path, backbone="tiny", epochs=1), data=SETS)
+    models.freeze(recipe.model, ["backbone"])
+    recipe.model.eval()
+    assert not _has_own_model(recipe)
+    recipe.model.neck.detail.activation = nnx.silu
+    assert _has_own_model(recipe)
+
+
+def test_an_attempt_that_failed_leaves_no_mark_on_the_run(tmp_path):
+    altered = nnx.Sequential(*toy.network().layers, nnx.Dropout(0))
+    with pytest.raises(ZeroDivisionError):
+        jaxvision.train(toy_recipe(tmp_path, model=altered, loss_fn=lambda *_: 1 / 0))
+    assert jaxvision.run.Run.open(tmp_path).own_model
+    jaxvision.train(toy_recipe(tmp_path))
+    assert not jaxvision.run.Run.open(tmp_path).own_model
+
+
 def test_a_loss_that_asks_the_devices_works_outside_the_step():
     assert training.device_mean(3.0) == training.device_gather(3.0) == 3
 
@@ -214,11 +243,12 @@ def other_task(task, folder):
 
 
 @pytest.mark.parametrize("task", ["faces", "landmarks", "localizer", "style"])
-def test_every_task_takes_parts_of_ones_own(task, tmp_path):
+def test_every_task_takes_parts_of_ones_own(task, tmp_path, capsys):
     config, given, loss = other_task(task, tmp_path)
     own = {} if task == "style" else {"backbone": Trunk()}
     recipe = jaxvision.recipe(config, data=given, loss=lambda *a, **k: 1000 + loss(*a, **k), **own)
     assert not config.out.exists()
     jaxvision.train(dataclasses.replace(recipe, optimizer=optax.sgd(1e-3)))
+    assert "with your own optimizer in place" in capsys.readouterr().err
     assert training.read_log(config.out)[0]["loss"] > 1000
     assert jaxvision.evaluate(jaxvision.load(config.out, **own), given)["images"] > 0
