@@ -2,9 +2,12 @@
 
 from jaxvision.losses.detection import (
     RcnnTerms,
+    SetTerms,
     YoloTerms,
     iou_loss,
+    match_sets,
     rcnn_loss,
+    set_loss,
     window_loss,
     yolo_loss,
 )
@@ -29,6 +32,7 @@ from jaxvision.losses.style import (
 
 __all__ = [
     "RcnnTerms",
+    "SetTerms",
     "YoloTerms",
     "arcface_loss",
     "content_loss",
@@ -37,11 +41,13 @@ __all__ = [
     "iou_loss",
     "landmark_loss",
     "localization_loss",
+    "match_sets",
     "mine_triplets",
     "mined_triplet_loss",
     "pair_classifier_loss",
     "pair_features",
     "rcnn_loss",
+    "set_loss",
     "style_loss",
     "style_transfer_loss",
     "total_variation",

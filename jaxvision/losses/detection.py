@@ -1,4 +1,4 @@
-"""The losses of the detectors: IoU, YOLO, the R-CNN family and sliding windows."""
+"""The losses of the detectors: IoU, YOLO, the R-CNN family, DETR and sliding windows."""
 
 from functools import partial
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, Bool, Float, Integer, Real
+from jaxtyping import Array, Bool, Float, Integer, Real, ScalarLike
 
 from jaxvision import ops
 from jaxvision.errors import UserError
@@ -136,6 +136,92 @@ def rcnn_loss(
     errors = jnp.where(labels[..., None] > 0, jnp.float32(deltas) - jnp.float32(targets), 0)
     box = optax.huber_loss(errors, delta=_SMOOTH_L1_BETA) / _SMOOTH_L1_BETA
     return RcnnTerms(classes.sum(axis=-1, where=labels >= 0), box.sum(axis=(-2, -1)))
+
+
+class SetTerms(NamedTuple):
+    """The weighted parts of the set loss. Their sum is the whole."""
+
+    classes: Array
+    box: Array
+    giou: Array
+
+
+def _box_terms(boxes: Array, targets: Array) -> tuple[Array, Array]:
+    corners = (ops.convert_boxes(x, source="cxcywh", target="xyxy") for x in (boxes, targets))
+    distance = jnp.abs(jnp.float32(boxes) - jnp.float32(targets)).sum(axis=-1)
+    return 5 * distance, 2 * iou_loss(*corners, kind="giou")
+
+
+@partial(jnp.vectorize, signature="(n,m)->(n)")
+def _cheapest_columns(costs: Array) -> Array:
+    rows, columns = optax.assignment.hungarian_algorithm(costs)
+    return jnp.zeros(len(costs), jnp.int32).at[rows].set(columns.astype(jnp.int32))
+
+
+@jax.jit
+def match_sets(
+    logits: Float[Array, "*batch queries outputs"],
+    boxes: Float[Array, "*batch queries 4"],
+    labels: Integer[Array, "*batch objects"],
+    targets: Float[Array, "*batch objects 4"],
+) -> Integer[Array, "*batch objects"]:
+    """Gives each object a query of its own, at the least total cost, by the Hungarian algorithm.
+
+    A pair costs -p(class) + 5 L1 + 2 (1 - GIoU). The arguments are those of `set_loss`, and
+    padding gets -1.
+
+    >>> boxes = jnp.array([[0.2, 0.2, 0.1, 0.1], [0.7, 0.7, 0.2, 0.2]])
+    >>> match_sets(jnp.zeros((2, 2)), boxes, jnp.array([0, -1]), boxes[::-1]).tolist()
+    [1, -1]
+    """
+    if (objects := labels.shape[-1]) > (queries := boxes.shape[-2]):
+        raise UserError(f"{objects} objects cannot each have one of {queries} queries")
+    logits, boxes, targets = jax.lax.stop_gradient((logits, boxes, targets))
+    chosen = one_hot(labels, logits.shape[-1] - 1)[..., None, :]
+    probabilities = jax.nn.softmax(logits.astype(jnp.float32))[..., None, :, :-1]
+    distance, giou = _box_terms(boxes[..., None, :, :], targets[..., None, :])
+    costs = distance + giou - (chosen * probabilities).sum(axis=-1)
+    # The search would never end on NaN. Padding costs the same everywhere, so it changes nothing.
+    costs = jnp.where((labels[..., None] >= 0) & jnp.isfinite(costs), costs, 0)
+    return jnp.where(labels >= 0, _cheapest_columns(costs), -1)
+
+
+@jax.jit
+def set_loss(
+    logits: Float[Array, "*batch queries outputs"],
+    boxes: Float[Array, "*batch queries 4"],
+    labels: Integer[Array, "*batch objects"],
+    targets: Float[Array, "*batch objects 4"],
+    ignore: Bool[Array, "*batch queries"] | None = None,
+    *,
+    background_weight: ScalarLike = 0.1,
+) -> SetTerms:
+    """Computes DETR's loss (Carion et al., 2020) for each image, on the pairs of `match_sets`.
+
+    `logits` are `[classes..., no object]`. Boxes are `cxcywh` in shares of the image, and label -1
+    marks padding. `classes` is the weighted mean of the queries' cross-entropies, in which an
+    unmatched one has `background_weight`, or none where `ignore` is true. `box` is 5 L1 and `giou`
+    is 2 (1 - GIoU), both summed over the objects: divide them by the number of objects. A label
+    past the last class gives NaN.
+
+    >>> boxes = jnp.array([[0.5, 0.5, 0.2, 0.2], [0.1, 0.1, 0.1, 0.1]])
+    >>> targets = jnp.array([[0.5, 0.5, 0.4, 0.2]])
+    >>> terms = set_loss(jnp.zeros((2, 2)), boxes, jnp.array([0]), targets)
+    >>> [round(float(term), 3) for term in terms]
+    [0.693, 1.0, 1.0]
+    """
+    queries = match_sets(logits, boxes, labels, targets)
+    pairs = one_hot(queries, boxes.shape[-2])
+    log_p = jax.nn.log_softmax(logits.astype(jnp.float32))
+    index = jnp.maximum(queries, 0)[..., None]
+    of_match, matched = (jnp.take_along_axis(x, index, axis=-2) for x in (log_p, boxes))
+    unmatched = jnp.float32(background_weight) * (1 - pairs.sum(axis=-2))
+    unmatched = unmatched if ignore is None else jnp.where(ignore, 0, unmatched)
+    total = (one_hot(labels, log_p.shape[-1] - 1) * of_match[..., :-1]).sum(axis=(-2, -1))
+    total += (unmatched * log_p[..., -1]).sum(axis=-1)
+    weight = pairs.sum(axis=(-2, -1)) + unmatched.sum(axis=-1)
+    distance, giou = (x.sum(axis=-1, where=labels >= 0) for x in _box_terms(matched, targets))
+    return SetTerms(-total / jnp.where(weight > 0, weight, 1), distance, giou)
 
 
 @jax.jit
