@@ -34,7 +34,8 @@ def _matching(path: tuple, patterns: Iterable[str]) -> list[str]:
 
 def _kernel_axes(dense: tuple[str, ...], params: Any) -> Any:
     def axes(path: tuple, param: Array) -> Any:
-        if param.ndim == 4 or (param.ndim == 2 and _matching(path, dense)):
+        is_full_convolution = param.ndim == 4 and param.shape[2] > 1
+        if is_full_convolution or (param.ndim == 2 and _matching(path, dense)):
             return optax.contrib.MuonDimensionNumbers(tuple(range(param.ndim - 1)), param.ndim - 1)
         return None
 
@@ -62,7 +63,8 @@ def default_optimizer(
 ) -> optax.GradientTransformation:
     """Gives Muon for convolution kernels and Adam for the rest, with updates of Adam's usual size.
 
-    The dense kernels below the paths in `muon` get Muon too.
+    The dense kernels below the paths in `muon` get Muon too. Depthwise kernels get Adam, since
+    their channels are separate filters and not the columns of one matrix.
     """
     mixed = optax.contrib.muon(
         learning_rate,

@@ -31,7 +31,7 @@ def test_other_weights_are_refused_by_name(tmp_path):
         models.Backbone("resnet18", stages=1, weights=tmp_path / "w.safetensors", rngs=nnx.Rngs(0))
 
 
-@pytest.mark.parametrize("name", BACKBONES)
+@pytest.mark.parametrize("name", sorted(BACKBONES.keys() - {"mobilenetv3"}))  # Its are timed.
 def test_the_table_of_costs_is_true(name):
     from jaxvision.models.layers import ConvNorm
 

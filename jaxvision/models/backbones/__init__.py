@@ -1,6 +1,7 @@
 """Backbones, built from their rows in `config.backbones`. Each family has a module here."""
 
 import importlib
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from jaxvision.backend import compute_dtype, portable
 from jaxvision.config.backbones import BACKBONES, OWN_BACKBONE, STRIDES, BackboneKind
 from jaxvision.errors import UserError, concerning
 from jaxvision.models.layers import freeze, normalize_images
-from jaxvision.models.weights import Safetensors, fetch_weights, load_weights
+from jaxvision.models.weights import Safetensors, Tensors, fetch_weights, load_weights
 
 _TRIAL_SIDE = 64
 
@@ -29,6 +30,26 @@ def pretrained_weights(name: str) -> Path | None:
     """Gives the file of a backbone's published weights, downloaded once. `tiny` has none."""
     published = backbone_kind(name).weights
     return fetch_weights(published) if published else None
+
+
+def _build(kind: BackboneKind, stages: int, tensors: Tensors | None, rngs: nnx.Rngs) -> list:
+    family = importlib.import_module(f"{__name__}.{kind.family}")
+    built = [family.stage(index, rngs, **kind.layout) for index in range(stages)]
+    if tensors is not None:
+        load_weights(family.torch_names(built, kind.prefix), tensors)
+    return built
+
+
+def backbone_in(weights: Path) -> str:
+    """Names the backbone that a file of weights is for, by trying each one's first stage."""
+    with concerning(str(weights)):
+        tensors = Safetensors(weights)
+    names = [name for name, kind in BACKBONES.items() if kind.pretrained]
+    for name in names:
+        with suppress(UserError):
+            _build(BACKBONES[name], 1, tensors, nnx.Rngs(0))
+            return name
+    raise UserError(f"{weights}: not the safetensors weights of any of {', '.join(names)}")
 
 
 class Backbone(nnx.Module):
@@ -49,11 +70,8 @@ class Backbone(nnx.Module):
         rngs: nnx.Rngs,
     ) -> None:
         kind = backbone_kind(name)
-        family = importlib.import_module(f"{__name__}.{kind.family}")
-        built = [family.stage(index, rngs, **kind.layout) for index in range(stages)]
-        if weights is not None:
-            with concerning(f"{weights}: not the safetensors weights of {name}"):
-                load_weights(family.torch_names(built), Safetensors(weights))
+        with concerning(f"{weights}: not the safetensors weights of {name}"):
+            built = _build(kind, stages, None if weights is None else Safetensors(weights), rngs)
         for stage in built[:frozen_stages]:
             freeze(stage)
         self.stages, self.channels = nnx.List(built), kind.channels[:stages]
@@ -69,6 +87,16 @@ class Backbone(nnx.Module):
 def features_of(backbone: Any, images: Array) -> list[Array]:
     """Runs any backbone. It gets floats, since arithmetic on uint8 would silently wrap around."""
     return list(backbone(images.astype(jnp.float32)))
+
+
+class Stages(nnx.Module):
+    """Runs any backbone, and gives None in place of the features before the stage `first`."""
+
+    def __init__(self, backbone: Any, *, first: int) -> None:
+        self.backbone, self.first = backbone, first
+
+    def __call__(self, images: Array) -> list[Array | None]:
+        return [*[None] * self.first, *features_of(self.backbone, images)[self.first :]]
 
 
 def _traced(backbone: Any, stages: int) -> Any:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array
 
@@ -45,6 +46,30 @@ def stage(index: int, rngs: nnx.Rngs, *, blocks: tuple[int, ...], bottleneck: bo
     layers = [_block(inputs, width, stride, bottleneck, rngs)]
     layers += [_block(outputs, width, 1, bottleneck, rngs) for _ in range(blocks[index] - 1)]
     return nnx.Sequential(*([] if index else [Stem(rngs)]), *layers)
+
+
+def covered(x: Array, sizes: Array) -> Array:
+    """Marks the cells `[batch, H, W, 1]` within the top left (height, width) of each map."""
+    rows, columns = (jnp.arange(x.shape[i + 1]) < sizes[:, i, None] for i in range(2))
+    return rows[:, :, None, None] & columns[:, None, :, None]
+
+
+def without_padding(stages: Any, x: Array, sizes: Array) -> tuple[Array, Array]:
+    """Runs the stages on images that cover only the top left `sizes` of their canvas.
+
+    Zeroing the rest before each layer that looks sideways makes it that layer's own border, so
+    the features equal those of the image alone. Returns the last ones, with their sizes.
+    """
+    stem, *blocks = (layer for stage in stages for layer in stage.layers)
+    x, sizes = stem.conv(jnp.where(covered(x, sizes), x, 0)), (sizes + 1) // 2
+    x, sizes = max_pool_3x3(jnp.where(covered(x, sizes), x, 0), padded=True), (sizes + 1) // 2
+    for block in blocks:
+        y = x
+        for layer in block.layers:
+            y = layer(jnp.where(covered(y, sizes), y, 0) if layer.kernel.shape[0] > 1 else y)
+            sizes = (sizes + 1) // 2 if layer.stride > 1 else sizes
+        x = nnx.relu(y + (x if block.shortcut is None else block.shortcut(x)))
+    return x, sizes
 
 
 def torch_names(stages: Any, prefix: str = "") -> Iterator[Named]:
