@@ -100,6 +100,7 @@ def rows(quick: bool) -> Iterator[Row]:
         yield from class_rows("`yolo`", plan, (len(plan.classes),))
         return
     yield from yolo_rows("`yolo` on `tiny`,", "--backbone", "tiny")
-    yield from yolo_rows("`yolo` on frozen `resnet18`,")
+    yield from yolo_rows("`yolo` on frozen `mobilenetv3`,")
+    yield from yolo_rows("`yolo` on frozen `resnet18`,", "--backbone", "resnet18")
     yield from faster_rcnn_rows("`faster-rcnn` on frozen `resnet18`,")
     yield from imported_rows()

@@ -19,6 +19,7 @@ QUICK = ("--backbone", "tiny", "--image-size", 32, "--epochs", 2)
 _SCENES = data.load("synthetic")[:64]
 _SIZE_BATCH_EPOCHS = {  # Each makes about 30 steps.
     "yolo": (320, 8, 4),
+    "detr": (320, 8, 4),
     "localizer": (192, 8, 4),
     "sliding-window": (192, 4, 2),
     "rcnn": (192, 4, 2),

@@ -131,7 +131,8 @@ def tiny_run(task: str, folder: Path) -> list[str]:
         "landmarks": cartoons,
         "style": ["--style", folder / "painting.png", "--image-size", 24],
     }
-    usual = ["--data", folder / "scenes", "--backbone", "tiny", "--image-size", 64, "--epochs", 8]
+    usual = ["--data", folder / "scenes", "--image-size", 64, "--epochs", 8]
+    usual += [] if task == "detr" else ["--backbone", "tiny"]
     return ["train", task, *map(str, [*usual, "--batch-size", 4, *options.get(task, [])])]
 
 

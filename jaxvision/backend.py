@@ -11,6 +11,7 @@ import jax.numpy as jnp
 # Multiply-adds a second that training sustains, to within a factor of two or so.
 _CPU_CORE, _ACCELERATOR = 22e9, 15e12
 _STARTUP_SECONDS = 15
+_MAX_LANES = 4
 _NVIDIA_DRIVER = Path("/dev/nvidiactl")
 
 # These contexts belong to one thread, and `jit` keeps a separate trace for each of their values.
@@ -26,6 +27,11 @@ def usable_cores() -> int:
 
 def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
+
+
+def lanes() -> int:
+    """Counts the batches to run at once. Cores gain more from one each than from sharing one."""
+    return min(usable_cores(), _MAX_LANES) if on_cpu() else 1
 
 
 def tuned_for_cpu() -> bool:

@@ -216,6 +216,8 @@ class Run:
                 run.settings |= {
                     k: settings[k] for k in _DATA_PLACES if run.settings.get(k) and settings.get(k)
                 }
+            if settings.get("backbone") is None:  # The run keeps its own, whatever the default is.
+                settings.pop("backbone", None)
             run._refuse_changes({"task": run.task} | run.settings, {"task": task} | settings)
             return run
         return cls.new(folder, task, settings)

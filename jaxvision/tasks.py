@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jaxvision import config as configs
 from jaxvision.config import TrainConfig
+from jaxvision.config.detection import check_image_size
 from jaxvision.config.pretrained import PRETRAINED
 from jaxvision.errors import UserError
 from jaxvision.run import Clock, Run
@@ -36,6 +37,7 @@ TASKS = {
     task.config.TASK: task
     for task in (
         Task(configs.YoloConfig, "jaxvision.detection.yolo"),
+        Task(configs.DetrConfig, "jaxvision.detection.detr"),
         Task(configs.LocalizerConfig, "jaxvision.detection.localizer"),
         Task(configs.SlidingWindowConfig, "jaxvision.detection.sliding_window"),
         Task(configs.RcnnConfig, "jaxvision.detection.rcnn"),
@@ -65,6 +67,11 @@ def _recipe(config: TrainConfig, run: Run, **options: Any) -> "Recipe":
         return module_of(run).make_recipe(training.Request(config=config, run=run, **options))
 
 
+def _choice() -> ModuleType:
+    """Imports `train detector`, which is no task of its own: it chooses one."""
+    return importlib.import_module("jaxvision.detection.choice")
+
+
 def recipe(
     config: TrainConfig, *, data: Any = None, backbone: Any = None, loss: Callable | None = None
 ) -> "Recipe":
@@ -83,6 +90,8 @@ def recipe(
     elif data is not None:
         config = dataclasses.replace(config, data=None)
     config.check()
+    if isinstance(config, configs.DetectorConfig):
+        config = _choice().choose(config, Clock(), data)
     # Compiled code is cached by the loss, and a partial is hashable even if the callable is not.
     loss = loss and partial(loss)
     return _recipe(config, Run.for_training(config), data=data, backbone=backbone, loss=loss)
@@ -90,13 +99,17 @@ def recipe(
 
 def _train_config(config: TrainConfig, clock: Clock) -> None:
     config.check()
+    if chooses := isinstance(config, configs.DetectorConfig):
+        config = _choice().choose(config, clock)
     run = Run.for_training(config)
     # These import JAX, which is slow, so they come after the checks above.
     from jaxvision import training
     from jaxvision.training.recipe import has_finished
 
     if not (run.from_config and has_finished(run)):
-        training.train(_recipe(config, run, clock=clock, from_config=True), clock, from_config=True)
+        made = _recipe(config, run, clock=clock, from_config=True)
+        made = _choice().with_prediction_time(made) if chooses else made
+        training.train(made, clock, from_config=True)
 
 
 def train(config: "TrainConfig | Recipe", clock: Clock | None = None) -> None:
@@ -111,7 +124,12 @@ def train(config: "TrainConfig | Recipe", clock: Clock | None = None) -> None:
 
 
 def load(
-    run: str | os.PathLike, *, backbone: Any = None, model: Any = None, task: str | None = None
+    run: str | os.PathLike,
+    *,
+    backbone: Any = None,
+    model: Any = None,
+    task: str | None = None,
+    image_size: int | None = None,
 ) -> Any:
     """Gives the predictor of a run, with its best weights. It runs no code from the folder.
 
@@ -120,9 +138,14 @@ def load(
         backbone: A module like the one that `recipe` was given, if it was given one.
         model: A network like the recipe's `model`, if that was replaced or altered.
         task: Refuses a run of any other task.
+        image_size: For DETR, the long side that images are scaled to. Less is faster.
     """
+    check_image_size(image_size)
     opened = Run.open(run, task)
-    return module_of(opened).load(opened, backbone=backbone, model=model)
+    predictor = module_of(opened).load(opened, backbone=backbone, model=model)
+    if image_size:
+        predictor.use_image_size(image_size)
+    return predictor
 
 
 def as_predictor(given: Any) -> tuple[Any, Run]:

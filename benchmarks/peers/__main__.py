@@ -12,11 +12,11 @@ from typing import Literal
 import torch
 import tyro
 
-from benchmarks.peers import embeddings, faster_rcnn, landmarks, yolo
+from benchmarks.peers import detr, embeddings, faster_rcnn, landmarks, yolo
 
 
 def main(
-    peer: Literal["yolo", "faster-rcnn", "faces", "omniglot", "landmarks"],
+    peer: Literal["yolo", "detr", "faster-rcnn", "faces", "omniglot", "landmarks"],
     data: Path,
     /,
     seconds: float = 300,
@@ -27,6 +27,7 @@ def main(
     torch.manual_seed(0)
     peers = {
         "yolo": lambda: yolo.score(data, seconds, size),
+        "detr": lambda: detr.score(data, seconds, size),
         "faster-rcnn": lambda: faster_rcnn.score(data, seconds, size),
         "faces": lambda: embeddings.score_faces(data, seconds),
         "omniglot": lambda: embeddings.score_omniglot(data, seconds),

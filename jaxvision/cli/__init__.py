@@ -15,6 +15,7 @@ from tyro.extras import SubcommandApp
 from jaxvision import tasks
 from jaxvision.cli import datasets, faces, runs, style
 from jaxvision.cli.command import Command
+from jaxvision.config import DetectorConfig
 from jaxvision.config.pretrained import cache_folder
 from jaxvision.console import say
 from jaxvision.errors import UserError
@@ -51,6 +52,7 @@ class Completion(Command):
 
 def _app() -> SubcommandApp:
     train = SubcommandApp()
+    train.command(name=DetectorConfig.TASK)(DetectorConfig)
     for name, task in tasks.TASKS.items():
         train.command(name=name)(task.config)
     app = SubcommandApp()

@@ -35,6 +35,8 @@ class Evaluate(Command):
     """The data to score on. By default, the run's own."""
     split: str | None = None
     """By default test, or val if there is no test split."""
+    image_size: int | None = None
+    """For DETR, the long side that images are scaled to. Less is faster, and finds less."""
     out: Path | None = None
     """A folder for the charts. By default they go into the run; a pretrained model writes none."""
     json: Flag = False
@@ -43,7 +45,9 @@ class Evaluate(Command):
     def run(self) -> None:
         run = Run.open(self.folder)
         run.reports = self.out
-        print_evaluation(tasks.evaluate(run, run.source(self.data), self.split), as_json=self.json)
+        source = run.source(self.data)
+        predictor = tasks.load(run, image_size=self.image_size)
+        print_evaluation(tasks.evaluate(predictor, source, self.split), as_json=self.json)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,6 +89,8 @@ class Predict(Command):
     """A new folder for the detections as a data set, to correct or to train on."""
     label_format: Literal["coco", "yolo"] = "coco"
     """The format of --labels."""
+    image_size: int | None = None
+    """For DETR, the long side that images are scaled to. Less is faster, and finds less."""
     config: Annotated[ResultsConfig, tyro.conf.arg(name="")] = ResultsConfig()  # noqa: RUF009
     json: Flag = False
     """Print one JSON document."""
@@ -106,7 +112,7 @@ class Predict(Command):
 
         images = list_images(with_samples(self.images, run), self.out)
         outputs = output_paths(images, self.out) if self.out else None
-        predictor = tasks.load(run)
+        predictor = tasks.load(run, image_size=self.image_size)
         if not hasattr(predictor, "classes"):
             self.config.refuse_box_options()
         reports = tasks.module_of(run).predict(predictor, images, outputs, self.config)
@@ -171,6 +177,8 @@ class Export(Command):
     """How many images the model takes at a time."""
     picture_size: Annotated[tuple[int, int], tyro.conf.arg(metavar="HEIGHT WIDTH")] = (480, 640)
     """The size of your images. It matters where the network's input follows it, as in style."""
+    image_size: int | None = None
+    """For DETR, the long side that images are scaled to. Less is faster, and finds less."""
     config: Annotated[PredictConfig, tyro.conf.arg(name="")] = PredictConfig()  # noqa: RUF009
 
     def run(self) -> None:
@@ -183,5 +191,6 @@ class Export(Command):
         from jaxvision.exchange import export
 
         size, options = self.picture_size, self.config.chosen()
-        export(self.folder, out, batch_size=self.batch_size, picture_size=size, **options)
+        predictor = tasks.load(self.folder, image_size=self.image_size)
+        export(predictor, out, batch_size=self.batch_size, picture_size=size, **options)
         say(f"Wrote {out}, and how to use it to {out}.json")

@@ -1,6 +1,8 @@
 """The settings of each task. Nothing here imports JAX, so `--help` is instant."""
 
 from jaxvision.config.detection import (
+    DetectorConfig,
+    DetrConfig,
     FasterRcnnConfig,
     FastRcnnConfig,
     LandmarksConfig,
@@ -14,6 +16,8 @@ from jaxvision.config.style import StyleConfig
 from jaxvision.config.training import TrainConfig
 
 __all__ = [
+    "DetectorConfig",
+    "DetrConfig",
     "FacesConfig",
     "FastRcnnConfig",
     "FasterRcnnConfig",

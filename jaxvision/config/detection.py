@@ -9,20 +9,35 @@ from jaxvision.config.training import TrainConfig, require, require_positive
 from jaxvision.errors import UserError
 
 
+def check_image_size(size: int | None) -> None:
+    require(size is None or 32 <= size <= 4096, "image_size", "from 32 to 4096", size)
+
+
+def _check_views(views: int | None) -> None:
+    require(views is None or views >= 0, "views", "0 or more", views)
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class BackboneConfig(TrainConfig):
-    backbone: BackboneName = "resnet18"
-    """The ResNets start from ImageNet weights. tiny starts from random ones, with no download."""
-    frozen_stages: int | None = None
-    """How many of a pretrained backbone's four stages stay fixed. Derived if not given."""
+class _ImagesConfig(TrainConfig):
     flip: bool = True
     """Mirror half of the training images. Turn it off where left and right are classes."""
 
     def check(self) -> None:
         super().check()
         require(not (self.weights and self.init), "weights", "left out with --init", self.weights)
-        size, frozen = self.image_size, self.frozen_stages
-        require(size is None or 32 <= size <= 4096, "image_size", "from 32 to 4096", size)
+        check_image_size(self.image_size)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class BackboneConfig(_ImagesConfig):
+    backbone: BackboneName | None = None
+    """All but tiny are pretrained. By default that of --weights, or else the task's own choice."""
+    frozen_stages: int | None = None
+    """How many of a pretrained backbone's four stages stay fixed. Derived if not given."""
+
+    def check(self) -> None:
+        super().check()
+        frozen = self.frozen_stages
         require(frozen is None or 0 <= frozen <= 4, "frozen_stages", "from 0 to 4", frozen)
         if (name := self.backbone) and not is_pretrained(name) and not self.init:
             require(not frozen, "frozen_stages", f"0 for {name}, which is not pretrained", frozen)
@@ -56,13 +71,42 @@ class YoloConfig(BackboneConfig):
     """GIoU with objectness trained toward the IoU, or squared errors."""
     mosaic: float | None = None
     """The share of training images made of four. Derived if not given."""
+    views: int | None = None
+    """The most views of an image whose frozen features are stored, or 0. Derived if not given."""
 
     def check(self) -> None:
         super().check()
         require_positive(self, "anchors")
+        _check_views(self.views)
         mosaic = self.mosaic
         require(mosaic is None or 0 <= mosaic <= 1, "mosaic", "from 0 to 1", mosaic)
         require(self.strides != (), "strides", "one or more of 8, 16 and 32", "empty")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class DetrConfig(_ImagesConfig):
+    """Fine-tune detr-resnet50, which suits photographs of objects like COCO's."""
+
+    TASK = "detr"
+
+    trained_layers: int | None = None
+    """How many of the decoder's six layers train, from the last. Derived if not given."""
+    views: int | None = None
+    """The most views of an image whose frozen features are stored, or 0. Derived if not given."""
+    start_from: tuple[str, ...] | None = None
+    """For each class in order, the COCO class that it starts from. Derived if not given."""
+
+    def check(self) -> None:
+        super().check()
+        require_positive(self, "trained_layers")
+        _check_views(self.views)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class DetectorConfig(_ImagesConfig):
+    """Train the detector that suits the data: detr or yolo, as a short trial decides."""
+
+    TASK = "detector"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -122,8 +166,7 @@ class SlidingWindowConfig(TrainConfig):
     def check(self) -> None:
         super().check()
         require_positive(self, "shapes")
-        size = self.image_size
-        require(size is None or 32 <= size <= 4096, "image_size", "from 32 to 4096", size)
+        check_image_size(self.image_size)
         require(not self.weights, "weights", "left out for tiny", self.weights)
         if self.backbone != "tiny":
             raise UserError(
@@ -152,8 +195,6 @@ class LandmarksConfig(LocatingConfig):
     """A CSV of points, COCO keypoints, a folder with either, or "synthetic"."""
     images: Path | None = None
     """The folder or zip archive of the images, if they do not lie beside the labels."""
-    backbone: BackboneName | None = None  # type: ignore[assignment]
-    """The ResNets start from ImageNet weights, tiny from random ones. Derived if not given."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

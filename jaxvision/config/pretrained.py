@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from jaxvision.config.backbones import Published
+from jaxvision.config.backbones import DETR_WEIGHTS, Published
 
 
 class Pretrained(NamedTuple):
@@ -24,7 +24,16 @@ class Pretrained(NamedTuple):
     """Other pretrained models that its run holds, each after the name of its folder there."""
 
 
-PRETRAINED: dict[str, Pretrained] = {}
+PRETRAINED: dict[str, Pretrained] = {
+    "detr-resnet50": Pretrained(
+        task="detr",
+        about="DETR, a detector of COCO's 80 classes",
+        licence="Apache-2.0",
+        megabytes=167,
+        weights=DETR_WEIGHTS,
+        module="jaxvision.detection.detr.predictor",
+    ),
+}
 
 
 def cache_folder() -> Path:

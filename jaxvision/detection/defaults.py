@@ -14,7 +14,7 @@ import numpy as np
 
 from jaxvision import ops, training
 from jaxvision.backend import on_cpu, work_allowed
-from jaxvision.config.backbones import BackboneKind
+from jaxvision.config.backbones import DEFAULT_BACKBONE, BackboneKind
 from jaxvision.data import Augmentation, Dataset
 from jaxvision.data.augmentation import MOSAIC_GROUP
 from jaxvision.data.letterbox import canvas_of, usual_shape
@@ -54,6 +54,7 @@ _SMALLEST_SIDE, _AMPLE_SIDE = 12, 52
 """In canvas pixels: small objects are lost below the first, and gain little above the second."""
 
 _NECK_COST = 3500
+_MOST_VIEWS = 32
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -172,6 +173,18 @@ def _frozen_stages(
     return next((n for n in range(1, stages) if images_seen(n) > _PLENTY_OF_IMAGES), stages)
 
 
+def storing_pays(kind: BackboneKind, stages: int, frozen: int) -> bool:
+    """Whether stored features would give over twice the steps, which makes up for fewer views."""
+    return frozen == stages and sum(kind.costs[:stages]) > 3 * (3 * _NECK_COST)
+
+
+def most_views(config: Any, pays: bool = True) -> int:
+    """Chooses the most views of each image whose frozen features are stored."""
+    if config.views is not None or not (pays and on_cpu()):
+        return config.views or 0
+    return min(math.ceil(config.epochs / 4), _MOST_VIEWS) if config.epochs else _MOST_VIEWS
+
+
 class Basics(NamedTuple):
     """The fields of a `DetectorSpec`, and the training settings, for a task to complete."""
 
@@ -187,10 +200,11 @@ def derive_basics(
     strides: tuple[int, ...] | None = None,
     stages: int | None = None,
     mosaic: float | None = None,
+    backbone: str = DEFAULT_BACKBONE,
 ) -> Basics:
     """Derives all but a detector's head. `--init` keeps its backbone, stages and strides."""
     config, earlier = request.config, request.init.network if request.init else {}
-    (backbone, kind), shape = request.choose_backbone(), usual_shape(train.image_sizes())
+    (backbone, kind), shape = request.choose_backbone(backbone), usual_shape(train.image_sizes())
     objects = measure_objects(train, shape, request.source_name)
     long_side = asked_long_side(request, train) or _long_side(config, kind, train, objects, shape)
     canvas = canvas_of(long_side, shape)

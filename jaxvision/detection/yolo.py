@@ -21,6 +21,8 @@ from jaxvision.detection.defaults import (
     derive_anchors,
     derive_basics,
     describe_plan,
+    most_views,
+    storing_pays,
 )
 from jaxvision.detection.evaluation import evaluate
 from jaxvision.detection.predictor import Detector, predict, score_threshold_in, suppress
@@ -36,6 +38,7 @@ from jaxvision.training.step import Metrics
 
 __all__ = ["YoloSpec", "evaluate", "load", "make_recipe", "predict", "train", "validation"]
 
+_BACKBONE = "mobilenetv3"
 _ASSIGNMENTS = {"nearby": ops.assign_nearby, "textbook": ops.assign_best_anchor}
 
 
@@ -76,6 +79,7 @@ load, train = YoloSpec.load, training.train
 class YoloTraining(DetectorTraining):
     assignment: str
     loss: str
+    views: int = 0
 
 
 def _in_a_crowd(grid: ops.AnchorGrid, batch: data.Batch) -> Array:
@@ -110,7 +114,19 @@ class _Objective:
 
     def __call__(self, model: models.Yolo, batch: data.Batch, keys: Array) -> tuple[Array, Metrics]:
         batch = data.augment(keys, batch, settings=self.settings.augmentation)
-        terms, positives, unplaced = self.sums(model, model(batch.images), batch)
+        return self._mean(model, model(batch.images), batch)
+
+    def staged(self) -> training.StagedLoss:
+        """Gives the same loss in the stages that let training store the backbone's features."""
+        return training.StagedLoss(
+            augment=partial(data.augment, settings=self.settings.augmentation),
+            trunk=lambda model: model.trunk(),
+            head=lambda model, x, batch: self._mean(model, model.head(batch.images, x), batch),
+            views=self.settings.views,
+        )
+
+    def _mean(self, model: models.Yolo, rows: Array, batch: data.Batch) -> tuple[Array, Metrics]:
+        terms, positives, unplaced = self.sums(model, rows, batch)
         # At least one positive an image, so that a batch of background has a usual loss.
         count = jnp.maximum(training.device_mean(positives.mean()), 1)
         means = {name: term.mean() / count for name, term in terms.items()}
@@ -151,8 +167,10 @@ def derive(
     request: training.Request[YoloConfig], train: data.Dataset, val: data.Dataset
 ) -> tuple[YoloSpec, YoloTraining]:
     config, earlier = request.config, request.earlier(YoloSpec)
-    basics = derive_basics(request, train, val, strides=config.strides, mosaic=config.mosaic)
-    _, kind = request.choose_backbone()
+    backbone, kind = request.choose_backbone(_BACKBONE)
+    basics = derive_basics(
+        request, train, val, strides=config.strides, mosaic=config.mosaic, backbone=backbone
+    )
     spec = YoloSpec(
         **basics.network,
         anchors=derive_anchors(request, train, basics, config.anchors),
@@ -165,8 +183,10 @@ def derive(
         else 2,
         reach=1.0 if config.assignment == "textbook" else 4.0,
     )
+    pays = storing_pays(kind, spec.stages, basics.training.frozen_stages)
+    views = most_views(config, pays)
     return spec, YoloTraining(
-        **vars(basics.training), assignment=config.assignment, loss=config.loss
+        **vars(basics.training), assignment=config.assignment, loss=config.loss, views=views
     )
 
 
@@ -197,7 +217,7 @@ def make_recipe(request: training.Request[YoloConfig]) -> training.Recipe:
         spec,
         settings,
         summary=summarize(train, val, describe_plan(spec, settings, _describe_anchors(spec))),
-        loss_fn=objective,
+        loss_fn=objective.staged() if settings.views else objective,
         frozen=training.first_stages(settings.frozen_stages),
         batches=data.shuffled_batches(examples, settings.batch_size, seed=request.config.seed),
         steps_per_epoch=len(examples) / settings.batch_size,

@@ -4,6 +4,7 @@ from importlib import metadata
 from typing import Any, NamedTuple
 
 from jaxvision.data.letterbox import BACKGROUND
+from jaxvision.detection.detr.predictor import MaskingDetector
 from jaxvision.detection.predictor import Detector
 from jaxvision.detection.rcnn.predictor import SearchingDetector, ShapeKeepingDetector
 from jaxvision.errors import UserError
@@ -42,6 +43,11 @@ _RESCALED = _BOXES._replace(
     "or its long side reaches its limit in `sides`. Put it at the top left of `images`, from 0 to "
     "255, and fill the rest with (123.675, 116.28, 103.53). `sizes` are its height and width there."
 )
+_MASKED = _BOXES._replace(
+    before="Scale the upright RGB image until its short or its long side reaches its limit in "
+    f"`sides`, {_RESIZE}. Put it at the top left of `images`. `sizes` are its height and width "
+    "there, and what lies beyond them is ignored."
+)
 _POINTS = Usage(
     _LETTERBOX,
     f"`points` are [x, y] {_BACK}. They are in the order of `names`, and count only if `present`.",
@@ -76,6 +82,8 @@ def usage_of(predictor: Any) -> Usage:
             return _PROPOSED
         case ShapeKeepingDetector():
             return _RESCALED
+        case MaskingDetector():
+            return _MASKED
         case Detector():
             return _BOXES
         case Landmarker():
@@ -98,6 +106,8 @@ def _facts(predictor: Any) -> dict[str, Any]:
         facts |= calibration._asdict()
     if anatomy := getattr(predictor, "anatomy", None):
         facts["template"] = anatomy.template
+    if isinstance(predictor, ShapeKeepingDetector | MaskingDetector):
+        facts["sides"] = predictor.canvas
     return facts
 
 
@@ -112,7 +122,6 @@ def describe(
         "after": usage_of(predictor).after,
         **{name: round(float(value), 7) for name, value in options.items()},
         **_facts(predictor),
-        **({"sides": predictor.canvas} if isinstance(predictor, ShapeKeepingDetector) else {}),
         "needs": needs,
         "versions": {name: metadata.version(name) for name in ("jaxvision", "jax")},
     }

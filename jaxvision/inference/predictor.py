@@ -13,7 +13,7 @@ import jax
 import numpy as np
 from flax import nnx
 
-from jaxvision.backend import on_cpu, usable_cores
+from jaxvision.backend import lanes
 from jaxvision.data.io.images import ImageSource
 from jaxvision.data.io.outputs import list_images
 from jaxvision.data.io.video import Video, is_video
@@ -23,7 +23,6 @@ from jaxvision.run import Run
 
 Result = TypeVar("Result")
 Compute = Callable[..., Any]
-_MAX_LANES = 4
 
 
 class Prepared(NamedTuple):
@@ -70,8 +69,8 @@ class Predictor(abc.ABC, Generic[Result]):
     ) -> None:
         self.model: Any = model
         self.batch_size = batch_size
-        self.lanes = min(usable_cores(), _MAX_LANES) if on_cpu() else 1
-        """Batches that run at once. Cores gain more from one each than from sharing each layer."""
+        self.lanes = lanes()
+        """How many batches run at once."""
         self._graph, state = nnx.split(model)
         self.weights = nnx.to_pure_dict(state)
         self.use_program(compute, settings)
@@ -91,6 +90,10 @@ class Predictor(abc.ABC, Generic[Result]):
     def finish(self, outputs: Any, context: Any) -> Result:
         """One image's result, from its row of what `compute` gave."""
         return outputs
+
+    def use_image_size(self, long_side: int) -> None:
+        """Changes the long side of the network's input, where the network allows that."""
+        raise UserError("only DETR takes another --image-size than it was trained at; leave it out")
 
     def options(self) -> dict[str, np.float32]:
         """The options for `compute`, from the keywords of a call."""

@@ -1,6 +1,7 @@
 """Flax NNX networks and their pretrained weights."""
 
 from jaxvision.models.backbones import Backbone, pretrained_weights
+from jaxvision.models.detection.detr import Detr
 from jaxvision.models.detection.fpn import FeaturePyramid, Neck
 from jaxvision.models.detection.heads import BoxHead, ProposalNetwork
 from jaxvision.models.detection.rcnn import FasterRcnn, FastRcnn, Rcnn
@@ -17,6 +18,7 @@ __all__ = [
     "BoxHead",
     "ClassCentres",
     "ConvNorm",
+    "Detr",
     "FastRcnn",
     "FasterRcnn",
     "FeaturePyramid",

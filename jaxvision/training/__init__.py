@@ -2,6 +2,7 @@
 
 from jaxvision.training.budget import Budget
 from jaxvision.training.checkpoints import best_figures, restore
+from jaxvision.training.features import StagedLoss
 from jaxvision.training.logs import read_log
 from jaxvision.training.loop import Validation, fit
 from jaxvision.training.optimizers import default_optimizer, warmup_then_decay
@@ -19,6 +20,7 @@ __all__ = [
     "Recipe",
     "Request",
     "Spec",
+    "StagedLoss",
     "TrainState",
     "Validation",
     "backbone_weights",

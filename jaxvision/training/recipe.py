@@ -22,12 +22,13 @@ from jaxvision.run import Clock, Run
 from jaxvision.training.budget import Budget
 from jaxvision.training.checkpoints import best_figures, can_rebuild_best, saved
 from jaxvision.training.distributed import is_first, is_same_everywhere, joined
+from jaxvision.training.features import can_store, with_stored_features
 from jaxvision.training.first_steps import can_be_checked, refuse_other_training
 from jaxvision.training.guards import locked, locked_together
 from jaxvision.training.leakage import recording
 from jaxvision.training.loop import NO_VALIDATION, Validation, fit, own_share
 from jaxvision.training.optimizers import scale_by_path, warmup_then_decay
-from jaxvision.training.saving import Checkpoints
+from jaxvision.training.saving import Checkpoints, resume
 from jaxvision.training.spec import Spec
 from jaxvision.training.state import TrainState, init_state
 from jaxvision.training.step import LossFn, Schedule, Step, check_batch_size, make_step
@@ -135,6 +136,15 @@ def _open_run(recipe: Recipe, from_config: bool) -> Run:
     return run
 
 
+def _optimizer(recipe: Recipe) -> optax.GradientTransformation:
+    return scale_by_path(recipe.optimizer, recipe.learning_rates)
+
+
+def _step(recipe: Recipe) -> Step:
+    options: dict = {"schedule": recipe.schedule, "constants": recipe.constants}
+    return make_step(recipe.loss_fn, _optimizer(recipe), **options)
+
+
 def state_and_step(recipe: Recipe) -> tuple[TrainState, Step]:
     """Gives the state before a recipe's first step, and its pmapped step."""
     model = nnx.clone(recipe.model)
@@ -142,11 +152,7 @@ def state_and_step(recipe: Recipe) -> tuple[TrainState, Step]:
     require_paths(model, frozen, "frozen")
     require_paths(model, recipe.learning_rates, "learning_rates")
     freeze(model, frozen)
-    optimizer = scale_by_path(recipe.optimizer, recipe.learning_rates)
-    step = make_step(
-        recipe.loss_fn, optimizer, schedule=recipe.schedule, constants=recipe.constants
-    )
-    return init_state(model, optimizer, seed=recipe.config.seed), step
+    return init_state(model, _optimizer(recipe), seed=recipe.config.seed), _step(recipe)
 
 
 def _write_files(recipe: Recipe, run: Run) -> None:
@@ -192,6 +198,12 @@ def _train(recipe: Recipe, clock: Clock, from_config: bool) -> None:
     run, batches = _open_run(recipe, from_config), recipe.batches
     check_batch_size(len(jax.tree.leaves(batches[0])[0]), jax.device_count())
     state, step = state_and_step(recipe)
+    if stores := can_store(recipe.loss_fn, state):
+        with locked_together(run.folder):
+            _announce(recipe)
+            # A resumed command has its frozen weights only in its checkpoint.
+            recipe = with_stored_features(recipe, resume(run.folder, state).model(), run, clock)
+        step, batches = _step(recipe), recipe.batches
     # If configs alone made both the run and the recipe, their equal settings are proof enough.
     if not (from_config and run.from_config):
         refuse_other_training(run.folder, state, step, own_share(batches))
@@ -200,7 +212,8 @@ def _train(recipe: Recipe, clock: Clock, from_config: bool) -> None:
     with locked_together(run.folder):
         run.save()
         _write_files(recipe, run)
-        _announce(recipe)
+        if not stores:
+            _announce(recipe)
         options: dict = {"validation": recipe.validation, "watch": recipe.watch, "checked": True}
         budget, fine_tunes = _budget(recipe, run, clock), bool(recipe.config.init)
         with recording(recipe.record_images if is_first() else None, run.folder):

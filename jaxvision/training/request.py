@@ -8,12 +8,17 @@ from typing import Any, Generic, TypeVar
 
 from flax import nnx
 
-from jaxvision.config.backbones import OWN_BACKBONE, BackboneKind, is_pretrained
+from jaxvision.config.backbones import DEFAULT_BACKBONE, OWN_BACKBONE, BackboneKind, is_pretrained
 from jaxvision.config.training import TrainConfig
 from jaxvision.data.boxes.problems import summarize_problems
 from jaxvision.data.splits import BaseSplits
 from jaxvision.errors import UserError, concerning
-from jaxvision.models.backbones import backbone_kind, describe_backbone, pretrained_weights
+from jaxvision.models.backbones import (
+    backbone_in,
+    backbone_kind,
+    describe_backbone,
+    pretrained_weights,
+)
 from jaxvision.models.layers import conv_blocks
 from jaxvision.run import Clock, Run, as_json
 from jaxvision.training.checkpoints import inherit_weights, saved
@@ -101,8 +106,11 @@ class Request(Generic[Config]):
         """Gives the spec of the run that `--init` names, whose network the new run keeps."""
         return self.init.read("network", kind) if self.init else None
 
-    def choose_backbone(self, default: str | None = None) -> tuple[str, BackboneKind]:
-        """Gives the user's own backbone, else that of `--init`, the config's, or the default."""
+    def choose_backbone(self, default: str = DEFAULT_BACKBONE) -> tuple[str, BackboneKind]:
+        """Gives the user's own backbone, else that of `--init`, the config's, or the default.
+
+        A config names its backbone itself, or through the file in `weights`.
+        """
         if self.backbone is not None:
             if self.config.weights:
                 raise UserError("a backbone of your own brings its weights; leave `weights` out")
@@ -116,7 +124,9 @@ class Request(Generic[Config]):
             raise UserError(
                 f"{self.config.init}: it has a backbone of its own; give it as `backbone=`"
             )
-        return (name := named or default or ""), backbone_kind(name)
+        if not named and self.config.weights:
+            named = backbone_in(self.config.weights)
+        return (name := named or default), backbone_kind(name)
 
     def stages(self, kind: BackboneKind, wanted: int) -> int:
         """Gives the stages of the user's own backbone, else those of `--init`, else `wanted`."""
@@ -161,10 +171,12 @@ class Request(Generic[Config]):
         if self.run.extras.setdefault(name, value) != value:
             raise UserError(f"{what} changed since {self.run.folder} began")
 
-    def _first_model(self, spec: Spec) -> tuple[nnx.Module, str]:
+    def _first_model(self, spec: Spec, own: Callable[[], Any] | None) -> tuple[nnx.Module, str]:
         """Builds the network with its first weights, and says where they come from."""
         config, run = self.config, self.run
         resumes = self.from_config and run.from_config and bool(saved(run, "latest"))
+        if own and not resumes:
+            return own(), ""
         name = getattr(spec, "backbone", "")
         weights = None if resumes else backbone_weights(config, name, self.clock)
         model = spec.build_model(backbone=self.backbone, weights=weights, seed=config.seed)
@@ -193,16 +205,21 @@ class Request(Generic[Config]):
         frozen: tuple[str, ...] = (),
         learning_rates: Mapping[str, float] = {},
         muon: tuple[str, ...] = (),
+        first_model: Callable[[], Any] | None = None,
         **parts: Any,
     ) -> Recipe:
-        """Completes a task's own parts with the network and the default optimiser."""
-        model, origin = self._first_model(spec)
+        """Completes a task's own parts with the network and the default optimiser.
+
+        `first_model` gives the network where the task finds its first weights itself.
+        """
+        model, origin = self._first_model(spec, first_model)
         # Frozen layers get the factor too, in case the user replaces `frozen`.
         folded = {prefix[:-1]: _FOLDED_RATE for prefix in self.run.extras.get("folded", ())}
         summarized: dict[str, Any] = {
             "model": model,
             "loss_fn": parts.pop("loss_fn"),
-            "optimizer": default_optimizer(training.learning_rate, muon=muon),
+            "optimizer": parts.pop("optimizer", None)
+            or default_optimizer(training.learning_rate, muon=muon),
             "frozen": frozen,
         }
         return Recipe(

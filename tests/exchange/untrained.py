@@ -5,12 +5,14 @@ import numpy as np
 from flax import nnx
 
 from jaxvision import training
+from jaxvision.detection.detr import DetrSpec
 from jaxvision.detection.localizer import LocalizerSpec
 from jaxvision.detection.rcnn import RcnnSpec
 from jaxvision.detection.sliding_window import WindowSpec
 from jaxvision.detection.yolo import YoloSpec
 from jaxvision.faces import FacesSpec
 from jaxvision.landmarks import KeypointSchema, LandmarksSpec
+from jaxvision.models.detection.detr import Sizes
 from jaxvision.run import Run
 from jaxvision.style import StyleSpec
 
@@ -44,6 +46,9 @@ SPECS = {
         anchors=(((24, 30), (40, 28)),),
         neck_width=16,
         neck_depth=1,
+    ),
+    "detr": DetrSpec(
+        **_TINY, image_size=(32, 64), keeps_shape=False, stages=2, sizes=Sizes(8, 8, 2, 1, 5)
     ),
     "localizer": LocalizerSpec(**_TINY, image_size=(32, 32)),
     "sliding-window": WindowSpec(

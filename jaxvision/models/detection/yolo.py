@@ -9,7 +9,7 @@ from flax import nnx
 from jaxtyping import Array
 
 from jaxvision import ops
-from jaxvision.models.backbones import features_of
+from jaxvision.models.backbones import Stages
 from jaxvision.models.detection.fpn import Neck
 from jaxvision.models.layers import constant, random_kernel
 
@@ -68,8 +68,16 @@ class Yolo(nnx.Module):
         cells = tuple((height // stride, width // stride) for stride in self.strides)
         return ops.AnchorGrid(self.anchors[...], (height, width), cells)
 
+    def trunk(self) -> Stages:
+        """Gives the backbone, with only the stages' features that the neck reads."""
+        return Stages(self.backbone, first=self.neck.finest - 1)
+
     def __call__(self, images: Array) -> Array:
-        features = self.neck(features_of(self.backbone, images))
+        return self.head(images, self.trunk()(images))
+
+    def head(self, images: Array, features: list) -> Array:
+        """Finishes what `trunk` began. Only the shape of the images matters."""
+        features = self.neck(features)
         raw = jnp.concatenate([head(x) for head, x in zip(self.heads, features, strict=True)], 1)
         slots = self.grid(images).slots()
         midpoint = 0.5 + self.reach[...] * (jax.nn.sigmoid(raw[..., 1:3]) - 0.5)
