@@ -16,7 +16,7 @@ from typing import Any, Literal, TypeVar
 import msgspec
 
 from jaxvision.config.pretrained import PRETRAINED, cache_folder
-from jaxvision.config.training import LAUNCH_FIELDS, TrainConfig
+from jaxvision.config.training import DEFAULT_SECONDS, LAUNCH_FIELDS, TrainConfig
 from jaxvision.errors import UserError
 from jaxvision.migration import upgrade_config
 
@@ -52,6 +52,7 @@ _DATA_PLACES = ("data", "images", "backgrounds")
 _LIBRARIES = ("jaxvision", "jax", "flax", "optax", "orbax-checkpoint", "grain", "numpy")
 
 Part = TypeVar("Part")
+Config = TypeVar("Config", bound=TrainConfig)
 
 
 class _Version(msgspec.Struct):
@@ -117,6 +118,13 @@ def _settings_of(config: TrainConfig) -> dict[str, Any]:
         raise UserError(f"{error.object}: a run cannot store a name that is not UTF-8") from None
 
 
+@dataclasses.dataclass(frozen=True)
+class End:
+    steps: int
+    seconds: float | None
+    epochs: int | None
+
+
 @dataclasses.dataclass(kw_only=True)
 class Run:
     """A run folder's config. It can stand wherever the folder's path does."""
@@ -138,6 +146,8 @@ class Run:
     data_fingerprint: str | None = None
     steps: int | None = None
     finished: bool = False
+    earlier_ends: list[End] = dataclasses.field(default_factory=list)
+    """Where the run had finished, each time before it was trained further."""
     command: str = ""
     versions: dict[str, str] = dataclasses.field(default_factory=dict)
 
@@ -212,6 +222,7 @@ class Run:
         folder, task, settings = Path(config.out), config.TASK, _settings_of(config)
         if (folder / _FILE).exists():
             run = cls.open(folder)
+            run._allow_longer(config)
             if run.data_fingerprint and not run.finished:  # Moved data is known by its content.
                 run.settings |= {
                     k: settings[k] for k in _DATA_PLACES if run.settings.get(k) and settings.get(k)
@@ -237,6 +248,24 @@ class Run:
             command=_as_utf8(shlex.join([Path(sys.argv[0]).name, *sys.argv[1:]])),
             versions={name: metadata.version(name) for name in _LIBRARIES},
         )
+
+    def _allow_longer(self, config: TrainConfig) -> None:
+        """Reopens a finished run if the config has more of the epochs or seconds that it had."""
+        if not (self.finished and self.steps):
+            return
+        epochs = self.settings.get("epochs")
+        seconds = None if epochs else self.settings.get("seconds") or DEFAULT_SECONDS
+        if ((config.epochs if epochs else config.time_allowed) or 0) > (epochs or seconds or 0):
+            self.earlier_ends.append(End(self.steps, seconds, epochs))
+            self.settings |= {"epochs": config.epochs, "seconds": config.seconds}
+            self.finished, self.steps = False, None
+
+    def as_first_planned(self, config: Config) -> Config:
+        """Gives the config with the run's first length, on which its choice of images may hang."""
+        if not self.earlier_ends:
+            return config
+        first = self.earlier_ends[0]
+        return dataclasses.replace(config, seconds=first.seconds, epochs=first.epochs)
 
     def _refuse_changes(self, stored: dict, wanted: dict, what: str = "other settings") -> None:
         changes = [
@@ -298,6 +327,12 @@ class Run:
         folder = self.folder / "evaluation" / "".join(c if c.isalnum() else "-" for c in name)
         folder.mkdir(parents=True, exist_ok=True)
         return folder
+
+    def finished_message(self) -> str:
+        """Gives the message for a command that finds nothing left to do."""
+        option = "--epochs" if self.settings.get("epochs") else "--seconds"
+        further = f" A larger {option} trains it further." * bool(self.steps)
+        return f"{self.folder} has already finished its {self.steps} steps.{further}"
 
     def save(self) -> None:
         if self.read_only:

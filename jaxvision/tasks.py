@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jaxvision import config as configs
 from jaxvision.config import TrainConfig
-from jaxvision.config.detection import check_image_size
+from jaxvision.config.detection import check_image_size, check_tile
 from jaxvision.config.pretrained import PRETRAINED
 from jaxvision.errors import UserError
 from jaxvision.run import Clock, Run
@@ -64,7 +64,8 @@ def _recipe(config: TrainConfig, run: Run, **options: Any) -> "Recipe":
     from jaxvision.training.distributed import joined
 
     with joined(config):
-        return module_of(run).make_recipe(training.Request(config=config, run=run, **options))
+        request = training.Request(config=run.as_first_planned(config), run=run, **options)
+        return dataclasses.replace(module_of(run).make_recipe(request), config=config)
 
 
 def _choice() -> ModuleType:
@@ -130,6 +131,7 @@ def load(
     model: Any = None,
     task: str | None = None,
     image_size: int | None = None,
+    tile: int | None = None,
 ) -> Any:
     """Gives the predictor of a run, with its best weights. It runs no code from the folder.
 
@@ -139,12 +141,19 @@ def load(
         model: A network like the recipe's `model`, if that was replaced or altered.
         task: Refuses a run of any other task.
         image_size: For DETR, the long side that images are scaled to. Less is faster.
+        tile: Makes a detector work on overlapping tiles of this many pixels, or with 0 on whole
+            images. By default it does as it was trained.
     """
+    check_tile(tile)
     check_image_size(image_size)
     opened = Run.open(run, task)
     predictor = module_of(opened).load(opened, backbone=backbone, model=model)
     if image_size:
         predictor.use_image_size(image_size)
+    if tile is not None:
+        from jaxvision.detection.tiling import retiled  # Imports JAX.
+
+        predictor = retiled(predictor, tile)
     return predictor
 
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 import tyro
 
 from jaxvision import tasks
-from jaxvision.cli.command import Command, Flag, RunFolder
+from jaxvision.cli.command import Command, Flag, RunFolder, Tile
 from jaxvision.cli.output import (
     print_comparison,
     print_evaluation,
@@ -37,8 +37,9 @@ class Evaluate(Command):
     """By default test, or val if there is no test split."""
     image_size: int | None = None
     """For DETR, the long side that images are scaled to. Less is faster, and finds less."""
+    tile: Tile = None
     out: Path | None = None
-    """A folder for the charts. By default they go into the run; a pretrained model writes none."""
+    """A folder for the report. By default it goes into the run; a pretrained model writes none."""
     json: Flag = False
     """Print one JSON document."""
 
@@ -46,7 +47,7 @@ class Evaluate(Command):
         run = Run.open(self.folder)
         run.reports = self.out
         source = run.source(self.data)
-        predictor = tasks.load(run, image_size=self.image_size)
+        predictor = tasks.load(run, image_size=self.image_size, tile=self.tile)
         print_evaluation(tasks.evaluate(predictor, source, self.split), as_json=self.json)
 
 
@@ -91,6 +92,7 @@ class Predict(Command):
     """The format of --labels."""
     image_size: int | None = None
     """For DETR, the long side that images are scaled to. Less is faster, and finds less."""
+    tile: Tile = None
     config: Annotated[ResultsConfig, tyro.conf.arg(name="")] = ResultsConfig()  # noqa: RUF009
     json: Flag = False
     """Print one JSON document."""
@@ -112,7 +114,7 @@ class Predict(Command):
 
         images = list_images(with_samples(self.images, run), self.out)
         outputs = output_paths(images, self.out) if self.out else None
-        predictor = tasks.load(run, image_size=self.image_size)
+        predictor = tasks.load(run, image_size=self.image_size, tile=self.tile)
         if not hasattr(predictor, "classes"):
             self.config.refuse_box_options()
         reports = tasks.module_of(run).predict(predictor, images, outputs, self.config)

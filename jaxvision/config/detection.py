@@ -2,7 +2,7 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal
 
 from jaxvision.config.backbones import BackboneName, is_pretrained
 from jaxvision.config.training import TrainConfig, require, require_positive
@@ -20,7 +20,9 @@ def _check_views(views: int | None) -> None:
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class _ImagesConfig(TrainConfig):
     flip: bool = True
-    """Mirror half of the training images. Turn it off where left and right are classes."""
+    """Mirror half of the training images, where that is seen to keep the labels right."""
+    always_flip: bool = False
+    """Mirror them without that check."""
 
     def check(self) -> None:
         super().check()
@@ -55,8 +57,22 @@ class LocatingConfig(BackboneConfig):
         require(folder is None or Path(folder).is_dir(), "backgrounds", "a folder", folder)
 
 
+def check_tile(size: int | None) -> None:
+    require(not size or size >= 32, "tile", "0, or 32 or more", size)
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class YoloConfig(BackboneConfig):
+class TilingConfig(BackboneConfig):
+    tile: int | None = None
+    """Cut images into tiles of this many pixels, or with 0 never. Derived if not given."""
+
+    def check(self) -> None:
+        super().check()
+        check_tile(self.tile)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class YoloConfig(TilingConfig):
     """Train a YOLO detector on labelled images."""
 
     TASK = "yolo"
@@ -110,7 +126,7 @@ class DetectorConfig(_ImagesConfig):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class RegionsConfig(BackboneConfig):
+class RegionsConfig(TilingConfig):
     proposals: int | None = None
     """Regions that the box head judges in each image. Derived if not given."""
     sampled_regions: int | None = None
@@ -161,7 +177,9 @@ class SlidingWindowConfig(TrainConfig):
     shapes: int = 12
     """How many sizes and shapes of window to fit to the objects."""
     flip: bool = True
-    """Mirror half of the training images. Turn it off where left and right are classes."""
+    """Mirror half of the training images, where that is seen to keep the labels right."""
+    always_flip: bool = False
+    """Mirror them without that check."""
 
     def check(self) -> None:
         super().check()
@@ -190,6 +208,7 @@ class LandmarksConfig(LocatingConfig):
     """Train a network that finds the points of a face or a body."""
 
     TASK = "landmarks"
+    always_flip: ClassVar[bool] = False  # type: ignore[misc]
 
     data: str | None = None
     """A CSV of points, COCO keypoints, a folder with either, or "synthetic"."""

@@ -45,6 +45,14 @@ class Augmentation:
     mosaic: float = 0.0
     """The share of images whose quadrants show four different images."""
 
+    def describe(self) -> str:
+        """Gives the line for a run's summary."""
+        shares = {name: x for name, x in vars(self).items() if name not in ("flip", "rotation")}
+        parts = ["flips" if self.flip else "no flips"]
+        parts += [f"{name} {share:.0%}" for name, share in shares.items() if share]
+        parts += [f"rotation {self.rotation:g} degrees"] * bool(self.rotation)
+        return f"augmentation: {', '.join(parts)}"
+
 
 def _product(a: Array, b: Array) -> Array:
     return jnp.matmul(a, b, precision="highest")

@@ -18,7 +18,10 @@ from jaxvision.config.backbones import DEFAULT_BACKBONE, BackboneKind
 from jaxvision.data import Augmentation, Dataset
 from jaxvision.data.augmentation import MOSAIC_GROUP
 from jaxvision.data.letterbox import canvas_of, usual_shape
+from jaxvision.detection.mirroring import choose_flip
+from jaxvision.detection.tiling import TiledDetector, Tiles, Tiling
 from jaxvision.errors import UserError
+from jaxvision.run import Run
 
 
 class Objects(NamedTuple):
@@ -68,6 +71,12 @@ class DetectorSpec(training.BackboneSpec):
     anchors: tuple[tuple[tuple[float, float], ...], ...] = ()
     """`[strides, anchors, 2]`: widths and heights on the canvas."""
     max_detections: int = 300
+    tiling: Tiling | None = None
+    """Where it is set, the canvas shows a tile and not a whole image."""
+
+    def open(self, run: Run, model: Any) -> Any:
+        detector = super().open(run, model)
+        return TiledDetector(detector, self.tiling) if self.tiling else detector
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -88,7 +97,8 @@ def describe_plan(spec: DetectorSpec, settings: DetectorTraining, head: list[str
         f"image size {width} x {height}, batch {settings.batch_size}, pad size {settings.pad_size}",
         f"backbone {spec.backbone}: {spec.stages} stages, {settings.frozen_stages} frozen",
         *head,
-        f"learning rate {settings.learning_rate:.2g}, mosaic {settings.augmentation.mosaic:.0%}",
+        f"learning rate {settings.learning_rate:.2g}",
+        settings.augmentation.describe(),
     ]
 
 
@@ -157,12 +167,12 @@ def _batch_size(images_seen: float, pixels: int) -> int:
     return devices * 2 ** int(math.log2(max(per_device, MOSAIC_GROUP)))
 
 
-def _augmentation(config: Any, epochs: float, mosaic: float | None) -> Augmentation:
+def _augmentation(flip: bool, epochs: float, mosaic: float | None) -> Augmentation:
     """Chooses the augmentation, which pays to be strong only over many epochs."""
     scale = round(float(np.interp(epochs, [20, 50], [0.25, 0.5])), 2)
     if mosaic is None:
         mosaic = round(float(np.interp(epochs, [60, 300], [0, 0.5])), 1)
-    return Augmentation(flip=config.flip, scale=scale, mosaic=mosaic)
+    return Augmentation(flip=flip, scale=scale, mosaic=mosaic)
 
 
 def _frozen_stages(
@@ -233,7 +243,10 @@ def derive_basics(
         # A backbone that is pretrained and also trained would forget at the higher rate.
         learning_rate=config.learning_rate
         or (3e-3 if kind.pretrained and frozen < depth else 1e-2),
-        augmentation=_augmentation(config, images_seen(frozen) / len(train), mosaic),
+        augmentation=_augmentation(
+            choose_flip(config, train), images_seen(frozen) / len(train), mosaic
+        ),
     )
     network = {"backbone": backbone, "stages": depth, "strides": strides, "image_size": canvas}
-    return Basics(network | {"classes": tuple(train.classes)}, settings)
+    tiling = train.tiling if isinstance(train, Tiles) else None
+    return Basics(network | {"classes": tuple(train.classes), "tiling": tiling}, settings)

@@ -22,6 +22,7 @@ from jaxvision.data.boxes import areas_of
 from jaxvision.data.letterbox import canvas_of, usual_shape
 from jaxvision.detection import evaluation
 from jaxvision.detection.defaults import asked_long_side, measure_objects
+from jaxvision.detection.mirroring import choose_flip
 from jaxvision.detection.predictor import Detector, predict, score_threshold_in
 from jaxvision.detection.recipes import (
     open_training_data,
@@ -220,7 +221,7 @@ def derive(
         # A backbone that is pretrained and also trained would forget at the higher rate.
         learning_rate=config.learning_rate or (2e-3 if kind.pretrained and frozen < 4 else 6e-3),
         augmentation=Augmentation(
-            flip=config.flip, scale=0.5, stretch=0.25, shift=0.15, colour=0.3
+            flip=choose_flip(config, train), scale=0.5, stretch=0.25, shift=0.15, colour=0.3
         ),
     )
 
@@ -231,6 +232,7 @@ def _describe(spec: LocalizerSpec, settings: LocalizerTraining, train: Dataset) 
     yield f"image size {spec.image_size[1]} x {spec.image_size[0]}, batch {settings.batch_size}"
     yield f"backbone {spec.backbone}: {settings.frozen_stages} stages frozen"
     yield f"loss {settings.loss}, learning rate {settings.learning_rate:.2g}"
+    yield settings.augmentation.describe()
 
 
 def make_recipe(request: training.Request[LocalizerConfig]) -> training.Recipe:

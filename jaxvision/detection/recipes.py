@@ -1,20 +1,51 @@
 """What the detectors' recipes share: opening the data, and validating on it."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from flax import nnx
 
 from jaxvision import data, training
+from jaxvision.backend import on_cpu
+from jaxvision.config.detection import TilingConfig
 from jaxvision.data.batches import CACHE_BYTES
+from jaxvision.detection.defaults import kept_from_init
 from jaxvision.detection.evaluation import EVALUATION_THRESHOLDS, as_columns
 from jaxvision.detection.predictor import DEFAULT_SCORE_THRESHOLD, Detections, Detector
 from jaxvision.detection.scoring import score_detections
+from jaxvision.detection.tiling import Tiles, Tiling, choose_tiling, cut_tiles, stored_tiling
 from jaxvision.inference import Prepared
 from jaxvision.training.budget import SAVING_STEPS
 
 _MIN_VALIDATION_IMAGES = 200
+_TILES_A_SECOND = 25
+
+
+def _tiling(request: training.Request, train: data.Dataset) -> Tiling | None:
+    """Gives the tiling of a resumed run, else that of `--init` on known classes, else a new one."""
+    config = request.config
+    if not isinstance(config, TilingConfig):
+        return None
+    if request.run.network:
+        return stored_tiling(request.run)
+    if (
+        config.tile is None
+        and request.init
+        and request.init.training
+        and kept_from_init(request, train)
+    ):
+        return stored_tiling(request.init)
+    return choose_tiling(train, config.image_size, config.tile)
+
+
+def _as_tiles(
+    train: data.Dataset, val: data.Dataset, tiling: Tiling, seconds: float | None
+) -> tuple[Tiles, Tiles]:
+    """Cuts no more tiles than the run can see. Whole images would be too slow to validate on."""
+    seen = _TILES_A_SECOND * seconds if seconds and on_cpu() else math.inf
+    validated = max(64, 0.8 * seconds) if seconds and on_cpu() else 2 * _MIN_VALIDATION_IMAGES
+    return cut_tiles(train, tiling, 0.5, seen), cut_tiles(val, tiling, 0.5, validated)
 
 
 def open_training_data(request: training.Request) -> tuple[data.Dataset, data.Dataset]:
@@ -22,6 +53,8 @@ def open_training_data(request: training.Request) -> tuple[data.Dataset, data.Da
     splits, seconds = request.open_data(data.Splits), request.config.time_allowed
     train, val = splits.for_training()
     request.run.use_data(splits.fingerprint())
+    if tiling := _tiling(request, train):
+        return _as_tiles(train, val, tiling, seconds)
     most = len(val) if seconds is None else max(_MIN_VALIDATION_IMAGES, 2 * seconds)
     return train, val[:: math.ceil(len(val) / most)]
 
@@ -36,12 +69,18 @@ def preloaded_canvases(
     return examples, held_out
 
 
+def _describe_images(train: data.Dataset, val: data.Dataset) -> Iterator[str]:
+    images = [x.images if isinstance(x, Tiles) else len(x) for x in (train, val)]
+    yield f"{images[0]} training images, {images[1]} for validation, {len(train.classes)} classes"
+    if isinstance(train, Tiles):
+        yield f"cut into {len(train)} and {len(val)} {train.tiling}"
+
+
 def summarize(train: data.Dataset, val: data.Dataset, lines: Iterable[str]) -> str:
     """Describes the data, and adds a task's own lines."""
     return "\n  ".join(
         [
-            f"{len(train)} training images, {len(val)} for validation, "
-            f"{len(train.classes)} classes",
+            *_describe_images(train, val),
             *lines,
         ]
     )

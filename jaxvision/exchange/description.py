@@ -4,6 +4,7 @@ from importlib import metadata
 from typing import Any, NamedTuple
 
 from jaxvision.data.letterbox import BACKGROUND
+from jaxvision.detection import tiling as tiles
 from jaxvision.detection.detr.predictor import MaskingDetector
 from jaxvision.detection.predictor import Detector
 from jaxvision.detection.rcnn.predictor import SearchingDetector, ShapeKeepingDetector
@@ -109,6 +110,23 @@ def _facts(predictor: Any) -> dict[str, Any]:
     if isinstance(predictor, ShapeKeepingDetector | MaskingDetector):
         facts["sides"] = predictor.canvas
     return facts
+
+
+_TILING = (
+    "Run the model on tiles, each as if it were an image. At level k, from 0, z is "
+    f"{tiles.LEVEL_FACTOR} ** k. Tiles are squares of z * `size` pixels, or less where the image "
+    "is smaller, spread evenly so that they overlap by z * `overlap` or more. Stop after `levels` "
+    "levels, or after one whose tile is the whole image. Add each tile's corner to its boxes. A "
+    "seam is a tile's edge that is not the image's. Drop a box whose centre is within "
+    f"{tiles.SEAM_MARGIN} * z * `overlap` of a seam; unless k + 1 is `levels`, one that comes "
+    f"within {tiles.EDGE_MARGIN} * z * `size` of a seam; and unless k is 0, one whose long side is "
+    f"under {tiles.SMALLEST_SHARE} * z * `size`. Merge the rest by NMS for each class at "
+    "`iou_threshold`."
+)
+
+
+def describe_tiling(tiling: tiles.Tiling) -> dict[str, Any]:
+    return {**vars(tiling), "how": _TILING}
 
 
 def describe(

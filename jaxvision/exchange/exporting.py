@@ -16,8 +16,9 @@ from jaxvision import tasks
 from jaxvision.backend import portable
 from jaxvision.config.training import require
 from jaxvision.data.io.outputs import make_folder
+from jaxvision.detection.tiling import retiled
 from jaxvision.errors import UserError
-from jaxvision.exchange.description import describe, usage_of
+from jaxvision.exchange.description import describe, describe_tiling, usage_of
 from jaxvision.exchange.program import trace
 from jaxvision.inference import Predictor
 from jaxvision.run import write_json
@@ -59,7 +60,9 @@ def export(
     require(min(picture_size) >= 32, "picture_size", "32 x 32 or more", picture_size)
     format = _format_of(path := Path(out))
     predictor, opened = tasks.as_predictor(run)
-    usage, options = usage_of(predictor), _options(predictor, options)
+    tiling, options = getattr(predictor, "tiling", None), _options(predictor, options)
+    predictor = retiled(predictor, 0) if tiling else predictor
+    usage = usage_of(predictor)
     make_folder(path.parent)
     with portable(True):
         example = predictor.prepare(np.zeros((*picture_size, 3), np.uint8)).inputs
@@ -67,5 +70,6 @@ def export(
             program = trace(predictor, example, batch_size, options, usage.outputs)
     path.write_bytes(format.serialize(program))
     description = describe(opened, predictor, program, options, format.NEEDS)
+    description |= {"tiling": describe_tiling(tiling)} if tiling else {}
     write_json(path.with_name(f"{path.name}.json"), description)
     return description

@@ -12,7 +12,7 @@ from jaxvision.training.optimizers import WARMUP_STEPS
 SAVING_STEPS = 10
 """The two checkpoints that follow a validation take about as long as this many steps."""
 _VALIDATION_SHARE = 0.04
-_MAX_VALIDATIONS = 10
+_FOR_A_CURVE, _MAX_VALIDATIONS = 4, 10
 _CLOSING_SECONDS = 4.0
 """For the last checkpoint, the curves and leaving Python."""
 REVIEW_EVERY = 10
@@ -20,8 +20,13 @@ REVIEW_EVERY = 10
 
 
 def count_validations(steps: int, cost: float) -> int:
-    """How many validations, each as slow as `cost` steps, a run can afford."""
-    return max(1, min(int(_VALIDATION_SHARE * steps / max(cost, 1)), _MAX_VALIDATIONS))
+    """Gives how many validations, each as slow as `cost` steps, a run makes.
+
+    There are enough to draw a curve, unless they would take over a third as long as the steps.
+    """
+    ratio = steps / max(cost, 1)
+    count = max(1, min(ratio / 3, _FOR_A_CURVE), _VALIDATION_SHARE * ratio)
+    return int(min(count, _MAX_VALIDATIONS))
 
 
 @dataclasses.dataclass(kw_only=True)
@@ -61,7 +66,7 @@ class Budget:
             late = self.clock.elapsed > self.seconds / 2
             if len(self._step_ends) < (3 if late else WARMUP_STEPS - 2):
                 return None
-        elif done % REVIEW_EVERY or done == self.steps:
+        elif done % REVIEW_EVERY or done == self.steps or len(self._step_ends) < 3:
             return self.steps
         left = max(1, self._steps_left(done, validation_cost))
         # A change is written to the run folder, so small ones are passed over.
@@ -87,7 +92,8 @@ class Budget:
         compiling, pace = self._step_ends[0], self._pace()
         seconds = self.seconds - self.clock.elapsed - _CLOSING_SECONDS
         total = self.steps or done + int(seconds / pace)
-        validations = count_validations(total, validation_cost) - len(self._validation_times)
+        validations = count_validations(total, validation_cost)
+        validations -= done * validations // max(total, 1)
         if not self._validation_times:
             seconds -= compiling / 2  # The first validation compiles too, without a backward pass.
         each = min(self._validation_times, default=validation_cost * pace)

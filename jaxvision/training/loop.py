@@ -46,6 +46,8 @@ class Validation(NamedTuple):
     lower_is_better: bool = False
     prefers_last: bool = False
     """Keep the last checkpoint, unless it scores worse than a validated start."""
+    start: int = 0
+    """The best checkpoint up to this step gives way only to one that scores at least as well."""
 
     @property
     def noise(self) -> float:
@@ -62,7 +64,7 @@ class Validation(NamedTuple):
         if not (best and self.score):
             return metrics
         own, peak = self._value(metrics), best.get(_PEAK, self._value(best))
-        floor = self._value(best) if best["step"] == 0 else best.get(_START, -math.inf)
+        floor = self._value(best) if best["step"] <= self.start else best.get(_START, -math.inf)
         if math.isnan(own) or own < max(peak - self.noise, floor):
             return None
         # The peak is carried along, so that many small falls cannot add up.

@@ -178,13 +178,17 @@ def _budget(recipe: Recipe, run: Run, clock: Clock) -> Budget:
         store(math.ceil(config.epochs * recipe.steps_per_epoch))
     if run.steps is not None:
         return Budget(steps=run.steps)
+    if run.earlier_ends and (end := run.earlier_ends[-1]).seconds and config.time_allowed:
+        store(math.ceil(end.steps * config.time_allowed / end.seconds))
+        left = config.time_allowed - end.seconds
+        return Budget(steps=run.steps, seconds=left, clock=clock, on_change=store)
     return Budget(seconds=config.time_allowed, clock=clock, on_change=store)
 
 
 def has_finished(run: Run) -> bool:
     """Whether a run needs no more training. If so, it tells the user."""
     if finished := run.finished and not can_rebuild_best(run.folder):
-        say(f"{run.folder} has already finished its {run.steps} steps.")
+        say(run.finished_message())
     return finished
 
 
@@ -214,7 +218,9 @@ def _train(recipe: Recipe, clock: Clock, from_config: bool) -> None:
         _write_files(recipe, run)
         if not stores:
             _announce(recipe)
-        options: dict = {"validation": recipe.validation, "watch": recipe.watch, "checked": True}
+        start = run.earlier_ends[-1].steps if run.earlier_ends else 0
+        validation = recipe.validation._replace(start=start)
+        options: dict = {"validation": validation, "watch": recipe.watch, "checked": True}
         budget, fine_tunes = _budget(recipe, run, clock), bool(recipe.config.init)
         with recording(recipe.record_images if is_first() else None, run.folder):
             fit(

@@ -21,7 +21,7 @@ def plan_for(sides, size=(1500, 2000), **options):
     dataset = data.Dataset(
         [data.Example.of(id=i, boxes=boxes, **fields) for i in range(200)], ["a"]
     )
-    config = YoloConfig(data="set", out="", **{"seconds": 150} | options)
+    config = YoloConfig(flip=False, data="set", out="", **{"seconds": 150} | options)
     spec, settings = derive(request_for(config), dataset, dataset)
     return SimpleNamespace(**vars(spec), **vars(settings))
 

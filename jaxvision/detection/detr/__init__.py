@@ -99,6 +99,7 @@ def _describe(spec: DetrSpec, settings: DetrTraining) -> list[str]:
         f"DETR: the last {settings.trained_layers} of {spec.sizes.layers} decoder layers train",
         *([f"new classes start: {new}"] if new else []),
         f"learning rate {settings.learning_rate:.2g}",
+        settings.augmentation.describe(),
     ]
 
 

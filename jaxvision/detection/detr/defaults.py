@@ -19,6 +19,7 @@ from jaxvision.config.training import require
 from jaxvision.data.letterbox import canvas_of, usual_shape
 from jaxvision.detection.defaults import asked_long_side, measure_objects, most_views
 from jaxvision.detection.detr.predictor import DetrSpec
+from jaxvision.detection.mirroring import choose_flip
 from jaxvision.detection.scoring import score_detections
 from jaxvision.errors import UserError
 from jaxvision.metrics import Found
@@ -192,7 +193,7 @@ def derive(
         pad_size=len(fullest.labels),
         batch_size=config.batch_size or jax.device_count() * (4 if on_cpu() else 8),
         learning_rate=config.learning_rate or 1e-4,
-        augmentation=data.Augmentation(flip=config.flip),
+        augmentation=data.Augmentation(flip=choose_flip(config, train)),
     )
     changes: dict = {"classes": tuple(train.classes), "image_size": canvas, "keeps_shape": False}
     return dataclasses.replace(earlier, **changes), settings

@@ -12,6 +12,7 @@ from jaxvision.data import Augmentation, Dataset
 from jaxvision.data.letterbox import usual_shape
 from jaxvision.detection.defaults import Objects, asked_long_side, measure_objects
 from jaxvision.detection.evaluation import evaluate
+from jaxvision.detection.mirroring import choose_flip
 from jaxvision.detection.predictor import predict
 from jaxvision.detection.recipes import (
     open_training_data,
@@ -113,7 +114,9 @@ def derive(
         batch_size=config.batch_size or devices * math.ceil(images / devices),
         crops=crops,
         learning_rate=config.learning_rate or 1e-2,
-        augmentation=Augmentation(flip=config.flip, scale=_ZOOM, stretch=0.2, colour=0.4),
+        augmentation=Augmentation(
+            flip=choose_flip(config, train), scale=_ZOOM, stretch=0.2, colour=0.4
+        ),
         validate_every=_validate_every(spec, len(val), config.time_allowed),
     )
 
@@ -125,6 +128,7 @@ def _describe(spec: WindowSpec, settings: WindowTraining) -> list[str]:
         f"image size {width} x {height}, batch {settings.batch_size} images of {settings.crops} "
         f"crops, learning rate {settings.learning_rate:.2g}",
         f"a classifier of {spec.window} x {spec.window} for windows of {shapes}",
+        settings.augmentation.describe(),
     ]
 
 
