@@ -14,6 +14,7 @@ from jaxvision.console import say
 from jaxvision.detection.detr import DetrSpec
 from jaxvision.detection.detr import defaults as detr
 from jaxvision.detection.recipes import open_training_data
+from jaxvision.detection.tiling import choose_tiling
 from jaxvision.errors import UserError
 from jaxvision.models.backbones import backbone_in
 from jaxvision.run import Clock, Run
@@ -29,6 +30,8 @@ def _trial(request: training.Request) -> tuple[str, dict[str, Any], str]:
     (train, val), spec, weights = open_training_data(request), DetrSpec(), request.config.weights
     if weights and (name := backbone_in(weights)) != spec.backbone:
         return "yolo", {}, f"--weights holds {name}"
+    if choose_tiling(train, request.config.image_size, None):
+        return "yolo", {}, "these objects are so small that they need tiles"
     if (most := len(detr.most_objects(train, val).labels)) > spec.sizes.queries:
         return "yolo", {}, f"an image has {most} objects, and DETR finds {spec.sizes.queries}"
     canvas, layers = detr.choose_canvas(request, train), detr.trained_layers(spec)
