@@ -12,9 +12,9 @@ import numpy as np
 
 from jaxvision.console import say
 from jaxvision.data.hashes import HASH, are_copies, copies_among
-from jaxvision.data.io.folders import split_named_in
+from jaxvision.data.io.folders import UNSPLIT, split_named_in
 from jaxvision.data.io.ledger import drafted
-from jaxvision.data.splits import BaseSplits
+from jaxvision.data.splits import IN_MEMORY, BaseSplits
 from jaxvision.errors import UserError
 from jaxvision.run import Run
 
@@ -207,6 +207,8 @@ class Leakage:
             )
         else:
             name, whole = self.splits.names[0], self.splits.read(self.splits.names[0])
+            if self.splits.name == IN_MEMORY:  # A lone data set is "train" only for training.
+                name = UNSPLIT
         rest = self.without_trained(whole, only_inherited=bool(self.own))
         if len(rest) < len(whole):
             return "val", rest, {"left_out": len(whole) - len(rest)}

@@ -64,6 +64,11 @@ def test_it_restores_evaluates_and_exports_in_a_fresh_process(run, tmp_path):
     assert found.names[0] == "red"
 
 
+def test_new_images_in_memory_are_all_scored_and_not_called_train(run):
+    scores = jaxvision.evaluate(jaxvision.load(run, backbone=Trunk()), SETS["val"][:8])
+    assert (scores["split"], scores["images"]) == ("unsplit", 8)
+
+
 def test_a_run_names_no_code_and_needs_the_same_backbone(run, command):
     assert "own_parts" not in (run / "config.json").read_text()
     status, _, said = command("predict", run, "synthetic")
