@@ -55,7 +55,7 @@ class BackboneKind(NamedTuple):
         return self.weights is not None
 
     def training_cost(self, stages: int, frozen: int, head: float) -> float:
-        """Multiply-adds a pixel. A trained stage, or the `head`, costs three times a frozen one."""
+        """Estimates the multiply-adds of training on one pixel. Trained layers count thrice."""
         return sum(self.costs[:stages][:frozen]) + 3 * (sum(self.costs[frozen:stages]) + head)
 
 

@@ -106,7 +106,7 @@ def _people_per_batch(config: FacesConfig, each: int, classes: int) -> int:
 
 
 def _network(request: training.Request[FacesConfig], preset: _Preset, drawings: bool) -> FacesSpec:
-    """Derives what `--init` would keep."""
+    """Derives the spec of a new network, for a run without `--init`."""
     config, (backbone, kind) = request.config, request.choose_backbone(preset.backbone)
     side = config.image_size or preset.image_size
     stages = request.stages(kind, 3 if side <= 96 else 4)

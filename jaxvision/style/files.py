@@ -52,13 +52,13 @@ class Recording:
         if self._config.gif:
             self._add_frame(progress.latest()[0])
 
-    def _add_frame(self, picture: np.ndarray) -> None:
-        shape = shape_at(picture.shape, min(_GIF_SIDE, max(picture.shape)))
-        self._frames.append(Image.fromarray(resize(picture, shape)))
+    def _add_frame(self, image: np.ndarray) -> None:
+        shape = shape_at(image.shape, min(_GIF_SIDE, max(image.shape)))
+        self._frames.append(Image.fromarray(resize(image, shape)))
 
-    def finish(self, picture: np.ndarray) -> None:
+    def finish(self, image: np.ndarray) -> None:
         if self._config.gif:
-            self._add_frame(picture)
+            self._add_frame(image)
             self._write_gif(self._config.gif)
         if self._config.plot:
             self._write_plot(self._config.plot)
@@ -123,11 +123,11 @@ def _paint(stylizer: Stylizer, jobs: list[_Job], record: RecordConfig) -> None:
                 break
         if not (progress.costs.total < 2 * progress.state.best_total).all():
             say("The costs rose, so this is an early image; try a lower --learning-rate.")
-        pictures = progress.best()
-        for job, picture in zip(jobs, pictures, strict=True):
-            write_image(job.out, picture)
+        results = progress.best()
+        for job, image in zip(jobs, results, strict=True):
+            write_image(job.out, image)
             say(f"Wrote {job.out}, {job.shape[1]} x {job.shape[0]}")
-        recording.finish(pictures[0])
+        recording.finish(results[0])
     if stop.is_set():
         raise KeyboardInterrupt
 

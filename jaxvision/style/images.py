@@ -21,18 +21,18 @@ def shape_at(shape: tuple[int, ...], long_side: float) -> Shape:
     return max(height, SMALLEST_SIDE), max(width, SMALLEST_SIDE)
 
 
-def resize(picture: np.ndarray, shape: Shape) -> np.ndarray:
+def resize(image: np.ndarray, shape: Shape) -> np.ndarray:
     """With Lanczos' filter, since a softer one would wipe the finest strokes off a painting."""
-    return np.asarray(Image.fromarray(picture).resize(shape[::-1], Image.Resampling.LANCZOS))
+    return np.asarray(Image.fromarray(image).resize(shape[::-1], Image.Resampling.LANCZOS))
 
 
-def to_bytes(picture: np.ndarray) -> np.ndarray:
-    return np.rint(np.clip(picture, 0, 255)).astype(np.uint8)
+def to_bytes(image: np.ndarray) -> np.ndarray:
+    return np.rint(np.clip(image, 0, 255)).astype(np.uint8)
 
 
-def with_colours_of(photograph: np.ndarray, picture: np.ndarray) -> np.ndarray:
+def with_colours_of(photograph: np.ndarray, image: np.ndarray) -> np.ndarray:
     """The image's light and dark with the photograph's hues. Both have the same shape."""
-    light, _, _ = Image.fromarray(picture).convert("YCbCr").split()
+    light, _, _ = Image.fromarray(image).convert("YCbCr").split()
     _, *hues = Image.fromarray(photograph).convert("YCbCr").split()
     return np.asarray(Image.merge("YCbCr", [light, *hues]).convert("RGB"))
 

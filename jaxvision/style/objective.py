@@ -15,7 +15,7 @@ from jaxvision.style.images import resize, shape_at
 
 
 class Costs(NamedTuple):
-    """For each image: J, and its two main terms with their weights applied."""
+    """Each image's total loss, and its content and style terms with their weights applied."""
 
     total: Array
     content: Array

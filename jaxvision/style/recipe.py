@@ -34,7 +34,7 @@ _MAX_VALIDATION_IMAGES = 32
 
 
 class Squares(CachedSequence[np.ndarray]):
-    """The middle of each image. A letterbox would teach the network to paint grey bars."""
+    """The centre crop of each image. A letterbox would teach the network to paint grey bars."""
 
     def __init__(self, dataset: Dataset, side: int) -> None:
         self._dataset, self._side = dataset, side
