@@ -4,7 +4,8 @@ import colorsys
 import math
 from collections import Counter
 from collections.abc import Sequence
-from functools import cache
+from contextlib import suppress
+from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -24,12 +25,52 @@ def class_colour(label: int) -> tuple[int, ...]:
     return tuple(round(255 * x) for x in colorsys.hsv_to_rgb((0.14 + label * 0.618) % 1, 0.7, 1))
 
 
-@cache
-def _font(size: int) -> ImageFont.FreeTypeFont:
-    """Loads Matplotlib's DejaVu, which has far more scripts than Pillow's own font."""
+def _own_font() -> str:
+    """Finds Matplotlib's DejaVu, which has far more scripts than Pillow's own font."""
     spec = find_spec("matplotlib")
     assert spec and spec.origin
-    return ImageFont.truetype(Path(spec.origin).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf", size)
+    return str(Path(spec.origin).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf")
+
+
+@cache
+def _system_fonts() -> list[str]:
+    from matplotlib.font_manager import findSystemFonts  # Matplotlib loads slowly.
+
+    # A "last resort" font claims every character, and draws a box for each.
+    paths = (path for path in findSystemFonts() if "lastresort" not in path.lower())
+    return sorted(paths, key=lambda path: (len(Path(path).name), path))  # Plain styles are shorter.
+
+
+@cache
+def _font_file(letters: frozenset[str]) -> str | None:
+    """Finds a font that has these letters, and digits: our own, or else one of the system's."""
+    if not letters:
+        return _own_font()
+    from matplotlib.ft2font import FT2Font
+
+    for path in [_own_font(), *_system_fonts()]:
+        with suppress(OSError, RuntimeError):
+            font = FT2Font(path)
+            if font.scalable and all(map(font.get_char_index, map(ord, {*letters, *"0a("}))):
+                return path
+    return None
+
+
+def _letters(text: str) -> frozenset[str]:
+    return frozenset(letter for letter in text if not letter.isascii() and letter.isprintable())
+
+
+_font_at = cache(ImageFont.truetype)
+
+
+def _font(size: int, text: str = "") -> ImageFont.FreeTypeFont:
+    return _font_at(_font_file(_letters(text)) or _own_font(), size)
+
+
+def _legible(name: str, label: int) -> str:
+    """Shortens a class's name, or gives its number where no font has its letters."""
+    name = " ".join(name.split())[:_LONGEST_NAME]
+    return name if _font_file(_letters(name)) else f"class {label + 1}"
 
 
 def _hidden(places: np.ndarray, things: np.ndarray) -> np.ndarray:
@@ -43,12 +84,12 @@ class _Captions:
     """Finds places for text on an image that hide as little as possible of the boxes and itself."""
 
     def __init__(self, canvas: Image.Image, boxes: np.ndarray, font_size: int) -> None:
-        self._canvas, self._font, self._things = canvas, _font(font_size), boxes
+        self._canvas, self._font, self._things = canvas, partial(_font, font_size), boxes
         self._height = font_size + 3
         self._placed: list[tuple[np.ndarray, str, int]] = []
 
     def _width(self, text: str) -> float:
-        return self._font.getlength(text) + 4
+        return self._font(text).getlength(text) + 4
 
     def _best(self, corners: list, size: np.ndarray) -> tuple[np.ndarray, float]:
         inside = np.maximum(np.minimum(corners, self._canvas.size - size), 0)
@@ -89,7 +130,11 @@ class _Captions:
         for place, text, label in self._placed:
             pale = tuple(x + (255 - x) // 4 for x in class_colour(label))  # Black text shows on it.
             pen.rectangle((place - [0, 0, 1, 1]).tolist(), fill=pale)
-            pen.text((round(place[0]) + 2, round(place[1])), text, fill="black", font=self._font)
+            corner = (
+                round(place[0]) + 2,
+                round(place[1]) + self._font("").getmetrics()[0],
+            )  # On the baseline.
+            pen.text(baseline, text, fill="black", font=self._font(text), anchor="ls")
 
 
 def _captions(
@@ -125,7 +170,7 @@ def draw_boxes(
         width = int(np.clip((box[2:] - box[:2]).min() / 6, 1, line))
         pen.rectangle(box.tolist(), outline=class_colour(label), width=width)
     if classes is not None and len(boxes):
-        names = {i: " ".join(classes[i].split())[:_LONGEST_NAME] for i in labels.tolist()}
+        names = {i: _legible(classes[i], i) for i in set(labels.tolist())}
         _captions(canvas, np.asarray(boxes, float), labels.tolist(), names, scores).draw()
     return canvas
 
