@@ -112,7 +112,7 @@ class Predict(Command):
         from jaxvision.data.io.outputs import list_images, output_paths
         from jaxvision.exchange.labels import check_labelling, writing_labels
 
-        images = list_images(with_samples(self.images, run), self.out)
+        images = list_images(with_samples(self.images, run))
         outputs = output_paths(images, self.out) if self.out else None
         predictor = tasks.load(run, image_size=self.image_size, tile=self.tile)
         if not hasattr(predictor, "classes"):

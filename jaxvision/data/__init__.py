@@ -1,4 +1,4 @@
-"""Files to examples to batches."""
+"""Reads data sets in any format, splits them, and makes augmented batches of them."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

@@ -59,7 +59,7 @@ def _product(a: Array, b: Array) -> Array:
 
 
 def _random_transform(key: Array, size: tuple[int, int], settings: Augmentation) -> Array:
-    """An affine map `[2, 3]` from an image's (x, y, 1) to where that point will be."""
+    """Draws an affine map `[2, 3]` from an image's (x, y, 1) to where that point will be."""
     zoom, stretch, turn, side, *shift = jax.random.uniform(key, (6,), minval=-1, maxval=1)
     zoom, stretch = (1 + settings.scale) ** zoom, (1 + settings.stretch) ** (stretch / 2)
     mirror = jnp.where(settings.flip & (side < 0), -1.0, 1.0)
@@ -73,7 +73,7 @@ def _random_transform(key: Array, size: tuple[int, int], settings: Augmentation)
 
 
 def move_points(transform: Array, points: Array) -> Array:
-    """Where `transform` `[2, 3]` puts points `[..., 2]`, given as (x, y)."""
+    """Applies an affine `transform` `[2, 3]` to points `[..., 2]`, given as (x, y)."""
     return points[..., :1] * transform[:, 0] + points[..., 1:] * transform[:, 1] + transform[:, 2]
 
 
@@ -83,7 +83,7 @@ def _move_boxes(transform: Array, boxes: Array) -> Array:
 
 
 def _sources(transform: Array, size: tuple[int, int]) -> tuple[Array, Array]:
-    """The x and y in the image that each pixel's centre comes from."""
+    """Computes the x and y in the image that each pixel's centre comes from."""
     (a, b, shift_x), (c, d, shift_y) = transform
     x = jnp.arange(size[1], dtype=jnp.float32) + 0.5 - shift_x
     y = jnp.arange(size[0], dtype=jnp.float32)[:, None] + 0.5 - shift_y
@@ -102,7 +102,7 @@ def _pack(images: Array, fill: int | None) -> Array:
 
 
 def _sample(packed: Array, image: Array, x: Array, y: Array) -> Array:
-    """Bilinear samples of the packed images, each pixel from the image that `image` names."""
+    """Samples the packed images bilinearly, each pixel from the image that `image` names."""
     _, height, width = packed.shape
     x, y = jnp.clip(x + 0.5, 0, width - 1), jnp.clip(y + 0.5, 0, height - 1)
     left, top = jnp.minimum(jnp.floor(x), width - 2), jnp.minimum(jnp.floor(y), height - 2)
@@ -155,7 +155,7 @@ def augment_images(keys: Array, images: Array, *, settings: Augmentation) -> tup
 def move_named_points(
     transform: Array, points: Array, labelled: Array, mirror: tuple[int, ...] | None
 ) -> tuple[Array, Array]:
-    """As `move_points`, but if `transform` flips, point `i` is what was point `mirror[i]`."""
+    """Moves keypoints. If `transform` flips, point `i` is what was point `mirror[i]`."""
     (a, b, _), (c, d, _) = transform
     own = np.arange(len(points))
     order = jnp.where(a * d < b * c, own if mirror is None else np.array(mirror), own)
@@ -166,7 +166,7 @@ def move_named_points(
 def augment_points(
     keys: Array, batch: PointBatch, *, mirror: tuple[int, ...] | None, settings: Augmentation
 ) -> PointBatch:
-    """As `augment_images`, with the points moved too. Those that leave the image are kept.
+    """Augments images, and moves their keypoints along. Those that leave the image are kept.
 
     `mirror` names each point's counterpart on the other side. With None, nothing is flipped.
     """
@@ -177,7 +177,7 @@ def augment_points(
 
 
 def _mosaic_centre(key: Array, size: tuple[int, int], share: float) -> Array:
-    """Where the four quadrants meet. In the far corner, the first fills the image."""
+    """Draws where the four quadrants meet. In the far corner, the first fills the image."""
     draws = jax.random.uniform(key, (3,))
     place = jnp.where(draws[0] < share, 0.3 + 0.4 * draws[1:], 1)
     return jnp.round(place * np.array(size[::-1], np.float32))

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     import grain
 
 BACKGROUND_SHARE = 1 / 8
-"""Of the images in a training batch."""
+"""The share of a training batch that is backgrounds."""
 _MOST_OF_OBJECT, _MOST_OF_WINDOW = 0.1, 0.25
 _SMALLEST_WINDOW, _WINDOWS_TRIED = 0.2, 32
 _FEWEST, _MOST = 200, 2000
@@ -27,7 +27,7 @@ _MOST_TO_SCORE = 1000
 
 
 def windows_that_miss(rng: np.random.Generator, example: Example, shape: np.ndarray) -> np.ndarray:
-    """Random `xyxy` windows of an image, proportioned as the (height, width) `shape`.
+    """Draws random `xyxy` windows of an image, proportioned as the (height, width) `shape`.
 
     None shows over a tenth of an object, nor is over a quarter object. The largest come first.
     """
@@ -47,7 +47,7 @@ def windows_that_miss(rng: np.random.Generator, example: Example, shape: np.ndar
 def background_crops(
     examples: Sequence[Example], shapes: np.ndarray, canvas: tuple[int, int]
 ) -> Iterator[np.ndarray]:
-    """For evaluation: a fixed crop that misses the objects, from each image with room for one."""
+    """Yields a fixed crop without objects, for evaluation, from each image with room for one."""
     for index, example in enumerate(examples[:_MOST_TO_SCORE]):
         shape = shapes[index % len(shapes)]
         if len(windows := windows_that_miss(np.random.default_rng(index), example, shape)):
@@ -65,14 +65,14 @@ def _patchwork(
 
 
 def _blotches(rng: np.random.Generator, size: tuple[int, int]) -> np.ndarray:
-    """Anything from one flat colour to noise in every pixel."""
+    """Generates anything from one flat colour to noise in every pixel."""
     cells = np.round(np.power(size, rng.uniform(0, 1.1))).astype(int)
     noise = rng.normal(0, rng.uniform(0, 100), (*cells, rng.choice([1, 3])))
     return read_image((rng.uniform(0, 255, 3) + noise).clip(0, 255).astype(np.uint8), size=size)
 
 
 def _clutter(rng: np.random.Generator, size: tuple[int, int]) -> np.ndarray:
-    """Overlapping shapes of all sizes, which have edges much as a photograph's are."""
+    """Generates overlapping shapes of all sizes, whose edges are much like a photograph's."""
     image = Image.fromarray(_blotches(rng, (2 * size[0], 2 * size[1])))
     pen, count = ImageDraw.Draw(image), int(rng.integers(30, 150))
     shrinking = np.arange(1, count + 1) ** rng.uniform(0.4, 0.7)
@@ -130,7 +130,7 @@ class Backgrounds(CachedSequence[np.ndarray]):
     def mixed_into(
         self, examples: Sequence[Any], blank: Any, batch_size: int, *, seed: int
     ) -> "grain.MapDataset":
-        """Endless shuffled batches of `examples`, and of `blank` with a background as `images`."""
+        """Makes endless shuffled batches of `examples`, and of `blank` with a background image."""
         import grain
 
         from jaxvision.data.shares import Batches

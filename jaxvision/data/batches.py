@@ -125,7 +125,7 @@ def stack(examples: Sequence[Any]) -> Any:
 
 
 def shuffled_batches(examples: Sequence[Any], batch_size: int, *, seed: int) -> "grain.MapDataset":
-    """Endless batches, shuffled anew in each epoch. Batch `i` depends on `i` and the seed alone."""
+    """Makes endless batches, shuffled in each epoch. Batch `i` depends only on `i` and the seed."""
     import grain
 
     from jaxvision.data.shares import Batches
@@ -136,7 +136,7 @@ def shuffled_batches(examples: Sequence[Any], batch_size: int, *, seed: int) -> 
 
 
 def prefetched(items: "grain.MapDataset") -> Generator[Any]:
-    """The items in order, made a little ahead by background threads."""
+    """Yields the items in order, made a little ahead by background threads."""
     import grain
 
     options = grain.ReadOptions(num_threads=8, prefetch_buffer_size=8)
@@ -148,7 +148,7 @@ def prefetched(items: "grain.MapDataset") -> Generator[Any]:
 
 
 def batches_in_order(examples: Sequence[Any], batch_size: int) -> Iterator[tuple[range, Any]]:
-    """One pass, as each batch with the indices that it holds. Repeats fill up the last batch."""
+    """Yields each batch of one pass with its examples' indices. Repeats fill up the last."""
     import grain
 
     def read(start: int) -> tuple[range, Any]:

@@ -22,7 +22,8 @@ HASH = np.dtype([("digest", "<u8"), ("tolerance", "u1"), ("thumbnail", "u1", 256
 """The digest is of finer pixels, and 0 if the image is unreadable. The tolerance is the most that
 saving the image again may change a pixel of the thumbnail by. It is 0 for a blank image."""
 
-_CHUNK = 256
+_CHUNK, _BLOCK = 32, 256
+"""How many images are held in memory at once, and how many hashes are compared with all."""
 
 _NEAR = 0.3
 """Near-duplicates are closer than this share of the usual distance between the set's images."""
@@ -39,7 +40,7 @@ def _hash(source: ImageSource) -> bytes:
 
 def _cache_key(source: ImageSource) -> bytes | None:
     if not isinstance(source, str | os.PathLike):
-        return None
+        return hashlib.sha256(source).digest()[:16] if isinstance(source, bytes) else None
     file = os.stat(source)  # noqa: PTH116
     marks = os.path.abspath(source), file.st_size, file.st_mtime_ns, file.st_ctime_ns  # noqa: PTH100
     return hashlib.sha256(ascii(marks).encode()).digest()[:16]
@@ -58,7 +59,7 @@ def _in_cache(statement: str, values: list) -> list:
 
 
 def _or_none(function: Callable, *arguments: object) -> object:
-    """An unusable image is reported, with its label's place, when its pixels are needed."""
+    """Calls a function on an image, and gives None if that fails. Training will say why."""
     with suppress(UserError, OSError, TypeError):
         return function(*arguments)
     return None
@@ -93,7 +94,7 @@ def _squared_distances(a: np.ndarray, b: np.ndarray) -> Iterator[tuple[slice, np
     """Yields the mean squared differences between the rows of `a` and of `b`, in blocks of `a`."""
     a, b = (rows.astype(np.float32) - 128 for rows in (a, b))
     lengths = np.square(b).sum(axis=1)
-    for block in (slice(start, start + _CHUNK) for start in range(0, len(a), _CHUNK)):
+    for block in (slice(start, start + _BLOCK) for start in range(0, len(a), _BLOCK)):
         squares = lengths - 2 * a[block] @ b.T + np.square(a[block]).sum(axis=1, keepdims=True)
         yield block, squares / a.shape[1]
 
@@ -136,13 +137,15 @@ def neighbours(hashes: np.ndarray, *, only_copies: bool = False) -> Iterator[np.
     What is near depends on how much the set's images differ, so a fixed camera does not join all.
     """
     coarse, is_blank = _coarse(hashes), hashes["tolerance"] == 0
-    sample = coarse[:: 1 + len(coarse) // _CHUNK]
+    sample = coarse[:: 1 + len(coarse) // _BLOCK]
     usual = np.median(next(_squared_distances(sample, sample))[1])
     near = (not only_copies) * _NEAR**2 * np.minimum(usual, 2 * coarse.var(axis=1))
     reach = np.maximum(near, np.square(hashes["tolerance"], dtype=float))
     for block, distances in _squared_distances(coarse, coarse):
         for index, row in enumerate(distances, block.start):
             close = np.flatnonzero(row <= reach[index])
+            if len(close) > _BLOCK:  # A still camera's frames are all close to each other.
+                close = close[row[close].argpartition(_BLOCK)[:_BLOCK]]
             if len(close) > 1:
                 is_near = (row[close] < near[index]) | are_copies(hashes[close], hashes[index])
                 close = close[is_near & ~is_blank[close]]

@@ -47,12 +47,12 @@ class Letterbox(NamedTuple):
 
 
 def usual_shape(sizes: np.ndarray) -> np.ndarray:
-    """The sides as shares of the long one, so that most images fit with little border."""
+    """Gives the sides as shares of the long one, such that most images fit with little border."""
     shape = np.quantile(sizes / sizes.max(axis=1, keepdims=True), 0.75, axis=0)
     return shape / shape.max()
 
 
 def canvas_of(long_side: float, shape: np.ndarray) -> tuple[int, int]:
-    """The nearest canvas whose sides are multiples of 32, as the backbones need."""
+    """Finds the nearest canvas whose sides are multiples of 32, as the backbones need."""
     height, width = (32 * max(1, round(round(long_side / 32) * share)) for share in shape)
     return height, width

@@ -15,7 +15,7 @@ Search = Callable[[np.ndarray], np.ndarray]
 
 
 def _ranked(boxes: np.ndarray) -> np.ndarray:
-    """An order that depends on the boxes alone, as OpenCV's changes from call to call.
+    """Sorts proposals into an order of their own, as OpenCV's changes from call to call.
 
     Selective search ranks a region by its place from the top of the hierarchy times a random
     number. OpenCV does not tell that place, so the place by area stands in for it.
@@ -28,7 +28,7 @@ def _ranked(boxes: np.ndarray) -> np.ndarray:
 
 
 def selective_search(image: np.ndarray) -> np.ndarray:
-    """The `xyxy` proposals `[n, 4]` for a uint8 RGB image, the likeliest first. Repeatable."""
+    """Proposes `xyxy` boxes `[n, 4]` for a uint8 RGB image, repeatably and the likeliest first."""
     import cv2  # Slow to import.
 
     search = cv2.ximgproc.segmentation.createSelectiveSearchSegmentation()
@@ -61,7 +61,7 @@ def cached_selective_search(image: np.ndarray) -> np.ndarray:
 def propose_on_canvas(
     canvas: np.ndarray, letterbox: Letterbox, count: int, search: Search = selective_search
 ) -> np.ndarray:
-    """The first `count` proposals in the canvas's pixels, padded with flat boxes."""
+    """Returns the first `count` proposals in the canvas's pixels, padded with flat boxes."""
     (top, left), (height, width) = letterbox.corner, letterbox.scaled
     boxes = search(canvas[top : top + height, left : left + width])[:count]
     return np.pad(boxes + np.array([left, top] * 2, np.float32), ((0, count - len(boxes)), (0, 0)))

@@ -22,7 +22,7 @@ class Batches(grain.MapDataset):
 
 
 def share_of(batches: grain.MapDataset, index: int, count: int) -> grain.MapDataset:
-    """Part `index` of `count` of each batch. Any data set but `Batches` is read whole first."""
+    """Takes part `index` of `count` of each batch. Only `Batches` avoid reading the rest."""
 
     def part(rows: Any) -> Any:
         return rows[index * len(rows) // count : (index + 1) * len(rows) // count]

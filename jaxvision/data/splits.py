@@ -77,12 +77,18 @@ def in_fixed_order(names: Iterable[str]) -> list[str]:
     return sorted(names, key=lambda name: zlib.crc32(ascii(name).encode()))
 
 
+def locate_quickly(locate: Callable[[], ImageSource]) -> ImageSource:
+    """Calls `locate`, but spares making a `Path`, which takes as long as reading a label file."""
+    return locate.args[0] if isinstance(locate, partial) and locate.func is Path else locate()
+
+
 def file_of(locate: Callable[[], ImageSource]) -> str | None:
     """Returns the full path of an image that has a file. Links are not followed."""
-    with suppress(UserError):  # A missing image is reported when its pixels are needed.
-        if isinstance(source := locate(), str | os.PathLike):
-            return os.path.abspath(source)  # noqa: PTH100
-    return None
+    try:
+        source = locate_quickly(locate)
+    except UserError:  # A missing image is reported when its pixels are needed.
+        return None
+    return os.path.abspath(source) if isinstance(source, str | os.PathLike) else None  # noqa: PTH100
 
 
 class BaseSplits(ABC, Generic[Data]):
@@ -102,6 +108,7 @@ class BaseSplits(ABC, Generic[Data]):
             self.name = IN_MEMORY
             self._source = self._from_memory(self._by_split(source))
         self.format = self._source.format
+        self._file_of = cache(file_of)
         self._hashes: dict[Callable, np.void] = {}
         self._choose_sides: Callable[[Data], np.ndarray] | None = None
         order = {"train": 0, "val": 1, "test": 2}
@@ -181,7 +188,8 @@ class BaseSplits(ABC, Generic[Data]):
 
     def _unused_files(self, folder: Folder, parts: list[Data]) -> list[Problem]:
         """Counts the images under the source that no split has."""
-        used = {file_of(i) for part in parts for i in self.images_of(part)} if folder.images else ()
+        images = (image for part in parts for image in self.images_of(part))
+        used = set(map(self._file_of, images if folder.images else ()))
         unused = [path for path in folder.images if os.path.abspath(path) not in used]  # noqa: PTH100
         if isinstance(folder, Surroundings):  # Other data may lie around an annotation file.
             homes = {folder_of(path) for path in used if path}

@@ -37,13 +37,13 @@ def _image_file(example: Example) -> Path | None:
 
 
 def _plain_stem(name: str) -> str:
-    """A name that is no path, is not hidden, and that every file system takes."""
+    """Makes a name that is no path, is not hidden, and that every file system takes."""
     short = _UNFIT_FOR_A_NAME.sub("_", name).encode()[:200].decode(errors="ignore")
     return short.strip().lstrip(".").strip() or "image"
 
 
 def _distinct_names(names: Iterable[str]) -> list[str]:
-    """The names with `-2`, `-3` and so on after repeats, even those that differ only in case."""
+    """Appends `-2`, `-3` and so on to repeated names, even those that differ only in case."""
     copies: dict[str, int] = {}
     distinct = []
     for wanted in names:
@@ -103,7 +103,7 @@ def _write_coco(dataset: Dataset, folder: Path, files: list[Path]) -> None:
 
 
 def yolo_rows(example: Example) -> str:
-    """The format has no flags and no room outside the image, so boxes are clipped."""
+    """Formats an image's boxes as YOLO's rows, clipped to the image and without flags."""
     fractions = np.clip(example.boxes / np.tile(example.size[::-1], 2), 0, 1)
     low, high = fractions[:, :2], fractions[:, 2:]
     rows = zip(example.labels, np.hstack([(low + high) / 2, high - low]).tolist(), strict=True)

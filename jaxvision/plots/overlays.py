@@ -130,10 +130,7 @@ class _Captions:
         for place, text, label in self._placed:
             pale = tuple(x + (255 - x) // 4 for x in class_colour(label))  # Black text shows on it.
             pen.rectangle((place - [0, 0, 1, 1]).tolist(), fill=pale)
-            corner = (
-                round(place[0]) + 2,
-                round(place[1]) + self._font("").getmetrics()[0],
-            )  # On the baseline.
+            baseline = round(place[0]) + 2, round(place[1]) + self._font("").getmetrics()[0]
             pen.text(baseline, text, fill="black", font=self._font(text), anchor="ls")
 
 

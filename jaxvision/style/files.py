@@ -13,6 +13,7 @@ from rich.progress import TaskID
 
 from jaxvision.config.style import RecordConfig, StylizeConfig
 from jaxvision.console import progress_bar, say, track
+from jaxvision.data.io.ledger import drafted
 from jaxvision.data.io.outputs import check_outputs, list_images, output_paths, write_image
 from jaxvision.style.images import Shape, resize, shape_at
 from jaxvision.style.objective import Costs
@@ -66,14 +67,16 @@ class Recording:
     def _write_gif(self, path: Path) -> None:
         first, *others = self._frames
         durations = [_FRAME_MS] * len(others) + [_LAST_FRAME_MS]
-        first.save(path, save_all=True, append_images=others, duration=durations, loop=0)
+        with drafted(path) as draft:
+            first.save(draft, save_all=True, append_images=others, duration=durations, loop=0)
 
     def _write_plot(self, path: Path) -> None:
         from jaxvision.plots.charts import Chart, save_charts  # Matplotlib loads slowly.
 
         steps, costs = list(self._costs), np.transpose(list(self._costs.values()))
         lines = {name: (steps, cost) for name, cost in zip(Costs._fields, costs, strict=True)}
-        save_charts(path, Chart("Costs", "step", "", lines))
+        with drafted(path) as draft:
+            save_charts(draft, Chart("Costs", "step", "", lines))
 
 
 class _Job(NamedTuple):
@@ -84,7 +87,7 @@ class _Job(NamedTuple):
 
 def _plan_jobs(stylizer: Stylizer, content: str, out: Path) -> list[_Job]:
     """Decodes every photograph, so that a damaged one is found now."""
-    photographs = list_images([content], out)
+    photographs = list_images([content])
     shapes = [stylizer.shape_for(p) for p in track(photographs, "Reading", len(photographs))]
     paths = output_paths(photographs, out) if Path(content).is_dir() else [out]
     return list(map(_Job, photographs, paths, shapes))

@@ -26,7 +26,7 @@ from jaxvision.run import Run
 from jaxvision.style.images import VGG_BYTES_PER_PIXEL, require_memory, resize, shape_at
 from jaxvision.style.objective import Costs, Objective, make_objective
 from jaxvision.style.predictor import OnePassStylizer, StyleSpec
-from jaxvision.training.leakage import Leakage
+from jaxvision.training.leakage import Leakage, predates_records
 from jaxvision.training.step import Metrics
 
 _AUGMENTATION = data.Augmentation(scale=0.2, shift=0.05, colour=0.3)
@@ -136,11 +136,11 @@ def _require_room_for_a_batch(settings: StyleTraining) -> None:
     require_memory(name, shape, "--image-size or --batch-size", bytes_per_pixel=each)
 
 
-def _read_paintings(config: StyleConfig, settings: StyleTraining) -> list[np.ndarray]:
+def _read_paintings(config: StyleConfig, settings: StyleTraining, srgb: bool) -> list[np.ndarray]:
     """Reads the paintings at the size that training sees them."""
     paintings = []
     for path in config.style:
-        painting = data.read_image(path)
+        painting = data.read_image(path, srgb=srgb)
         shape = shape_at(painting.shape, settings.image_size * config.style_scale)
         require_memory(path, shape, "--image-size or --style-scale")
         paintings.append(resize(painting, shape))
@@ -173,7 +173,8 @@ def make_recipe(request: training.Request[StyleConfig]) -> training.Recipe:
     layers_up_to(config.backbone, config.layers)
     spec, settings = request.plan(StyleSpec, StyleTraining, lambda: derive(request))
     _require_room_for_a_batch(settings)
-    paintings, side = _read_paintings(config, settings), settings.image_size
+    srgb = not predates_records(request.run)  # Such a run began on the stored values.
+    paintings, side = _read_paintings(config, settings, srgb), settings.image_size
     train, val = request.open_data(partial(data.Splits, need_labels=False)).for_training()
     val = val[:: math.ceil(len(val) / _MAX_VALIDATION_IMAGES)]
     styles = "".join(f"{zlib.crc32(painting.tobytes()):08x}" for painting in paintings)

@@ -55,11 +55,16 @@ def _record_of(splits: BaseSplits, threads: bool = True) -> Record:
     return Record(*(splits.hashes(part, threads=threads) for part in parts))
 
 
+def predates_records(run: Run) -> bool:
+    """Tells whether version 0.1.0 began the run, and so stored neither its split nor its images."""
+    return bool(run.data_fingerprint) and _HELD_OUT not in run.extras
+
+
 def _split_as_in(run: Run, splits: BaseSplits) -> BaseSplits:
-    """Makes `for_training` hold out what it did for the run. An older run stored no such thing."""
-    if _HELD_OUT in run.extras:
-        return splits.holding_out(run.extras[_HELD_OUT])
-    return splits.as_released(run.network.get("classes"))
+    """Makes `for_training` hold out what it did for the run."""
+    if predates_records(run):
+        return splits.as_released(run.network.get("classes"))
+    return splits.holding_out(run.extras[_HELD_OUT])
 
 
 def _has_recorded_images(run: Run, splits: BaseSplits) -> bool:

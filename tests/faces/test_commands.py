@@ -20,6 +20,7 @@ from jaxvision.models.faces.siamese import Siamese
 from jaxvision.run import Run
 from jaxvision.training import request
 from jaxvision.training.logs import read_log
+from tests.data.test_images import display_p3
 
 SMALL = {"image_size": 32, "batch_size": 32}
 ANN, BOB, STRANGER = 500, 501, 502
@@ -210,3 +211,10 @@ def test_fine_tuning_remembers_the_earlier_runs_people(run, embedder, tmp_path):
     assert leakage.new_people(later, Run.open(run), embedder.spec, PeopleSplits(mixed)).faces == new
     with pytest.raises(UserError, match="--subject must be photographs, as in --init"):
         jaxvision.train(FacesConfig(data="synthetic", out=tmp_path, init=run, subject="drawings"))
+
+
+def test_a_colour_profile_shifts_no_embedding(embedder, tmp_path):
+    draw_face(0, 0).save(tmp_path / "a.jpg")
+    draw_face(0, 0).save(tmp_path / "b.jpg", icc_profile=display_p3())
+    assert (read_image(tmp_path / "a.jpg") != read_image(tmp_path / "b.jpg")).any()
+    np.testing.assert_array_equal(embedder(tmp_path / "a.jpg"), embedder(tmp_path / "b.jpg"))

@@ -60,7 +60,7 @@ def test_the_held_out_images_are_scored_under_any_name(tmp_path, trained):
 
 
 def test_a_named_split_is_whole_and_its_overlap_is_counted(tmp_path, trained):
-    run, held_out = trained
+    run, _ = trained
     assert scored(run, split="train") == ("train", list(range(40)), {"trained_on": 36})
     write_set(tmp_path / "other/train", [60])
     write_set(tmp_path / "other/test", range(50))

@@ -48,7 +48,7 @@ class Example:
         return cls(boxes=boxes, labels=np.asarray(labels, np.int32), **fields)
 
     def checked_source(self) -> ImageSource:
-        """The image's source, once it is known to have the size that the labels were made on."""
+        """Returns the image's source, after checking that it has the size that its labels state."""
         source = self.locate()
         height, width = image_size(source)
         if (height, width) != self.size:
@@ -94,7 +94,7 @@ class Dataset(Sequence[Example]):
         return dataclasses.replace(self, problems=[*self.problems, *problems])
 
     def column(self, field: str) -> np.ndarray:
-        """One field of all objects in the data set, such as "boxes" or "labels"."""
+        """Concatenates one field of all objects in the data set, such as "boxes" or "labels"."""
         return np.concatenate([getattr(example, field) for example in self.examples])
 
     def image_of_each_object(self) -> np.ndarray:
@@ -104,7 +104,7 @@ class Dataset(Sequence[Example]):
         return np.array([example.size for example in self.examples])
 
     def with_classes(self, classes: list[str]) -> "Dataset":
-        """The same objects, labelled by their place in `classes`, which holds all the old names."""
+        """Relabels the objects by their place in `classes`, which holds all the old names."""
         if classes == self.classes:
             return self
         places = {name: label for label, name in enumerate(classes)}
@@ -122,7 +122,7 @@ class Dataset(Sequence[Example]):
         return [known.get(name, unused + label) for label, name in enumerate(classes)]
 
     def fingerprint(self) -> str:
-        """Changes when the labels do."""
+        """Hashes the ids and the labels."""
         digest = hashlib.sha256(repr((self.classes, [e.id for e in self.examples])).encode())
         for values in (self.column("boxes"), self.column("labels"), self.image_of_each_object()):
             digest.update(values.astype("<f8").tobytes())
@@ -134,7 +134,7 @@ def fingerprint(*datasets: Dataset) -> str:
 
 
 def cut(example: Example, windows: np.ndarray, size: tuple[int, int]) -> list[np.ndarray]:
-    """The `xyxy` windows at `size`, from an image that is decoded no finer than they need."""
+    """Crops `xyxy` windows and resizes them, decoding the image no finer than they need."""
     zoom = min(1, 2 * size[1] / (windows[:, 2] - windows[:, 0]).min())
     height, width = np.ceil(zoom * np.array(example.size)).astype(int).tolist()
     image = Image.fromarray(read_image(example.checked_source(), size=(height, width)))

@@ -17,7 +17,7 @@ from jaxvision.data.boxes.problems import TURNED
 from jaxvision.data.io.folders import split_named_in
 from jaxvision.data.io.images import ImageSource, measure
 from jaxvision.data.io.text import class_name, parse_number
-from jaxvision.data.splits import Problem
+from jaxvision.data.splits import Problem, locate_quickly
 from jaxvision.errors import UserError
 
 
@@ -148,7 +148,7 @@ def describe_image(
         raise UserError(f"{origin}{error}") from None
     if stated:
         return ImageInfo(id, origin, locate, stated)
-    return ImageInfo(id, origin, locate, *measure(locate()))
+    return ImageInfo(id, origin, locate, *measure(locate_quickly(locate)))
 
 
 def image_at(image: str, id: str) -> ImageInfo:

@@ -1,4 +1,4 @@
-"""From what a user names to data sets: choosing the splits, and keeping them apart."""
+"""Opens a source of boxes as splits, and accounts for its label files."""
 
 import os
 import zlib
@@ -33,11 +33,12 @@ from jaxvision.data.splits import (
     NoLabelsError,
     Problem,
     Source,
-    file_of,
 )
 from jaxvision.errors import UserError
 
 _OF_A_WHOLE_SPLIT = (".csv", ".json", ".tsv", ".xml")
+
+_LABEL_SUFFIXES = (".txt", *_OF_A_WHOLE_SPLIT)
 
 _ONE_EXAMPLE_AN_IMAGE = ("coco", "yolo", "images")
 
@@ -72,14 +73,16 @@ class Splits(BaseSplits[Dataset]):
         return [example.locate for example in data]
 
     def _unused_labels(self, folder: Folder, parts: list[Dataset]) -> Iterator[Problem]:
-        places = [example.origin for part in parts for example in part]
-        places += [problem.where for problem in self._source.problems]
-        used = {os.path.abspath(file) for place in places for file in _files_in(place)}  # noqa: PTH100
+        places = {example.origin for part in parts for example in part}
+        places |= {problem.where for problem in self._source.problems}
+        others = [p for p in folder.ending_in(*_LABEL_SUFFIXES) if p not in places]
+        files = {file for place in places for file in _files_in(place)} if others else ()
+        used = {os.path.abspath(file) for file in files if file.lower().endswith(_LABEL_SUFFIXES)}  # noqa: PTH100
 
         def names_a_lost_split(path: str) -> bool:  # As a `val.csv` without its header does.
             return folder.split_of(path, names_count=True) not in (None, *self.names)
 
-        for path in folder.ending_in(".txt", *_OF_A_WHOLE_SPLIT):
+        for path in others:
             if os.path.abspath(path) in used:  # noqa: PTH100
                 continue
             if holds_labels(path):
@@ -128,7 +131,7 @@ class Splits(BaseSplits[Dataset]):
     def identify(self, example: Example) -> Hashable:
         """Returns what two examples share if they are one image: its file, if it has one."""
         has_files = self.format not in ("synthetic", "tfds")
-        return (has_files and file_of(example.locate)) or example.locate
+        return (has_files and self._file_of(example.locate)) or example.locate
 
     def _apart(self, train: Dataset, val: Dataset) -> tuple[Dataset, Dataset] | None:
         classes = train.classes + [name for name in val.classes if name not in train.classes]

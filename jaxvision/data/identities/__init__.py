@@ -47,7 +47,7 @@ class People:
 
     @cached_property
     def groups(self) -> dict[str, list[int]]:
-        """The indices of each person's faces."""
+        """Maps each person to the indices of their faces."""
         groups: dict[str, list[int]] = {}
         for index, face in enumerate(self.faces):
             groups.setdefault(face.person, []).append(index)
@@ -62,7 +62,7 @@ class People:
         return People([face for face in self.faces if face.person in names])
 
     def without(self, names: Collection[str]) -> "People":
-        """Pairs and trials stay only if nobody is taken out."""
+        """Takes these people out. Pairs and trials stay only if that is nobody."""
         rest = self.groups.keys() - names
         return self if len(rest) == len(self.groups) else self.only(rest)
 
@@ -70,7 +70,7 @@ class People:
         return self.only({name for name, group in self.groups.items() if len(group) > 1})
 
     def sample(self, *, each: int, total: int) -> "People":
-        """A fixed choice of up to `each` images a person, and about `total` in all."""
+        """Makes a fixed choice of up to `each` images a person, and about `total` in all."""
         faces: list[Face] = []
         for name in in_fixed_order(self.groups):
             if len(faces) < total:
@@ -78,7 +78,7 @@ class People:
         return People(faces)
 
     def fingerprint(self) -> str:
-        """Changes when the people do, or how many images each has."""
+        """Hashes who is in each image."""
         return hashlib.sha256(ascii([face.person for face in self.faces]).encode()).hexdigest()[:16]
 
     def require(self, count: int, source: str, purpose: str) -> None:

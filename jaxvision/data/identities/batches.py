@@ -36,7 +36,7 @@ class Portraits(CachedSequence[np.ndarray]):
 
 
 def orient(images: Any, orientation: int) -> Any:
-    """NumPy or JAX images `[..., side, side, 3]` in one of the `ORIENTATIONS`."""
+    """Turns NumPy or JAX images `[..., side, side, 3]` into one of the `ORIENTATIONS`."""
     images = images[..., ::-1, :] if orientation & 1 else images
     images = images[..., ::-1, :, :] if orientation & 2 else images
     return images.swapaxes(-3, -2) if orientation & 4 else images
@@ -45,7 +45,7 @@ def orient(images: Any, orientation: int) -> Any:
 def people_batches(
     portraits: Portraits, *, people: int, each: int, orientations: int = 1, seed: int
 ) -> "grain.MapDataset":
-    """Endless batches of `people` x `each` images. Batch `i` depends on `i` and the seed alone.
+    """Samples endless P x K batches, of `people` x `each` images, from the seed alone.
 
     People are drawn by the square root of their number of images, so that neither the most
     photographed nor the least fill the batches. Those with one image make no pair and are left

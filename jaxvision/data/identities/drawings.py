@@ -16,13 +16,13 @@ _SPREADS_IN_VIEW = 2.4
 
 
 def _ink(image: np.ndarray) -> np.ndarray:
-    """How far each pixel is from the paper's tone, which is the median."""
+    """Measures how far each pixel is from the paper's tone, which is the median."""
     grey = np.asarray(Image.fromarray(image).convert("L"), np.int16)
     return np.abs(grey - int(np.median(grey))).astype(np.uint8)
 
 
 def are_drawings(images: Iterable[np.ndarray]) -> bool:
-    """Whether, in the typical image, most pixels have one and the same tone."""
+    """Tells whether, in the typical image, most pixels have one and the same tone."""
     return bool(np.median([np.mean(_ink(i) < _PAPER_TOLERANCE) for i in images]) > _PAPER_SHARE)
 
 
@@ -33,7 +33,7 @@ def _centre_and_spread(profile: np.ndarray) -> tuple[float, float]:
 
 
 def read_drawing(source: ImageSource, side: int) -> np.ndarray:
-    """Dark on white, `[side, side, 3]`, whatever the place and size of the ink in the image."""
+    """Reads a drawing as dark on white, `[side, side, 3]`, centred and scaled to its ink."""
     size = np.array(image_size(source))
     height, width = np.ceil(size * min(1, _WORKING_SIDE / size.max())).astype(int).tolist()
     ink = _ink(read_image(source, size=(height, width), srgb=False))

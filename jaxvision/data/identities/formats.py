@@ -37,7 +37,7 @@ def _split_of(folder: str) -> str | None:
 
 
 def _split_and_person(parts: tuple[str, ...]) -> tuple[str | None, str]:
-    """Only folders above a person's name a split, since Val Kilmer is no validation set."""
+    """Finds the split among the folders above a person's, since Val Kilmer is no split."""
     for depth in reversed(range(len(parts) - 1)):
         if split := _split_of(parts[depth]):
             return split, "/".join(parts[depth + 1 :])
@@ -49,7 +49,7 @@ def _name_in(folder: tuple[str, ...], name: str) -> str:
 
 
 def _by_folder(files: Files) -> dict[tuple[str, ...], dict[str, str | Member]]:
-    """The images by their folder's parts and their name."""
+    """Indexes the images by their folder's parts and their name."""
     folders: dict[str, dict] = defaultdict(dict)
     for place in filter(is_image, files):
         folder, _, name = place.rpartition("/")
@@ -66,7 +66,7 @@ def _by_file_name(folders: dict[tuple[str, ...], dict]) -> dict[tuple[str, ...],
 
 
 def _by_person(files: Files) -> dict[tuple[str, ...], list[str | Member]]:
-    """The images by their person's folder, or in a flat layout the one that it would have."""
+    """Groups the images by their person's folder, or in a flat layout by their file names."""
     folders = _by_folder(files)
     if len(folders) == 1 or all(folder and _split_of(folder[-1]) for folder in folders):
         return _by_file_name(folders)
@@ -86,7 +86,7 @@ def _below_shared_folders(faces: list[Face]) -> list[Face]:
 
 
 def _read_folders(files: Files) -> dict[str, People]:
-    """The people by split. Those of no split are for training."""
+    """Reads the people of each split. Those of no split are for training."""
     faces: dict[str, list[Face]] = defaultdict(list)
     for folder, images in _by_person(files).items():
         split, person = _split_and_person(folder)
@@ -101,7 +101,7 @@ _NUMBER = re.compile(r"(?s).*(?<!\d)(\d+)\)?$")
 
 
 def _list_rows(file: str | Member) -> Iterator[tuple[str, list[str]]]:
-    """Each row's place and cells. Spaces separate the cells only where no tab does."""
+    """Yields each row's place and cells. Spaces separate the cells only where no tab does."""
     for number, line in numbered_lines(text_of(file)):
         cells = [cell.strip() for cell in line.split("\t" if "\t" in line else None)]
         yield f"{file}: line {number}", [unicodedata.normalize("NFC", c) for c in cells if c]
@@ -119,7 +119,7 @@ def _named_rows(file: str | Member) -> list[tuple[str, list[str]]]:
 
 
 def _by_number(people: People, person: str) -> dict[int, int]:
-    """The index of the first of a person's images that has each number."""
+    """Maps the number that ends a file name to the first of a person's images that has it."""
     stems = {i: people.faces[i].origin.rpartition(".")[0] for i in reversed(people.groups[person])}
     return {int(end[1]): i for i, stem in stems.items() if (end := _NUMBER.match(stem))}
 
@@ -173,7 +173,7 @@ def _read_pairs(file: str | Member, index: _Index) -> list[tuple[int, int]]:
 
 
 def _lists(texts: dict[PurePosixPath, str | Member], kind: str) -> dict[str, str | Member]:
-    """The lists of one kind, by the split in their name or else by the name itself."""
+    """Finds the lists of one kind, by the split in their name or else by the name itself."""
     found: dict[str, str | Member] = {}
     for place, file in (item for item in texts.items() if item[0].name.lower().startswith(kind)):
         split = split_named_in(place.stem) or (kind if place.stem.lower() == kind else None)
@@ -189,7 +189,7 @@ def _listed(everyone: People, names: set[str], pairs: list[tuple[int, int]]) -> 
 
 
 def _apply_lists(files: Files, splits: dict[str, People]) -> dict[str, People]:
-    """The splits as the lists give them. `pairs.txt` is the test only if no list says "test"."""
+    """Splits the people as the lists say. `pairs.txt` is the test only if nothing else is."""
     texts = {PurePosixPath(p): file for p, file in files.items() if p[-4:].lower() == ".txt"}
     people, pairs = _lists(texts, "people"), _lists(texts, "pairs")
     if not people and not pairs:
@@ -214,7 +214,7 @@ _RUN_LABELS = "class_labels.txt"
 
 
 def _place_in_run(files: Files, run: PurePosixPath, reference: str, where: str) -> PurePosixPath:
-    """The paths start with the run's folder, which may since have been renamed."""
+    """Finds a listed image by its last folder and name, as the run may have been renamed."""
     place = run.joinpath(*portable(reference).parts[-2:])
     if str(place) not in files:
         raise UserError(f"{where}: its image {reference} is missing")
@@ -222,7 +222,7 @@ def _place_in_run(files: Files, run: PurePosixPath, reference: str, where: str) 
 
 
 def _read_run(files: Files, run: PurePosixPath) -> tuple[list[Face], list[Face]]:
-    """The answers and the queries. A class is named after its answer."""
+    """Reads a run's answers and queries. A class is named after its answer."""
     answers, queries = {}, []
     for where, cells in _list_rows(files[str(run / _RUN_LABELS)]):
         if len(cells) != 2:
@@ -236,7 +236,7 @@ def _read_run(files: Files, run: PurePosixPath) -> tuple[list[Face], list[Face]]
 
 
 def _take_runs(files: Files) -> tuple[People, Files]:
-    """The runs as people with trials, and the files that belong to no run."""
+    """Returns the runs as people with trials, and the files that belong to no run."""
     lists = (PurePosixPath(place) for place in files if place.endswith(_RUN_LABELS))
     runs = sorted(place.parent for place in lists if place.name == _RUN_LABELS)
     faces: list[Face] = []

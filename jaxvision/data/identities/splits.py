@@ -1,4 +1,4 @@
-"""From what a user names to people for training, validation and testing, with none in two."""
+"""Opens a source of identities as splits, with nobody in two of them."""
 
 from collections.abc import Callable, Iterable
 from itertools import compress

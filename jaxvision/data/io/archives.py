@@ -67,7 +67,7 @@ def _open(path: Path) -> zipfile.ZipFile:
 
 
 def _parts_of(info: zipfile.ZipInfo) -> tuple[str, ...]:
-    """As `portable(...).parts`, which would take longer than reading the archive's index."""
+    """Splits a member's name into its parts, sooner than `portable` would."""
     parts = info.filename.strip().replace("\\", "/").split("/")
     return tuple(part for part in parts if part not in ("", "."))
 
@@ -87,7 +87,7 @@ def _is_archive(path: str) -> bool:
 
 
 def _is_unpacked(archive: Path, members: dict[str, Member], loose: list[str]) -> bool:
-    """Whether most members lie there as files too. People unpack, and then delete a few."""
+    """Tells whether most members lie there as files too. People unpack, and then delete a few."""
     names = {place.rpartition("/")[2] for place in members}
     namesakes = (Path(path) for path in loose if path.rpartition(os.sep)[2] in names)
     found = {(p.parent.name, p.name, p.stat().st_size) for p in namesakes if p.exists()}
@@ -104,7 +104,7 @@ def _is_unpacked(archive: Path, members: dict[str, Member], loose: list[str]) ->
 
 
 def list_files(root: Path) -> Files:
-    """The files in an archive, or below a folder and in those of its archives not yet unpacked."""
+    """Lists the files in an archive, or in a folder and its archives that are not unpacked."""
     if not root.exists():
         raise UserError(f"{root}: no such file or folder")
     if not root.is_dir():

@@ -113,7 +113,8 @@ AnyFile = TypeVar("AnyFile", str, Path)
 
 
 def _words(name: str) -> list[str]:
-    return re.findall(r"[^\W\d_]+", re.sub("([a-z])([A-Z])", r"\1 \2", name).lower())
+    spaced = re.sub("([a-z])([A-Z])", r"\1 \2", unicodedata.normalize("NFKC", name))
+    return re.findall(r"[^\W\d_]+", spaced.lower())
 
 
 def _other_words(name: str) -> list[str]:

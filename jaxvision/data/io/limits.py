@@ -12,10 +12,10 @@ MAX_FILE_BYTES = {
 }
 
 MAX_YAML_CHARACTERS = 2_000_000
-"""With every alias written out."""
+"""The limit with every alias written out."""
 
 MAX_MEMBER_BYTES = 600_000_000
-"""Of a file in an archive: room for the largest image, not compressed at all."""
+"""The limit for a file in an archive: room for the largest image, not compressed at all."""
 
 MAX_ARCHIVE_RATIO = 200
 """How many times its own size an archive of more than one such member's worth may unpack to."""

@@ -29,7 +29,7 @@ def _images_below(folder: str) -> list[str]:
     return [os.path.join(folder, path[start:]) for path in files if is_image(path)]  # noqa: PTH118
 
 
-def list_images(inputs: list[str], out: Path | None = None) -> list[str]:
+def list_images(inputs: list[str]) -> list[str]:
     """Lists the files as given, and in place of each folder the images below it.
 
     Other files in a folder, and results that we wrote there, are counted in a message.

@@ -1,4 +1,4 @@
-"""Pillow's antialiased bilinear filter, but for rounding, and several times faster."""
+"""Resizes as Pillow's antialiased bilinear filter does, to within one level, with SIMD."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -34,7 +34,7 @@ def _one_pass(source: "simd.ImageData", size: tuple[int, int], extent: Extent) -
 
 
 def _with_simd(pixels: np.ndarray, size: tuple[int, int], extent: Extent) -> np.ndarray:
-    """Narrows and then shortens, as Pillow mostly does. The other order rounds otherwise."""
+    """Resizes across and then down, as Pillow mostly does. The other order rounds otherwise."""
     rows, columns, _ = pixels.shape
     source = simd.ImageData(columns, rows, simd.PixelType.U8x3, pixels.tobytes())
     narrow = _one_pass(source, (rows, size[1]), (rows, extent[1]))

@@ -14,24 +14,24 @@ from jaxvision.errors import UserError
 
 
 def box_around(points: np.ndarray) -> np.ndarray:
-    """The `xyxy` box of those of `[..., points, 2]` that are not NaN."""
+    """Returns the `xyxy` box around the points `[..., points, 2]` that are not NaN."""
     return np.concatenate([np.fmin.reduce(points, -2), np.fmax.reduce(points, -2)], axis=-1)
 
 
 class Subject(NamedTuple):
-    """One face or body, in an image of its own or in a window of a larger one."""
+    """A keypoint instance, such as a face, in an image of its own or a window of a larger one."""
 
     example: Example
     """The whole image, with a box for everything in it that is not background."""
     points: np.ndarray
     """`[points, 2]`: x and y in the window's pixels. NaN where a point is not labelled."""
     diagonal: float
-    """Of its box."""
+    """The diagonal of its box."""
     window: tuple[int, int, int, int] | None = None
 
     @classmethod
     def filling(cls, points: np.ndarray, locate: Callable, *, id: str, origin: str) -> "Subject":
-        """The subject of a whole image. Its box is that of its points."""
+        """Makes the subject of a whole image, whose box is that around its points."""
         return subjects_filling([whole_image(id, origin, locate)], points[None])[0]
 
     @property
@@ -40,7 +40,7 @@ class Subject(NamedTuple):
         return bottom - top, right - left
 
     def source(self, size: tuple[int, int] | None = None) -> ImageSource:
-        """Its image. Asking for a window at the `size` that is needed saves decoding."""
+        """Returns its image. Asking for a window at the `size` that is needed saves decoding."""
         if self.window is None:
             return self.example.checked_source()
         return cut(self.example, np.array([self.window]), size or self.size)[0]
@@ -52,7 +52,7 @@ def whole_image(id: str, origin: str, locate: Callable) -> ImageInfo:
 
 
 def subjects_filling(infos: list[ImageInfo], points: np.ndarray) -> list[Subject]:
-    """As `Subject.filling`, for `[images, points, 2]` at once."""
+    """Does as `Subject.filling`, for `[images, points, 2]` at once."""
     boxes, sizes = box_around(points), np.reshape([info.size for info in infos], (-1, 2))
     sides = boxes[:, 2:] - boxes[:, :2]
     # One point, or a row of them, has no area for a crop to miss, so the box is made thicker.
@@ -67,7 +67,7 @@ def subjects_filling(infos: list[ImageInfo], points: np.ndarray) -> list[Subject
 class Subjects(Sequence[Subject]):
     subjects: Sequence[Subject] = dataclasses.field(repr=False)
     names: tuple[str, ...]
-    """Of the points."""
+    """The names of the points."""
     skipped: int = 0
     """How many more the source lists, with no point labelled."""
 
@@ -91,7 +91,7 @@ class Subjects(Sequence[Subject]):
         return list(dict.fromkeys(subject.example for subject in self.subjects))
 
     def with_names(self, names: Sequence[str], source: str) -> "Subjects":
-        """The points in the order of `names`. Those that are not here count as not labelled."""
+        """Puts the points in the order of `names`. Those that are missing count as not labelled."""
         places = {_letters(name): place for place, name in enumerate(self.names)}
         order = [places.get(_letters(name), -1) for name in names]
         points = np.pad(self.points(), ((0, 0), (0, 1), (0, 0)), constant_values=np.nan)[:, order]
@@ -106,7 +106,7 @@ class Subjects(Sequence[Subject]):
         return Subjects(kept, tuple(names), self.skipped + len(self) - len(kept))
 
     def fingerprint(self) -> str:
-        """Changes when the labels do."""
+        """Hashes the ids and the labels."""
         digest = hashlib.sha256(ascii((self.names, [s.example.id for s in self])).encode())
         digest.update(np.nan_to_num(self.points()).astype("<f8").tobytes())
         return digest.hexdigest()[:16]

@@ -11,7 +11,7 @@ from jaxvision.data.letterbox import Letterbox
 
 
 class PointLetterbox(Letterbox):
-    """Unlike boxes, points are not clipped to the image."""
+    """A letterbox that also moves points, which unlike boxes are not clipped to the image."""
 
     def points_to_canvas(self, points: np.ndarray) -> np.ndarray:
         return points * np.divide(self.scaled, self.original)[::-1] + self.corner[::-1]
@@ -57,5 +57,5 @@ class PointCanvases(CachedSequence[PointBatch]):
         return PointBatch(self._images[index], self._points[index], self._labelled[index])
 
     def blank(self) -> PointBatch:
-        """The labels of a background."""
+        """Returns an example with no point labelled, to put a background image in."""
         return self[0]._replace(labelled=np.zeros_like(self._labelled[0]))

@@ -6,7 +6,6 @@ annotated person is a window of an image.
 
 import math
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
@@ -157,7 +156,7 @@ def _read_rows(
 
 @lru_cache(64)
 def _split_called(cell: str) -> str:
-    return split_named_in(name := unicodedata.normalize("NFKC", cell)) or class_name(name)
+    return split_named_in(cell) or class_name(cell)
 
 
 def open_table(path: Path, split: str, locate: Locate) -> dict[str, Callable[[], Subjects]]:
@@ -181,7 +180,7 @@ def open_table(path: Path, split: str, locate: Locate) -> dict[str, Callable[[],
 
 
 _MARGIN = 0.15
-"""Of the box's size, on each side of it."""
+"""The share of a box's size that its window adds on each side."""
 
 
 class _Image(msgspec.Struct, gc=False):

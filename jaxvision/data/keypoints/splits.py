@@ -1,4 +1,4 @@
-"""From what a user names to subjects with landmarks, for training, validation and testing."""
+"""Opens a source of keypoints as splits."""
 
 import os
 from collections import defaultdict

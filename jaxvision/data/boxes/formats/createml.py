@@ -57,7 +57,7 @@ def _read(folder: Folder, files: list[Path]) -> Dataset:
 def holds_labels(path: File) -> bool:
     start = read_start(path)
     has_objects = re.search(rb'"coordinates"|"annotations?"\s*:\s*\[\s*\]', start)
-    return bool(has_objects) and start.lstrip().startswith(b"[")
+    return bool(has_objects) and b"[" in start.partition(b"{")[0]
 
 
 def recognise(folder: Folder) -> Source | None:

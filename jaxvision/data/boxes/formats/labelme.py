@@ -91,8 +91,7 @@ def _read(folder: Folder, files: list[str]) -> Dataset:
 
 
 def holds_labels(path: File) -> bool:
-    start = read_start(path).lstrip()
-    return start.startswith(b"{") and bool(_KEY.search(start))
+    return bool(_KEY.search(read_start(path)))
 
 
 def recognise(folder: Folder) -> Source | None:

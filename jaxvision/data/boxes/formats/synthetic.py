@@ -49,7 +49,7 @@ _SIZES = np.array([[17, 46], [74, 34], [42, 38]])
 
 
 def _place_objects(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Boxes and labels in drawing order. Some pedestrians stand right in front of a car."""
+    """Returns boxes and labels in drawing order. Some pedestrians stand right in front of a car."""
     boxes, labels = np.zeros((0, 4)), list[int]()
     for label in rng.integers(0, 3, size=rng.integers(0, 7)):
         size = _SIZES[label] * rng.uniform(0.8, 1.4) * rng.uniform(0.9, 1.1, 2)
