@@ -19,7 +19,7 @@ from jaxvision.data import Augmentation, Dataset
 from jaxvision.data.augmentation import MOSAIC_GROUP
 from jaxvision.data.letterbox import canvas_of, usual_shape
 from jaxvision.detection.mirroring import choose_flip
-from jaxvision.detection.tiling import TiledDetector, Tiles, Tiling
+from jaxvision.detection.tiling import TiledDetector, Tiles, Tiling, tile_canvas
 from jaxvision.errors import UserError
 from jaxvision.run import Run
 
@@ -131,7 +131,8 @@ def _long_side(
     )
     # Small objects may claim a larger canvas than the time suggests, but not at any price.
     side = max(usual, min(needed, 2 * affordable, 1280), 128)
-    return min(side, max(np.median(dataset.image_sizes().max(axis=1)), 128))
+    least = tile_canvas() if isinstance(dataset, Tiles) else 128
+    return min(side, max(np.median(dataset.image_sizes().max(axis=1)), least))
 
 
 def _strides(kind: BackboneKind, objects: Objects, long_side: int) -> tuple[int, ...]:

@@ -74,6 +74,8 @@ def _describe_images(train: data.Dataset, val: data.Dataset) -> Iterator[str]:
     yield f"{images[0]} training images, {images[1]} for validation, {len(train.classes)} classes"
     if isinstance(train, Tiles):
         yield f"cut into {len(train)} and {len(val)} {train.tiling}"
+    elif choose_tiling(train, None, None):
+        yield "many objects are so small that whole images lose them; `train yolo` uses tiles"
 
 
 def summarize(train: data.Dataset, val: data.Dataset, lines: Iterable[str]) -> str:

@@ -24,10 +24,13 @@ from jaxvision.inference import Prepared
 from jaxvision.run import Run
 
 LEVEL_FACTOR, MOST_DETECTIONS = 4, 16384
-SEAM_MARGIN, EDGE_MARGIN, SMALLEST_SHARE = 0.4, 0.01, 1 / 32
-_LOST_SIDE, _KEPT_SIDE = 8, 16
+SEAM_MARGIN = 0.4
+"""A share of the overlap. It is under a half, so that no object's centre falls between tiles."""
+EDGE_MARGIN, SMALLEST_SHARE = 0.01, 0.04
+"""Shares of a tile: a box this near to a seam is cut, and one this small is a finer level's."""
+_LOST_SIDE, _KEPT_SIDE = 8, 15
 """In canvas pixels: objects below the first call for tiles, which show them at the second."""
-_MIN_VISIBLE = 0.25
+_MIN_VISIBLE, _MOST_ENLARGED = 0.25, 2
 
 
 class Tile(NamedTuple):
@@ -48,11 +51,8 @@ class Tiling:
     """The most levels. With None they go on until one tile holds the whole image."""
 
     def __post_init__(self) -> None:
-        if (
-            not 0 <= 2 * self.overlap <= self.size
-            or self.size < 32
-            or (self.levels is not None and self.levels < 1)
-        ):
+        has_levels = self.levels is None or self.levels > 0
+        if not (self.size >= 32 and 0 <= 2 * self.overlap <= self.size and has_levels):
             raise ValueError("tiles need 32 pixels or more, overlap by at most half, and a level")
 
     def __str__(self) -> str:
@@ -179,8 +179,13 @@ def retiled(detector: Any, size: int) -> Detector:
     if not isinstance(detector, Detector):
         raise UserError("this run finds no boxes; drop --tile")
     plain = detector.detector if isinstance(detector, TiledDetector) else detector
-    plain.run = detector.run
+    plain.run = detector.run  # `load` tells only the wrapper.
     return TiledDetector(plain, Tiling(size, size // 4)) if size else plain
+
+
+def tile_canvas() -> int:
+    """Gives the side of the canvas that tiles are chosen for, and may be enlarged to."""
+    return 256 if on_cpu() else 640
 
 
 def choose_tiling(train: Dataset, canvas: int | None, size: int | None) -> Tiling | None:
@@ -194,9 +199,9 @@ def choose_tiling(train: Dataset, canvas: int | None, size: int | None) -> Tilin
     boxes, images = boxes[usable], train.image_sizes()[train.image_of_each_object()[usable]]
     sides, images = np.sqrt(areas_of(boxes)), images.max(axis=1)
     if size is None:
-        whole, tile = (512, 256) if on_cpu() else (1280, 640)
-        whole, tile = max(whole, canvas or 0), canvas or tile
-        size = round(tile * max(1, np.quantile(sides, 0.25) / _KEPT_SIDE))
+        whole = max(2 * tile_canvas(), canvas or 0)
+        zoom = min(_KEPT_SIDE / np.quantile(sides, 0.25), _MOST_ENLARGED)
+        size = max(32, round((canvas or tile_canvas()) / zoom))
         is_lost = (sides * whole / images < _LOST_SIDE) & (images > 1.5 * max(size, whole))
         if is_lost.mean() < 0.25:
             return None
@@ -223,31 +228,38 @@ def _read_tile(example: Example, lock: threading.Lock, tile: Tile) -> np.ndarray
         return _crop(_decoded(example), tile)
 
 
-def _tiles_of(example: Example, tiling: Tiling) -> Iterator[Example]:
-    """Yields each tile with the objects that it shows enough of, and shows large enough."""
+def _tiles_of(example: Example, tiling: Tiling) -> Iterator[tuple[Example, bool]]:
+    """Yields each tile with the objects that it shows, and whether it answers for any of them.
+
+    Objects that are a little too small for the tile's level become crowds, which are ignored.
+    """
     lock, sides = threading.Lock(), _long_sides(example.boxes)
     for number, tile in enumerate(tiling.tiles(example.size)):
         corner, extent = tile.window[:2], tile.window[2:] - tile.window[:2]
         boxes = np.clip(example.boxes - np.tile(corner, 2), 0, np.tile(extent, 2))
         shown = areas_of(boxes) > _MIN_VISIBLE * areas_of(example.boxes) * ~example.crowd
         shown &= sides >= tiling.smallest(tile) / 2
-        yield Example.of(
+        cut = Example.of(
             id=f"{example.id}/{number}",
             origin=example.origin,
             locate=partial(_read_tile, example, lock, tile),
             size=(int(extent[1]), int(extent[0])),
             boxes=boxes[shown],
-            **{name: getattr(example, name)[shown] for name in ("labels", "difficult", "crowd")},
+            labels=example.labels[shown],
+            difficult=example.difficult[shown],
+            crowd=(example.crowd | (sides < tiling.smallest(tile)))[shown],
         )
+        yield cut, tiling.answers_for(tile, example.boxes[shown & ~example.crowd]).any()
 
 
-def cut_tiles(dataset: Dataset, tiling: Tiling, empty: float, most: float = math.inf) -> Tiles:
-    """Gives the tiles that show objects, and `empty` times as many that show none."""
-    tiles = [tile for example in dataset for tile in _tiles_of(example, tiling)]
+def cut_tiles(dataset: Dataset, tiling: Tiling, others: float, most: float = math.inf) -> Tiles:
+    """Gives the tiles that have an object to find, and `others` times as many of the rest."""
+    pairs = (pair for example in dataset for pair in _tiles_of(example, tiling))
+    tiles, has_objects = zip(*pairs, strict=True)
     order = np.random.default_rng(0).permutation(len(tiles))
-    is_full = np.array([len(tiles[index].labels) > 0 for index in order])
-    full = order[is_full][: int(min(is_full.sum(), most / (1 + empty)))]
-    chosen = np.sort([*full, *order[~is_full][: max(1, math.ceil(empty * len(full)))]])
+    is_full = np.array(has_objects)[order]
+    full = order[is_full][: int(min(is_full.sum(), most / (1 + others)))]
+    chosen = np.sort([*full, *order[~is_full][: max(1, math.ceil(others * len(full)))]])
     examples = [tiles[index] for index in chosen]
     return Tiles(
         examples, dataset.classes, problems=dataset.problems, tiling=tiling, images=len(dataset)

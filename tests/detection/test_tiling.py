@@ -84,7 +84,8 @@ def described(size, sides):
 
 def test_only_objects_that_shrinking_would_lose_call_for_tiles():
     assert choose_tiling(described((3000, 4000), [15] * 9), None, None) == Tiling(256, 23, 1)
-    assert choose_tiling(described((3000, 4000), [32, 32, 200]), None, None) == Tiling(512, 128, 2)
+    assert choose_tiling(described((3000, 4000), [30, 30, 200]), None, None) == Tiling(512, 128, 2)
+    assert choose_tiling(described((3000, 4000), [5] * 9), None, None) == Tiling(128, 8, 1)
     assert choose_tiling(described((3000, 4000), [15] + [200] * 9), None, None) is None
     assert choose_tiling(described((480, 640), [6] * 9), None, None) is None
     assert choose_tiling(described((3000, 4000), [15] * 9), None, 0) is None
@@ -93,11 +94,10 @@ def test_only_objects_that_shrinking_would_lose_call_for_tiles():
 def test_training_tiles_show_their_boxes():
     boxes = lattice(10, 131, size := (400, 500))
     whole = data.from_arrays([painted(boxes, size)], [boxes], [[0] * len(boxes)])
-    tiles = cut_tiles(whole, Tiling(64, 16, 1), empty=0.5)
-    full = [tile for tile in tiles if len(tile.labels)]
-    assert len(tiles) - len(full) == -(-len(full) // 2)
+    tiles = cut_tiles(whole, Tiling(64, 16, 1), others=0.5)
+    assert 0.2 < np.mean([not len(tile.labels) for tile in tiles]) < 0.4
     assert (tiles.column("areas") == 100).sum() >= len(boxes)
-    for tile in full:
+    for tile in tiles:
         np.testing.assert_array_equal(tile.image, painted(tile.boxes.astype(int), tile.size))
 
 
@@ -120,7 +120,8 @@ def test_a_run_remembers_its_tiles_and_an_export_tells_of_them(tmp_path, adam_fo
     detector = jaxvision.load(config.out)
     assert detector.tiling == recipe.spec.tiling and detector.run.folder == config.out
     assert detector(images["val"], score_threshold=0).boxes[:, 3].max() <= 40
-    assert not hasattr(jaxvision.load(config.out, tile=0), "tiling")
+    plain = jaxvision.load(config.out, tile=0)
+    assert not hasattr(plain, "tiling") and plain.run.folder == config.out
     jaxvision.exchange.export(detector, tmp_path / "model.stablehlo")
     described = json.loads((tmp_path / "model.stablehlo.json").read_text())
     assert (described["tiling"]["size"], described["tiling"]["overlap"]) == (32, 8)
