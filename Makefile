@@ -1,11 +1,14 @@
 # Needs only Python 3.11 or later: uv installs itself into .tools, and the rest into .venv.
 PYTHON ?= python3
 UV := .tools/bin/uv
-CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: \(1[23]\)\..*/\1/p')
+DRIVER_CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA [A-Z ]*Version: \([0-9]*\)\..*/\1/p')
+# CUDA 13 needs a compute capability of 7.5, but its drivers serve older GPUs too.
+OLD_GPU := $(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null | awk '$$1 + 0 > 0 && $$1 < 7.5')
+CUDA := $(if $(filter-out 10 11,$(DRIVER_CUDA)),$(if $(OLD_GPU)$(filter 12,$(DRIVER_CUDA)),12,13))
 RUN := $(UV) run --frozen $(UV_OPTIONS) $(if $(CUDA),--extra cuda$(CUDA))
 PEERS := UV_PROJECT_ENVIRONMENT=.venv-peers $(RUN) --group peers
 
-.PHONY: demo test lint docs check-package bench
+.PHONY: demo test test-lowest lint docs check-package check-gpu bench
 
 demo: $(UV)
 	$(RUN) jaxvision train yolo --data synthetic --backbone tiny --epochs 2 --out runs/demo
@@ -13,8 +16,19 @@ demo: $(UV)
 	$(RUN) jaxvision predict runs/demo synthetic --out runs/demo/pictures
 
 # In the order of the files the short ones come last, so that neither worker waits at the end.
+PYTEST := pytest -n 2 --dist loadfile --no-loadscope-reorder
 test: $(UV)
-	$(RUN) pytest -n 2 --dist loadfile --no-loadscope-reorder
+	$(RUN) $(PYTEST)
+
+# The tests, on the lowest version of each dependency that pyproject.toml allows.
+test-lowest: $(UV)
+	$(UV) venv --clear --python 3.11 .venv-lowest
+	$(UV) pip install --python .venv-lowest --resolution lowest-direct --editable ".[onnx]" --group dev
+	PATH="$(abspath .venv-lowest/bin):$$PATH" $(PYTEST)
+
+# make check-gpu OPTIONS="--data FOLDER". Once installed, it needs no network.
+check-gpu: $(UV)
+	$(PEERS) python -m benchmarks.check_gpu $(OPTIONS)
 
 lint: docs
 	$(RUN) ruff check
