@@ -10,6 +10,7 @@ from PIL import Image
 
 from benchmarks.timing import JAXVISION, Process, time_process
 from jaxvision import data
+from jaxvision.data.io.outputs import write_image
 from jaxvision.data.writers import write_labels
 
 _SCRATCH = tempfile.TemporaryDirectory()
@@ -91,3 +92,19 @@ def trained(task: str, *options: object) -> Trained:
     """A short run. Speed hardly depends on how good its weights are."""
     folder = Path(tempfile.mkdtemp(dir=SCRATCH))
     return Trained(folder, time_process(training_command(task, folder, *options)))
+
+
+def tiny_run(task: str, folder: Path) -> list[str]:
+    """The arguments of a short run, on generated data that is written to `folder`."""
+    scenes = data.load("synthetic")[:24]
+    write_labels(scenes, folder / "scenes", "coco")
+    write_image(folder / "painting.png", scenes[0].image)
+    cartoons = ["--data", "synthetic", "--image-size", 32, "--batch-size", 20, "--epochs", 1]
+    options = {
+        "faces": cartoons,
+        "landmarks": cartoons,
+        "style": ["--style", folder / "painting.png", "--image-size", 24],
+    }
+    usual = ["--data", folder / "scenes", "--image-size", 64, "--epochs", 8]
+    usual += [] if task == "detr" else ["--backbone", "tiny"]
+    return ["train", task, *map(str, [*usual, "--batch-size", 4, *options.get(task, [])])]

@@ -18,10 +18,9 @@ from typing import NamedTuple
 import jax
 import tyro
 
+from benchmarks.generated import tiny_run
 from benchmarks.timing import print_header, print_row
-from jaxvision import cli, data, tasks
-from jaxvision.data.io.outputs import write_image
-from jaxvision.data.writers import write_labels
+from jaxvision import cli, tasks
 from jaxvision.run import Run
 from jaxvision.training import best_figures, loop
 from jaxvision.training.checkpoints import read_arrays, saved
@@ -118,22 +117,6 @@ def try_kills(
         Life(main, arguments, run).end()
         identical += Run.open(run).finished and _result(run) == _result(alone)
     return Outcome(landed, during_a_save, runs, identical)
-
-
-def tiny_run(task: str, folder: Path) -> list[str]:
-    """The arguments of a short run, on generated data that is written to `folder`."""
-    scenes = data.load("synthetic")[:24]
-    write_labels(scenes, folder / "scenes", "coco")
-    write_image(folder / "painting.png", scenes[0].image)
-    cartoons = ["--data", "synthetic", "--image-size", 32, "--batch-size", 20, "--epochs", 1]
-    options = {
-        "faces": cartoons,
-        "landmarks": cartoons,
-        "style": ["--style", folder / "painting.png", "--image-size", 24],
-    }
-    usual = ["--data", folder / "scenes", "--image-size", 64, "--epochs", 8]
-    usual += [] if task == "detr" else ["--backbone", "tiny"]
-    return ["train", task, *map(str, [*usual, "--batch-size", 4, *options.get(task, [])])]
 
 
 def main(names: tuple[str, ...] = tuple(tasks.TASKS), /, kills: int = 50, seed: int = 0) -> None:

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import tyro
 
-from benchmarks.kills import tiny_run
+from benchmarks.generated import tiny_run
 from benchmarks.timing import JAXVISION, print_header, print_row
 from jaxvision import tasks
 from jaxvision.training.checkpoints import read_arrays, saved

@@ -7,12 +7,14 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import psutil
 
 # Multiply-adds a second that training sustains, to within a factor of two or so.
 _CPU_CORE, _ACCELERATOR = 22e9, 15e12
 _STARTUP_SECONDS = 15
 _MAX_LANES = 4
 _NVIDIA_DRIVER = Path("/dev/nvidiactl")
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 # These contexts belong to one thread, and `jit` keeps a separate trace for each of their values.
 portable = jax.make_user_context(False)
@@ -25,13 +27,17 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def platform() -> str:
+    return jax.default_backend()
+
+
 def on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
+    return platform() == "cpu"
 
 
 def lanes() -> int:
     """Counts the batches to run at once. Cores gain more from one each than from sharing one."""
-    return min(usable_cores(), _MAX_LANES) if on_cpu() else 1
+    return min(usable_cores(), _MAX_LANES) if on_cpu() else jax.local_device_count()
 
 
 def tuned_for_cpu() -> bool:
@@ -40,8 +46,32 @@ def tuned_for_cpu() -> bool:
 
 
 def compute_dtype() -> Any:
-    """Returns bfloat16 on accelerators and float32 on a CPU. Parameters are always float32."""
-    return jnp.float32 if portable.value or on_cpu() else jnp.bfloat16
+    """Gives bfloat16 on accelerators that have it, else float32. Parameters are always float32."""
+    return jnp.float32 if portable.value or on_cpu() or _is_old_gpu() else jnp.bfloat16
+
+
+def _is_old_gpu() -> bool:
+    """NVIDIA's GPUs before Ampere, such as the T4, would only lose precision with bfloat16."""
+    device = jax.local_devices()[0]
+    return "cuda" in device.client.platform_version and float(device.compute_capability) < 8
+
+
+def prediction_devices() -> list:
+    """Lists the devices that share the batches of a predictor. CPU devices share their cores."""
+    return jax.local_devices()[: 1 if on_cpu() else None]
+
+
+def host_bytes() -> int:
+    """Gives the memory of the machine, or of the container if that has less."""
+    machine = psutil.virtual_memory().total
+    limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.is_file() else "max"
+    return min(machine, int(limit)) if limit.isdigit() else machine
+
+
+def device_bytes() -> float:
+    """Gives the memory that JAX may use on one device. CPU devices share the machine's."""
+    reported = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
+    return reported or host_bytes() / jax.local_device_count()
 
 
 def multiply_adds_per_second() -> float:
@@ -68,11 +98,12 @@ def describe_devices() -> str:
     count, processes = jax.device_count(), jax.process_count()
     where = f" in {processes} processes" if processes > 1 else ""
     if not on_cpu():
-        return f"{count} x {jax.local_devices()[0].device_kind}{where}, bfloat16"
+        kind = jax.local_devices()[0].device_kind
+        return f"{count} x {kind}{where}, {jnp.dtype(compute_dtype())}"
     described = f"{count} CPU device(s){where or f' on {usable_cores()} cores'}, float32"
     if _misses_a_gpu():
         described += (
             "\nThis machine has an NVIDIA GPU that JAX cannot see. Install jaxvision with its "
-            "extra cuda12, or cuda13 for a driver from 580 on."
+            "extra cuda12. The extra cuda13 needs a driver from 580 on, and a GPU from Turing on."
         )
     return described

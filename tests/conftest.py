@@ -8,13 +8,19 @@ from hypothesis import settings
 
 # Four devices for the tests of pmap. Commands started by a test get the machine's one.
 jax.config.update("jax_num_cpu_devices", 4)
-jax.config.update("jax_platforms", "cpu")
+# JAXVISION_TEST_DEVICE=cuda runs the tests on the GPU, where products would round their inputs.
+DEVICE = os.getenv("JAXVISION_TEST_DEVICE", "cpu")
+jax.config.update("jax_platforms", DEVICE)
+if DEVICE != "cpu":
+    jax.config.update("jax_default_matmul_precision", "highest")
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Commands share the GPU.
 # Most tests compile for longer than they run, and so do the commands that they start.
 QUICK_COMPILING = {"JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
 if jax.__version_info__ < (0, 11):  # Its older code generator takes half the time.
     QUICK_COMPILING["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false"
-os.environ.update(QUICK_COMPILING)
-jax.config.update("jax_disable_most_optimizations", True)
+if DEVICE == "cpu":
+    os.environ.update(QUICK_COMPILING)
+    jax.config.update("jax_disable_most_optimizations", True)
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
 gc.set_threshold(200_000)  # As the program does.
 
@@ -43,6 +49,18 @@ def compilation_cache(tmp_path_factory):
 def users_environment():
     """For a command that is to compile as it does outside the tests."""
     return {name: value for name, value in os.environ.items() if name not in QUICK_COMPILING}
+
+
+@pytest.fixture(scope="module")
+def accelerator():
+    """Makes `backend` answer as on a GPU, so that a CPU runs the accelerator's code."""
+    from jaxvision import backend
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(backend, "platform", lambda: "gpu")
+        jax.clear_caches()  # Traces hold the choices that were made for the device.
+        yield
+    jax.clear_caches()
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ from jaxvision.cli.command import Command
 from jaxvision.config import DetectorConfig
 from jaxvision.config.pretrained import cache_folder
 from jaxvision.console import say
-from jaxvision.errors import UserError
+from jaxvision.errors import OUT_OF_MEMORY, UserError, is_out_of_memory
 from jaxvision.run import Clock
 
 # tyro offers files only for a Path, and our runs, data and images are text.
@@ -81,10 +81,15 @@ def parse(arguments: Sequence[str]) -> Any:
     )
 
 
-def _keep_compiled_code() -> None:
+def _keep_compiled_code(command: Any) -> None:
     """Turns on JAX's compilation cache, through the variables that JAX reads when imported."""
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_folder() / "compiled"))
+    # Only the first process writes a cache. If it then loads what the other machines compile, they
+    # wait for ever for its part of the tuning. So a run on several has none unless it is given one.
+    if not (getattr(command, "coordinator", None) or getattr(command, "cluster", None)):
+        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_folder() / "compiled"))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    # XLA's own cache on a GPU ends the program if the folder cannot be written.
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_ENABLE_XLA_CACHES", "none")
 
 
 def _silence_ffmpeg() -> None:
@@ -102,7 +107,7 @@ def main(
         print(f"jaxvision {metadata.version('jaxvision')}")
         return
     command = parse(arguments or ["--help"])
-    _keep_compiled_code()
+    _keep_compiled_code(command)
     _silence_ffmpeg()
     try:
         if isinstance(command, Command):
@@ -118,3 +123,8 @@ def main(
         sys.exit(2)
     except KeyboardInterrupt:
         sys.exit(130)
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
+        say(f"error: {OUT_OF_MEMORY} ({str(error).splitlines()[0]})")
+        sys.exit(2)

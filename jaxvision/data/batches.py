@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import jax
 import numpy as np
 
+from jaxvision import backend
 from jaxvision.console import track
 from jaxvision.data.boxes import Dataset
 from jaxvision.data.letterbox import Letterbox
@@ -17,6 +18,9 @@ if TYPE_CHECKING:
     import grain
 
 CACHE_BYTES = 1 << 30
+"""How much is read before the first step. A CPU hardly waits for input, so it keeps no more."""
+_FEWEST_READERS = 8
+"""On few cores, threads still help by waiting for several files at once."""
 
 Item = TypeVar("Item")
 
@@ -30,14 +34,26 @@ class Batch(NamedTuple):
     crowd: Any
 
 
+def cache_size() -> int:
+    """Gives the bytes of decoded images to keep. All processes may share one machine's memory."""
+    share = backend.host_bytes() // (4 * jax.process_count())
+    return min(share, CACHE_BYTES) if backend.on_cpu() else share
+
+
+def bytes_of(tree: Any) -> int:
+    return sum(np.asarray(leaf).nbytes for leaf in jax.tree.leaves(tree))
+
+
 class ImageCache:
     """Reads image `i` through `read`, and keeps as many of the first images as fit in memory."""
 
     def __init__(
-        self, read: Callable[[int], np.ndarray], count: int, max_bytes: int = CACHE_BYTES
+        self, read: Callable[[int], np.ndarray], count: int, max_bytes: int | None = None
     ) -> None:
         self._read, self._count = read, count
-        self.capacity = min(count, max_bytes // read(0).nbytes)
+        each = read(0).nbytes
+        self.capacity = min(count, (cache_size() if max_bytes is None else max_bytes) // each)
+        self._at_start = min(self.capacity, CACHE_BYTES // each)
         self._kept: dict[int, np.ndarray] = {}
 
     def __getitem__(self, index: int) -> np.ndarray:
@@ -48,12 +64,12 @@ class ImageCache:
         return self._kept[index]
 
     def preload(self, check: Callable[[int], object] | None = None) -> None:
-        """Fills the cache, so that a bad image is found at once. The rest only get `check`."""
+        """Reads the first images, so that a bad one is found at once. The rest only get `check`."""
 
         def touch(index: int) -> None:
-            (check if check and index >= self.capacity else self.__getitem__)(index)
+            (check if check and index >= self._at_start else self.__getitem__)(index)
 
-        count = self._count if check else self.capacity
+        count = self._count if check else self._at_start
         with ThreadPoolExecutor() as pool:
             for _ in track(pool.map(touch, range(count)), "Reading images", count):
                 pass
@@ -62,7 +78,7 @@ class ImageCache:
 class CachedSequence(Sequence[Item]):
     """Training examples, of which `paint` makes the images. Those that are not cached stream."""
 
-    def __init__(self, count: int, cache_bytes: int = CACHE_BYTES) -> None:
+    def __init__(self, count: int, cache_bytes: int | None = None) -> None:
         self._count, self._images = count, ImageCache(self.paint, count, cache_bytes)
 
     @abstractmethod
@@ -92,7 +108,7 @@ class Canvases(CachedSequence[Batch]):
         canvas: tuple[int, int],
         pad_size: int | None = None,
         *,
-        cache_bytes: int = CACHE_BYTES,
+        cache_bytes: int | None = None,
     ) -> None:
         self.dataset, self.canvas = dataset, canvas
         self.pad_size = pad_size or max(1, *(len(example.labels) for example in dataset))
@@ -132,16 +148,27 @@ def shuffled_batches(examples: Sequence[Any], batch_size: int, *, seed: int) -> 
 
     indices = grain.MapDataset.range(len(examples)).shuffle(seed).repeat()
     choices = indices.batch(batch_size, drop_remainder=True)
-    return Batches(choices, lambda chosen: stack([examples[i] for i in chosen.tolist()]))
+    fixed = examples if isinstance(examples, CachedSequence | list | np.ndarray) else None
+    return Batches(choices, lambda chosen: stack([examples[i] for i in chosen.tolist()]), fixed)
+
+
+def count_readers(item_bytes: int) -> int:
+    """Counts the threads that read ahead: one a core, if their items fit in a tenth of memory."""
+    room = backend.host_bytes() // (10 * jax.process_count() * max(item_bytes, 1))
+    return max(2, min(max(backend.usable_cores(), _FEWEST_READERS), room))
 
 
 def prefetched(items: "grain.MapDataset") -> Generator[Any]:
     """Yields the items in order, made a little ahead by background threads."""
     import grain
 
-    options = grain.ReadOptions(num_threads=8, prefetch_buffer_size=8)
-    iterator = iter(items.to_iter_dataset(options))
+    if not len(items):
+        return
+    readers = count_readers(bytes_of(first := items[0]))
+    options = grain.ReadOptions(num_threads=readers, prefetch_buffer_size=readers)
+    iterator = iter(items[1:].to_iter_dataset(options))
     try:
+        yield first
         yield from iterator
     finally:
         iterator.close()

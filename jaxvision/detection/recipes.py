@@ -9,7 +9,7 @@ from flax import nnx
 from jaxvision import data, training
 from jaxvision.backend import on_cpu
 from jaxvision.config.detection import TilingConfig
-from jaxvision.data.batches import CACHE_BYTES
+from jaxvision.data.batches import cache_size
 from jaxvision.detection.defaults import kept_from_init
 from jaxvision.detection.evaluation import EVALUATION_THRESHOLDS, as_columns
 from jaxvision.detection.predictor import DEFAULT_SCORE_THRESHOLD, Detections, Detector
@@ -63,7 +63,7 @@ def preloaded_canvases(
     train: data.Dataset, val: data.Dataset, image_size: tuple[int, int], pad_size: int | None = None
 ) -> tuple[data.Canvases, data.Canvases]:
     examples = data.Canvases(train, image_size, pad_size)
-    held_out = data.Canvases(val, image_size, pad_size, cache_bytes=CACHE_BYTES // 4)
+    held_out = data.Canvases(val, image_size, pad_size, cache_bytes=cache_size() // 4)
     examples.preload()
     held_out.preload()
     return examples, held_out

@@ -1,6 +1,6 @@
 """StableHLO, as `jax.export` writes it."""
 
-import contextlib
+from contextlib import AbstractContextManager
 
 import jax
 
@@ -9,7 +9,10 @@ from jaxvision.exchange.program import Program
 PLATFORMS = ("cpu", "cuda", "rocm", "tpu")
 NEEDS = "flatbuffers, and JAX from the version below to one about six months newer. Keep the run."
 
-tracing = contextlib.nullcontext
+
+def tracing() -> AbstractContextManager:
+    """Asks for true float32. By default GPUs and TPUs round the inputs of products."""
+    return jax.default_matmul_precision("highest")
 
 
 def serialize(program: Program) -> bytes:

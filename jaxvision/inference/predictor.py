@@ -5,7 +5,7 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import lru_cache, partial
-from itertools import chain, islice
+from itertools import chain, cycle, islice
 from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
@@ -13,7 +13,7 @@ import jax
 import numpy as np
 from flax import nnx
 
-from jaxvision.backend import lanes
+from jaxvision.backend import lanes, prediction_devices
 from jaxvision.data.io.images import ImageSource
 from jaxvision.data.io.outputs import list_images
 from jaxvision.data.io.video import Video, is_video
@@ -74,6 +74,9 @@ class Predictor(abc.ABC, Generic[Result]):
         self._graph, state = nnx.split(model)
         self.weights = nnx.to_pure_dict(state)
         self.use_program(compute, settings)
+        self.devices = prediction_devices()
+        """Batches go to these in turn. Each gets its copy of the weights with its first batch."""
+        self._copies: dict[Any, tuple[dict, dict]] = {}
 
     def use_program(self, compute: Compute, settings: Hashable) -> None:
         self.function, self.program = _compile(compute, settings, self._graph)
@@ -128,7 +131,7 @@ class Predictor(abc.ABC, Generic[Result]):
     ) -> Iterator[Any]:
         """As `stream`, for images that have been through `prepare`."""
         items, run = iter(prepared), partial(self._run_window, options=self.options(**options))
-        windows = iter(lambda: list(islice(items, self.batch_size)), [])
+        windows = zip(cycle(self.devices), iter(lambda: list(islice(items, self.batch_size)), []))
         first = list(islice(windows, self.lanes))
         if len(first) > 1:
             done = map_ahead(run, chain(first, windows), self.lanes, threads=self.lanes)
@@ -142,18 +145,25 @@ class Predictor(abc.ABC, Generic[Result]):
         except UserError as error:
             return error
 
-    def _run_window(self, window: list[Prepared | UserError], options: dict) -> list[Any]:
+    def _weights_on(self, device: Any) -> dict:
+        if self._copies.get(device, (None,))[0] is not self.weights:
+            self._copies[device] = self.weights, jax.device_put(self.weights, device)
+        return self._copies[device][1]
+
+    def _run_window(self, work: tuple[Any, list[Prepared | UserError]], options: dict) -> list[Any]:
+        device, window = work
         results: list[Any] = list(window)
         for group in _by_shape(window):
-            for index, result in zip(group, self._run(group.values(), options), strict=True):
+            found = self._run(self._weights_on(device), group.values(), options)
+            for index, result in zip(group, found, strict=True):
                 results[index] = result
         return results
 
-    def _run(self, prepared: Iterable[Prepared], options: dict) -> Iterator[Result]:
+    def _run(self, weights: dict, prepared: Iterable[Prepared], options: dict) -> Iterator[Result]:
         inputs, contexts = zip(*prepared, strict=True)
         spare = 0 if len(inputs) == 1 else self.batch_size - len(inputs)
         batch = jax.tree.map(lambda *rows: np.stack(rows), *inputs, *inputs[-1:] * spare)
-        outputs, structure = jax.tree.flatten(self.program(self.weights, batch, options))
+        outputs, structure = jax.tree.flatten(self.program(weights, batch, options))
         rows = zip(*map(np.array, outputs), strict=True)
         for row, context in zip(rows, contexts, strict=False):
             yield self.finish(jax.tree.unflatten(structure, row), context)

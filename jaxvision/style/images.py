@@ -1,14 +1,11 @@
 """Sizing and recolouring images on the host, within its memory. Shapes are (height, width)."""
 
 import math
-import os
-from pathlib import Path
 
-import jax
 import numpy as np
 from PIL import Image
 
-from jaxvision.backend import on_cpu
+from jaxvision.backend import compute_dtype, device_bytes
 from jaxvision.config.style import SMALLEST_SIDE
 from jaxvision.errors import UserError
 
@@ -37,8 +34,6 @@ def with_colours_of(photograph: np.ndarray, image: np.ndarray) -> np.ndarray:
     return np.asarray(Image.merge("YCbCr", [light, *hues]).convert("RGB"))
 
 
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
-
 # Measured in float32. bfloat16 needs half as much for each pixel.
 _FIXED_BYTES = 1e9
 
@@ -46,24 +41,14 @@ VGG_BYTES_PER_PIXEL = 2600
 """For VGG-16's value and gradient, with L-BFGS's history."""
 
 
-def _host_bytes() -> float:
-    machine = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.is_file() else "max"
-    return min(machine, int(limit)) if limit.isdigit() else machine
-
-
-def _device_bytes() -> float:
-    if on_cpu():
-        return _host_bytes() / jax.local_device_count()
-    return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", math.inf)
-
-
 def require_memory(
     name: object, shape: Shape, remedy: str, *, bytes_per_pixel: int = VGG_BYTES_PER_PIXEL
 ) -> None:
-    needed = _FIXED_BYTES + math.prod(shape) * bytes_per_pixel / (1 if on_cpu() else 2)
-    if needed > _device_bytes():
+    needed = (
+        _FIXED_BYTES + math.prod(shape) * bytes_per_pixel * np.dtype(compute_dtype()).itemsize / 4
+    )
+    if needed > device_bytes():
         raise UserError(
             f"{name}: {shape[1]} x {shape[0]} pixels need about {needed / 1e9:.1f} GB, but the "
-            f"device has {_device_bytes() / 1e9:.1f} GB; use a smaller {remedy}"
+            f"device has {device_bytes() / 1e9:.1f} GB; use a smaller {remedy}"
         )

@@ -11,7 +11,6 @@ from flax import nnx
 from jaxtyping import Array
 
 from jaxvision import training
-from jaxvision.backend import on_cpu
 from jaxvision.config.detection import PredictConfig
 from jaxvision.data.io.images import ImageSource, image_size, read_image
 from jaxvision.errors import UserError
@@ -37,12 +36,10 @@ class OnePassStylizer(Predictor[np.ndarray]):
     TASK = "style"
 
     def __init__(self, model: Painter, *, keep_colours: bool = False) -> None:
-        super().__init__(model, _paint, batch_size=1 if on_cpu() else 4)
+        super().__init__(model, _paint, batch_size=1)
         self.keep_colours = keep_colours
-        self.lanes = 1  # One large photograph may take most of the memory.
-        self._bytes_per_pixel = (
-            _BYTES_PER_PIXEL_AND_CHANNEL * getattr(model, "width", 32) * self.batch_size
-        )
+        self.lanes = len(self.devices)  # One large photograph may take most of a device's memory.
+        self._bytes_per_pixel = _BYTES_PER_PIXEL_AND_CHANNEL * getattr(model, "width", 32)
 
     def prepare(self, image: ImageSource) -> Prepared:
         name = image if isinstance(image, str | Path) else "the photograph"

@@ -27,6 +27,7 @@ from jaxvision.style.images import VGG_BYTES_PER_PIXEL, require_memory, resize, 
 from jaxvision.style.objective import Costs, Objective, make_objective
 from jaxvision.style.predictor import OnePassStylizer, StyleSpec
 from jaxvision.training.leakage import Leakage, predates_records
+from jaxvision.training.state import spread
 from jaxvision.training.step import Metrics
 
 _AUGMENTATION = data.Augmentation(scale=0.2, shift=0.05, colour=0.3)
@@ -84,12 +85,11 @@ def _costs(objective: Objective, model: Painter | None, photographs: Array) -> C
     return objective(images, objective.content_of(photographs))
 
 
-def mean_costs(
-    objective: Objective, squares: Squares, batch_size: int, model: Painter | None
-) -> dict[str, float]:
+def mean_costs(objective: Objective, squares: Squares, model: Painter | None) -> dict[str, float]:
     """Gives the costs of the model's images, or without a model those of the plain photographs."""
+    batch_size = (2 if on_cpu() else 8) * jax.local_device_count()
     costs = [
-        np.asarray(jax.device_get(_costs(objective, model, batch)))[:, : len(indices)]
+        np.asarray(jax.device_get(_costs(objective, model, spread(batch))))[:, : len(indices)]
         for indices, batch in data.batches_in_order(squares, batch_size)
     ]
     total, content, style = np.concatenate(costs, axis=1).mean(axis=1).tolist()
@@ -109,9 +109,7 @@ def evaluate(stylizer: OnePassStylizer, run: Run, source: Any, split: str | None
     paintings = [data.read_image(run.folder / name) for name in settings.painting_files]
     objective = make_objective(settings.objective, vgg, paintings, settings.image_size)
     squares = Squares(dataset, settings.image_size)
-    painted, plain = (
-        mean_costs(objective, squares, settings.batch_size, m) for m in (stylizer.model, None)
-    )
+    painted, plain = (mean_costs(objective, squares, m) for m in (stylizer.model, None))
     return {
         "split": split,
         "images": len(dataset),
@@ -150,7 +148,7 @@ def _read_paintings(config: StyleConfig, settings: StyleTraining, srgb: bool) ->
 def _validation(objective: Objective, settings: StyleTraining, val: Dataset) -> training.Validation:
     squares = Squares(val, settings.image_size)
     squares.preload()
-    measure = partial(mean_costs, objective, squares, settings.batch_size)
+    measure = partial(mean_costs, objective, squares)
     cost = 0.6 * len(val) / settings.batch_size
     return training.Validation(measure, "loss", cost, lower_is_better=True, prefers_last=True)
 

@@ -5,6 +5,7 @@ Every process runs the same command, and must call these functions in the same o
 
 import json
 import os
+import re
 import signal
 import socket
 import zlib
@@ -79,11 +80,12 @@ def joined(config: TrainConfig) -> Iterator[None]:
     try:
         yield
     except (jax.errors.JaxRuntimeError, ValueError) as error:
-        if "Gloo" not in str(error) and "NCCL" not in str(error):
+        # The GPUs of one process use NCCL too.
+        if jax.process_count() == 1 or not re.search("Gloo|NCCL", str(error)):
             raise
         raise UserError(
             f"{config.out}: the connection to another process broke, so training stopped; "
-            "the same commands resume from the last checkpoint"
+            f"the same commands resume from the last checkpoint. The cause was: {error}"
         ) from error
     finally:
         console.quiet.reset(quiet)

@@ -14,10 +14,10 @@ import jax
 import numpy as np
 
 from jaxvision.console import progress_bar, say
-from jaxvision.data.batches import prefetched
 from jaxvision.errors import UserError
 from jaxvision.training.budget import REVIEW_EVERY, Budget, count_validations
 from jaxvision.training.distributed import gather, on_first
+from jaxvision.training.feeding import feed
 from jaxvision.training.first_steps import has_record, recording, refuse_other_training
 from jaxvision.training.guards import locked_together, stop_requests
 from jaxvision.training.logs import Log, draw_curves
@@ -137,7 +137,7 @@ class _Loop:
     ) -> TrainState:
         done, total, previous = int(state.step), None, None
         self._validations = self._validations_due(done)
-        stream, began = prefetched(batches[done:]), time.monotonic()
+        stream, began = feed(batches, done), time.monotonic()
         with closing(stream), progress_bar() as bar:
             task = bar.add_task("Training", total=None, status="")
             while done < (self._budget.steps or UNKNOWN_LENGTH):

@@ -12,17 +12,18 @@ import jax
 import optax
 from flax import nnx
 
-from jaxvision.backend import describe_devices
+from jaxvision.backend import describe_devices, on_cpu
 from jaxvision.config.backbones import OWN_BACKBONE
 from jaxvision.config.training import TrainConfig
 from jaxvision.console import say
-from jaxvision.errors import UserError
+from jaxvision.errors import OUT_OF_MEMORY, UserError
 from jaxvision.models.layers import blank, conv_blocks, freeze, require_paths
 from jaxvision.run import Clock, Run
 from jaxvision.training.budget import Budget
 from jaxvision.training.checkpoints import best_figures, can_rebuild_best, saved
-from jaxvision.training.distributed import is_first, is_same_everywhere, joined
+from jaxvision.training.distributed import is_first, is_same_everywhere, joined, on_first
 from jaxvision.training.features import can_store, with_stored_features
+from jaxvision.training.feeding import has_room
 from jaxvision.training.first_steps import can_be_checked, refuse_other_training
 from jaxvision.training.guards import locked, locked_together
 from jaxvision.training.leakage import recording
@@ -38,6 +39,8 @@ if TYPE_CHECKING:
 
 _TRAINING_SETTINGS = ("axis_name", "deterministic", "momentum", "use_running_average")
 """The attributes of Flax's layers that make no difference to a restored network."""
+
+_PARTS = "batch_parts"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -198,6 +201,30 @@ def _announce(recipe: Recipe) -> None:
     say(f"{recipe.summary}{caveat}\nTraining on {describe_devices()}".lstrip())
 
 
+def _in_parts(recipe: Recipe, parts: int) -> Recipe:
+    from jaxvision.data.shares import in_parts  # Imports Grain.
+
+    return dataclasses.replace(
+        recipe,
+        batches=in_parts(recipe.batches, parts),
+        steps_per_epoch=recipe.steps_per_epoch * parts,
+        validation=recipe.validation._replace(cost=recipe.validation.cost * parts),
+    )
+
+
+def _fitted_to_memory(recipe: Recipe, run: Run, state: TrainState, step: Step) -> Recipe:
+    """Halves a derived batch until a step fits on the devices. A resume keeps what was found."""
+    parts, size = run.extras.get(_PARTS, 1), len(jax.tree.leaves(recipe.batches[0])[0])
+    is_new = not on_cpu() and on_first(lambda: run.steps is None)
+    while is_new and not has_room(state, step, own_share(_in_parts(recipe, parts).batches)):
+        if recipe.config.batch_size or size % (2 * parts * jax.device_count()):
+            raise UserError(f"a batch of {size // parts} does not fit: {OUT_OF_MEMORY}")
+        run.extras[_PARTS] = parts = 2 * parts
+    if parts > 1:
+        say(f"A batch of {size} does not fit on the devices, so each step takes {size // parts}.")
+    return _in_parts(recipe, parts) if parts > 1 else recipe
+
+
 def _train(recipe: Recipe, clock: Clock, from_config: bool) -> None:
     run, batches = _open_run(recipe, from_config), recipe.batches
     check_batch_size(len(jax.tree.leaves(batches[0])[0]), jax.device_count())
@@ -207,7 +234,9 @@ def _train(recipe: Recipe, clock: Clock, from_config: bool) -> None:
             _announce(recipe)
             # A resumed command has its frozen weights only in its checkpoint.
             recipe = with_stored_features(recipe, resume(run.folder, state).model(), run, clock)
-        step, batches = _step(recipe), recipe.batches
+        step = _step(recipe)
+    recipe = _fitted_to_memory(recipe, run, state, step)
+    batches = recipe.batches
     # If configs alone made both the run and the recipe, their equal settings are proof enough.
     if not (from_config and run.from_config):
         refuse_other_training(run.folder, state, step, own_share(batches))

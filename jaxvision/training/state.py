@@ -31,6 +31,7 @@ class TrainState:
     """The exponential moving average (EMA) of `params` and `running`."""
     optimizer_state: Any
     key: Array
+    """A key's raw data. With several processes, pmap would wait for a typed key at every step."""
     step: Array
     total_steps: Array
 
@@ -47,10 +48,21 @@ class TrainState:
         return dataclasses.replace(self, total_steps=total)
 
 
+def _sharding(devices: list | None, *axes: str) -> jax.NamedSharding:
+    mesh = jax.sharding.Mesh(devices or jax.local_devices(), DEVICE_AXIS)
+    return jax.NamedSharding(mesh, jax.P(*axes))
+
+
 def on_all_devices(tree: Any, devices: list | None = None) -> Any:
     """Places a copy on each device, as the step leaves it, so that the step compiles once."""
-    mesh = jax.sharding.Mesh(devices or jax.local_devices(), DEVICE_AXIS)
-    return jax.device_put(tree, jax.NamedSharding(mesh, jax.P()))
+    return jax.device_put(tree, _sharding(devices))
+
+
+def spread(batch: Any, devices: list | None = None) -> Any:
+    """Gives each device an equal share of a batch's rows. A batch that has none stays as it is."""
+    if len(jax.tree.leaves(batch)[0]) % len(devices or jax.local_devices()):
+        return batch
+    return jax.device_put(batch, _sharding(devices, DEVICE_AXIS))
 
 
 def init_state(
@@ -72,7 +84,7 @@ def init_state(
         fixed=fixed,
         average={"params": params, "running": running},
         optimizer_state=jax.jit(optimizer.init)(params),
-        key=jax.random.key(seed),
+        key=jax.random.key_data(jax.random.key(seed)),
         step=jax.device_put(np.int32(0)),
         total_steps=jax.device_put(np.int32(UNKNOWN_LENGTH)),
     )

@@ -11,7 +11,7 @@ from flax import nnx
 from jaxtyping import Array
 
 from jaxvision.errors import UserError
-from jaxvision.training.state import DEVICE_AXIS, RUNNING, TrainState, on_all_devices
+from jaxvision.training.state import DEVICE_AXIS, RUNNING, TrainState, on_all_devices, spread
 
 Metrics = dict[str, Array]
 LossFn = Callable[..., Array | tuple[Array, Metrics]]
@@ -42,9 +42,8 @@ def device_gather(rows: Any) -> Any:
 def _example_keys(state: TrainState, count: int) -> Array:
     """Gives keys that depend on an example's place in the whole batch, and not on its device."""
     places = jax.lax.axis_index(DEVICE_AXIS) * count + jnp.arange(count)
-    return jax.vmap(jax.random.fold_in, (None, 0))(
-        jax.random.fold_in(state.key, state.step), places
-    )
+    key = jax.random.fold_in(jax.random.wrap_key_data(state.key), state.step)
+    return jax.vmap(jax.random.fold_in, (None, 0))(key, places)
 
 
 def _update_average(average: dict, latest: dict, step: Array) -> dict:
@@ -69,10 +68,12 @@ def check_batch_size(size: int, devices: int) -> None:
         raise UserError(f"a batch of {size} cannot be shared evenly among {devices} devices")
 
 
-def _shard(batch: Any, devices: int) -> Any:
-    size = len(jax.tree.leaves(batch)[0])
-    check_batch_size(size, devices)
-    return jax.tree.map(lambda x: x.reshape(devices, size // devices, *x.shape[1:]), batch)
+def _shard(batch: Any, devices: list) -> Any:
+    """Places a batch alike wherever it comes from, so that the step compiles once."""
+    size, count = len(jax.tree.leaves(batch)[0]), len(devices)
+    check_batch_size(size, count)
+    shares = jax.tree.map(lambda x: x.reshape(count, size // count, *x.shape[1:]), batch)
+    return spread(shares, devices)
 
 
 def make_step(
@@ -156,11 +157,10 @@ def make_step(
 
     def step(state: TrainState, batch: Any) -> tuple[TrainState, Metrics]:
         nonlocal last_count
-        if (
-            state.step is not last_count
-        ):  # Only this step's own results are placed, and its to reuse.
+        # Any state but this step's own last result may be unplaced, or share memory with a model.
+        if state.step is not last_count:
             state = _copy(on_all_devices(state, own))
-        state, metrics = mapped(state, _shard(batch, len(own)), constants)
+        state, metrics = mapped(state, _shard(batch, own), constants)
         last_count = state.step
         return state, metrics
 

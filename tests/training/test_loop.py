@@ -20,9 +20,7 @@ from tests.training import toy
 
 
 def leaves(state):
-    return jax.device_get(
-        [*jax.tree.leaves(vars(state) | {"key": jax.random.key_data(state.key), "graph": None})]
-    )
+    return jax.device_get(jax.tree.leaves(state))
 
 
 def scoring(*scores):
@@ -124,7 +122,7 @@ def test_logs_agree_and_the_loss_falls(tmp_path):
 
 
 def test_the_wait_for_input_is_logged(tmp_path, monkeypatch):
-    def slowly(batches):
+    def slowly(batches, start):
         for index in itertools.count():
             now[0] += 3
             yield batches[index]
@@ -134,7 +132,7 @@ def test_the_wait_for_input_is_logged(tmp_path, monkeypatch):
 
     now = [0.0]
     monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=lambda: now[0]))
-    monkeypatch.setattr(loop, "prefetched", slowly)
+    monkeypatch.setattr(loop, "feed", slowly)
     monkeypatch.setattr(jax, "block_until_ready", block)
     toy.fit(tmp_path)
     (row,) = read_log(tmp_path)

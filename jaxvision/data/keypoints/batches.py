@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxvision.data.batches import CACHE_BYTES, CachedSequence
+from jaxvision.data.batches import CachedSequence
 from jaxvision.data.io.images import naming
 from jaxvision.data.keypoints import Subjects
 from jaxvision.data.letterbox import Letterbox
@@ -32,7 +32,7 @@ class PointCanvases(CachedSequence[PointBatch]):
     """Subjects, letterboxed. What is not cached streams."""
 
     def __init__(
-        self, subjects: Subjects, canvas: tuple[int, int], *, cache_bytes: int = CACHE_BYTES
+        self, subjects: Subjects, canvas: tuple[int, int], *, cache_bytes: int | None = None
     ) -> None:
         self.subjects, self.canvas = subjects, canvas
         super().__init__(len(subjects), cache_bytes)

@@ -15,8 +15,10 @@ from jaxvision.backend import on_cpu
 from jaxvision.config.detection import RegionsConfig
 from jaxvision.data import Dataset
 from jaxvision.detection.defaults import Basics, DetectorTraining, derive_anchors, derive_basics
+from jaxvision.detection.rcnn.examples import searchable_images
 from jaxvision.detection.rcnn.predictor import RcnnSpec
 
+_SMALLEST_SEARCHED = 192
 _MANY_CLASSES = 20
 _PROPOSALS_AN_OBJECT, _SAMPLES_AN_OBJECT = 6, 3
 
@@ -84,6 +86,16 @@ def _for_crops(request: training.Request, train: Dataset, val: Dataset) -> Basic
     return derive_basics(request, train, val, strides=(16,), stages=3 if on_cpu() else 4, mosaic=0)
 
 
+def _searchable(request: training.Request, train: Dataset, val: Dataset) -> training.Request:
+    """Shrinks an accelerator's canvas, since selective search runs on the host all the same."""
+    if on_cpu() or request.init or (seconds := request.config.time_allowed) is None:
+        return request
+    canvas = derive_basics(request, train, val).network["image_size"]
+    share = searchable_images(canvas, seconds) / (len(train) + len(val))
+    side = 32 * int(max(canvas) * share**0.5 / 32)
+    return _with_defaults(request, image_size=min(max(canvas), max(side, _SMALLEST_SEARCHED)))
+
+
 def _for_imported(request: training.Request, train: Dataset, val: Dataset) -> Basics:
     """Derives the basics for torchvision's trained network: a larger canvas and a gentle rate."""
     side, batch = (320, 2) if on_cpu() else (800, 8)
@@ -98,6 +110,7 @@ def _basics_and_anchors(
     request: training.Request, train: Dataset, val: Dataset
 ) -> tuple[Basics, tuple]:
     kind, earlier = request.run.task, request.earlier(RcnnSpec)
+    request = request if kind == "faster-rcnn" else _searchable(request, train, val)
     if kind == "rcnn":
         return _for_crops(request, train, val), ()
     if kind == "fast-rcnn":  # An image's selective search proposals would not fit a mosaic.

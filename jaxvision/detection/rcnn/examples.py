@@ -27,13 +27,17 @@ def _evenly(dataset: data.Dataset, count: float) -> data.Dataset:
     return dataset.subset(dataset[index * len(dataset) // count] for index in range(count))
 
 
+def searchable_images(canvas: tuple[int, int], seconds: float) -> float:
+    return seconds / 3 * _PIXELS_SEARCHED_A_SECOND / math.prod(canvas)
+
+
 def within_time(
     spec: RcnnSpec, train: data.Dataset, val: data.Dataset, seconds: float | None
 ) -> tuple[data.Dataset, data.Dataset]:
     """Keeps as many images as can be searched in a third of the time, and validated in a tenth."""
     if seconds is None or not spec.searches:
         return train, val
-    searchable = seconds / 3 * _PIXELS_SEARCHED_A_SECOND / math.prod(spec.image_size)
+    searchable = searchable_images(spec.image_size, seconds)
     val = _evenly(val, max(searchable / 5, searchable - len(train)))
     if spec.kind == "rcnn":
         val = _evenly(val, seconds / 10 * _CROPS_A_SECOND / spec.proposals)

@@ -1,0 +1,78 @@
+"""Every task on the accelerator's side of each branch. Without one, a CPU stands in for it."""
+
+import dataclasses
+
+import jax
+import numpy as np
+import pytest
+
+import jaxvision
+from benchmarks.generated import photograph, tiny_run
+from jaxvision import backend, cli, ops, tasks, training
+from jaxvision.exchange import export
+
+pytestmark = pytest.mark.usefixtures("accelerator", "adam_for_muon")
+IMAGE = photograph(3, (96, 128))
+STEPS = 30
+
+
+def lowered_text(function, *arguments):
+    traced = jax.jit(function).trace(*arguments)
+    return "".join(traced.lower(lowering_platforms=(name,)).as_text() for name in ("cuda", "tpu"))
+
+
+@pytest.fixture(scope="module", params=list(tasks.TASKS))
+def config(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp(request.param)
+    return cli.parse([*tiny_run(request.param, folder), "--out", str(folder / "run")])
+
+
+@pytest.fixture(scope="module")
+def run(config):
+    recipe = jaxvision.recipe(config)
+    jaxvision.train(dataclasses.replace(recipe, steps_per_epoch=STEPS / config.epochs))
+    return config.out
+
+
+def test_the_default_step_is_in_bfloat16_and_lowers_for_cuda_and_tpu(config, tmp_path):
+    derived = {"epochs": None, "batch_size": None, "image_size": None, "out": tmp_path}
+    recipe = jaxvision.recipe(dataclasses.replace(config, **derived))
+    state, step = training.state_and_step(recipe)
+    text = lowered_text(step, state, recipe.batches[0])
+    assert any("stablehlo.convolution" in line and "bf16" in line for line in text.splitlines())
+    assert "f64" not in text and "lapack" not in text and "callback" not in text
+
+
+def test_the_loss_falls(run):
+    first, *_, last = (row["loss"] for row in training.read_log(run) if row["split"] == "train")
+    assert last < 0.97 * first
+
+
+def test_the_predictor_lowers_and_gives_what_float32_does(run):
+    predictor = jaxvision.load(run)
+    batch = jax.tree.map(lambda x: x[None], predictor.prepare(IMAGE).inputs)
+    assert "bf16" in lowered_text(predictor.function, predictor.weights, batch, predictor.options())
+    options = {"score_threshold": 0} if hasattr(predictor, "classes") else {}
+    found = predictor(IMAGE, **options)
+    with backend.portable(True):
+        exact = predictor(IMAGE, **options)
+    if hasattr(found, "boxes"):
+        np.testing.assert_allclose(found.scores[:3], exact.scores[:3], rtol=0.05)
+        assert ops.box_iou(found.boxes[:5], exact.boxes).max(axis=1).mean() > 0.8
+    else:
+        found, exact = (np.float32(getattr(x, "points", x)) for x in (found, exact))
+        assert 0 < np.linalg.norm(found - exact) < 0.05 * np.linalg.norm(exact)
+
+
+@pytest.mark.parametrize("config", ["faster-rcnn"], indirect=True)
+def test_an_export_is_the_same_from_any_machine(run, tmp_path, monkeypatch):
+    texts = []
+    for platform in ("gpu", "cpu"):
+        monkeypatch.setattr(backend, "platform", lambda platform=platform: platform)
+        jax.clear_caches()
+        export(run, path := tmp_path / "model.stablehlo")
+        module = jax.export.deserialize(bytearray(path.read_bytes())).mlir_module()
+        texts.append([line.partition(" loc(")[0] for line in module.splitlines() if "%" in line])
+    assert texts[0] == texts[1]
+    products = [line for line in texts[0] if "convolution" in line or "dot_general" in line]
+    assert products and all("HIGHEST" in line and "bf16" not in line for line in products)
