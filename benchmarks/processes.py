@@ -6,6 +6,7 @@ python -m benchmarks.processes [TASK...]
 import os
 import socket
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -40,12 +41,15 @@ def train(arguments: list[str], run: Path, processes: int) -> dict[str, np.ndarr
 
 def main(names: tuple[str, ...] = tuple(tasks.TASKS), /) -> None:
     print_header("task", "steps", "largest difference")
+    differences = []
     for task in names:
         with tempfile.TemporaryDirectory() as folder:
             arguments = tiny_run(task, Path(folder))
             two, one = (train(arguments, Path(folder, f"in-{n}"), n) for n in (2, 1))
         difference = max(np.abs(np.float64(two[name]) - one[name]).max() for name in one)
         print_row(task, one["step"], f"{difference:.2g}")
+        differences.append(difference)
+    sys.exit(not np.max(differences) < 1e-5)
 
 
 if __name__ == "__main__":

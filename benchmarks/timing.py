@@ -121,11 +121,11 @@ def print_header(*columns: str) -> None:
     print("|" + "---|" * len(columns))
 
 
-def print_row(*cells: Any) -> None:
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+def print_row(*cells: Any, file: Any = None) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", file=file, flush=True)
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     return f"{seconds:.3g} s" if seconds >= 0.9995 else f"{seconds * 1e3:.3g} ms"
 
 
@@ -133,5 +133,5 @@ def print_rows(rows: Iterable[Row]) -> None:
     print_header("work", "compile, s", "ours", "memory, MB", "peer", "its time", "ratio")
     for work, ours, peer, name in rows:
         compiling, memory = f"{max(0, ours.first - ours.steady):.1f}", round(ours.peak_bytes / 1e6)
-        theirs = (_duration(peer.steady), f"{peer.steady / ours.steady:.1f}x") if peer else ("", "")
-        print_row(work, compiling, _duration(ours.steady), memory, name if peer else "", *theirs)
+        theirs = (duration(peer.steady), f"{peer.steady / ours.steady:.1f}x") if peer else ("", "")
+        print_row(work, compiling, duration(ours.steady), memory, name if peer else "", *theirs)

@@ -1,0 +1,211 @@
+"""Tests, trains and times jaxvision on a GPU in under 9 minutes, and writes one table.
+
+python -m benchmarks.check_gpu [CHECK...] [--data FOLDER] [--out check-gpu.md] [--quick]
+
+Each check runs in a process of its own, so that a crash or a hang costs only its rows. Nothing is
+downloaded: a check takes published weights if they are in the cache, and says so if they are not.
+"""
+
+import dataclasses
+import importlib.util
+import itertools
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import psutil
+import tyro
+
+import jaxvision
+from benchmarks import boxes, style_transfer, triplets
+from benchmarks.generated import QUICK, SCRATCH, USUAL, jpeg, photograph, tiny_run, trained
+from benchmarks.runs import predictor_rows, training_row, training_step
+from benchmarks.timing import Row, duration, print_row
+from jaxvision import UserError, backend, cli, models, tasks
+from jaxvision.config import YoloConfig
+from jaxvision.config.style import StylizeConfig
+from jaxvision.models.vgg import vgg_file
+
+_SECONDS_TO_VERIFY, _SECONDS_IN_ALL = 220, 520
+_ENVIRONMENT = {
+    "HF_HUB_OFFLINE": "1",
+    "YOLO_OFFLINE": "1",
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # The checks and PyTorch share the GPU.
+}
+Cells = tuple[str, ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    checks: Annotated[tuple[str, ...], tyro.conf.Positional] = ()
+    """By default, all."""
+    data: str = "synthetic"
+    """Labelled boxes, on which YOLO trains for 60 s."""
+    out: Path = Path("check-gpu.md")
+    quick: bool = False
+    """Takes tiny sizes, one task and no peer, and accepts a CPU."""
+
+
+def _has_peer(options: Options, *modules: str) -> bool:
+    return not options.quick and all(map(importlib.util.find_spec, ("torch", *modules)))
+
+
+def _cells(row: Row) -> Cells:
+    work, ours, peer, name = row
+    theirs = (f"{name}: {duration(peer.steady)}", f"{peer.steady / ours.steady:.1f}x") if peer else ()
+    return work, duration(ours.steady), *theirs
+
+
+def _backbone(options: Options) -> str:
+    """Gives YOLO's default backbone if its weights are at hand."""
+    with suppress(UserError):
+        if not options.quick and models.pretrained_weights(name := YoloConfig.backbone):
+            return name
+    return "tiny"
+
+
+def device(options: Options) -> Iterator[Cells]:
+    assert options.quick or not backend.on_cpu(), "JAX sees no GPU, so these are a CPU's rows"
+    yield "device", " ".join(backend.describe_devices().splitlines())
+
+
+def tests(*selection: str, options: Options) -> Iterator[Cells]:
+    platform = {"JAXVISION_TEST_DEVICE": "cpu" if backend.on_cpu() else "cuda"}
+    command = [sys.executable, "-m", "pytest", "-q", "--tb=line", *selection]
+    ended = subprocess.run(command, env=os.environ | platform, stdout=subprocess.PIPE, text=True)
+    print(ended.stdout, file=sys.stderr)
+    assert ended.returncode == 0, ended.stdout.splitlines()[-1]
+    yield f"`pytest {' '.join(selection)}`", ended.stdout.splitlines()[-1]
+
+
+def train_and_restore(task: str, options: Options) -> Iterator[Cells]:
+    config = cli.parse([*tiny_run(task, SCRATCH), "--out", str(SCRATCH / "run")])
+    jaxvision.train(dataclasses.replace(config, epochs=1) if options.quick else config)
+    jaxvision.load(config.out)(photograph(0))
+    scores = jaxvision.evaluate(config.out)
+    name = next(name for name, value in scores.items() if isinstance(value, float))
+    yield f"`{task}` trains, restores and predicts", f"{name} {scores[name]:.3f}"
+
+
+def ops(options: Options) -> Iterator[Cells]:
+    count, peer = 50 if options.quick else 4000, _has_peer(options, "torchvision")
+    yield _cells(boxes.compare_iou(count, peer))
+    for images, classes in ((1, 1), (32, 80)):
+        yield _cells(boxes.compare_nms(boxes.clustered, images, 2 * count, 30, classes, peer))
+    count, peer = 32 if options.quick else 1024, _has_peer(options, "pytorch_metric_learning")
+    yield _cells(triplets.compare("semi_hard", count, 4, peer))
+
+
+def yolo_speed(options: Options) -> Iterator[Cells]:
+    from benchmarks.detectors import YoloSpec, sizes_of
+
+    sizes = ("--backbone", name := _backbone(options), "--frozen-stages", 0)
+    sizes += ("--image-size", 640, "--batch-size", 32, "--epochs", 50)
+    run, step, predictor = trained("yolo", *(QUICK if options.quick else sizes)), None, None
+    yield f"`yolo` on `{name}`, training", f"{training_step(run.folder)[0]:,.0f} images a second"
+    if _has_peer(options, "ultralytics"):
+        from benchmarks import torch_networks as peers
+
+        plan = sizes_of(run.folder, YoloSpec)[1]
+        step, predictor = peers.time_yolo11n_training(plan), peers.yolo11n_predictor(plan)
+    yield _cells(training_row("`yolo` training", run, step, "YOLO11n"))
+    ours, inputs = jaxvision.load(run.folder), [(1, USUAL), (2 if options.quick else 64, USUAL)]
+    yield from map(_cells, predictor_rows("`yolo`", ours, inputs, predictor, "YOLO11n"))
+
+
+def yolo_score(options: Options) -> Iterator[Cells]:
+    name = _backbone(options)
+    jaxvision.train(YoloConfig(data=options.data, out=SCRATCH / "run", seconds=60, backbone=name))
+    scores = jaxvision.evaluate(SCRATCH / "run")
+    work = f"`yolo` on `{name}`, 60 s on {Path(options.data).name}"
+    yield work, f"{scores['split']} AP {scores['ap']:.3f}"
+
+
+def style(options: Options) -> Iterator[Cells]:
+    config, pair = StylizeConfig(size=512), (str(jpeg(0)), str(jpeg(1)))
+    work = "`stylize` at 512 pixels"
+    try:
+        vgg_file(config.backbone)
+    except UserError:
+        yield work, "skipped: VGG's weights are not in the cache"
+        return
+    commands = [["-m", "jaxvision", "stylize", *pair]]
+    commands += [["-m", "benchmarks.peers.style", *pair, "--steps", 300]] * _has_peer(options)
+    results = (style_transfer.run_command(command, config, pair) for command in commands)
+    yield work, *(f"objective {value} in {seconds} s" for value, seconds, _ in results)
+
+
+Check = Callable[..., Iterator[Cells]]
+VERIFYING: dict[str, Check] = {
+    "device": device,
+    "test-ops": partial(tests, "tests/ops", "tests/losses"),
+    "test-bfloat16": partial(tests, "tests/test_accelerator.py", "-k", "yolo or faces or style"),
+    **{task: partial(train_and_restore, task) for task in tasks.TASKS},
+}
+TIMING: dict[str, Check] = {check.__name__: check for check in (ops, yolo_speed, yolo_score, style)}
+_QUICK_CHECKS = ("device", "yolo", "ops", "yolo_speed")
+
+
+def _stop(process: subprocess.Popen) -> None:
+    for each in [*psutil.Process(process.pid).children(recursive=True), process]:
+        with suppress(psutil.NoSuchProcess):
+            each.kill()
+
+
+def run_check(name: str, options: Options, deadline: float) -> list[Cells]:
+    """Gives the rows that a check printed, and one more if it failed or ran out of time."""
+    code = "import sys; from benchmarks.check_gpu import inside; inside(*sys.argv[1:])"
+    command = [sys.executable, "-c", code, name, options.data, "quick" * options.quick]
+    pipes: dict = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, env=os.environ | _ENVIRONMENT, **pipes) as process:
+        try:
+            printed, said = process.communicate(timeout=max(deadline - time.monotonic(), 0))
+        except subprocess.TimeoutExpired:
+            _stop(process)
+            printed, said = process.communicate()[0], "it ran out of time"
+    rows = [tuple(json.loads(line)) for line in printed.splitlines() if line.startswith('["')]
+    if process.returncode:
+        print(f"{name}: {said}", file=sys.stderr)
+        rows.append((name, f"FAILED: {(said.strip() or 'it crashed').splitlines()[-1][:200]}"))
+    return rows
+
+
+def inside(name: str, data: str, quick: str) -> None:
+    for cells in (VERIFYING | TIMING)[name](options=Options(data=data, quick=bool(quick))):
+        print(json.dumps(cells), flush=True)
+
+
+def _rows(options: Options) -> Iterator[Cells]:
+    """Verifies several things at once. Timings run alone, and none may take all that is left."""
+    began = time.monotonic()
+    names = options.checks or (_QUICK_CHECKS if options.quick else (*VERIFYING, *TIMING))
+    verify = partial(run_check, options=options, deadline=began + _SECONDS_TO_VERIFY)
+    with ThreadPoolExecutor(min(max(backend.usable_cores() // 2, 1), 8)) as pool:
+        for rows in pool.map(verify, [name for name in names if name not in TIMING]):
+            yield from rows
+    timed = [name for name in names if name in TIMING]
+    for index, name in enumerate(timed):
+        deadline = began + _SECONDS_IN_ALL - 50 * (len(timed) - 1 - index)
+        yield from run_check(name, options, deadline)
+
+
+def main(options: Options) -> None:
+    header, failed = [("check", "result", "peer", "ratio"), ("---",) * 4], False
+    with options.out.open("w") as table:
+        for cells in itertools.chain(header, _rows(options)):
+            for file in (sys.stdout, table):
+                print_row(*(*(cell.replace("|", "/") for cell in cells), "", "")[:4], file=file)
+            failed |= cells[1].startswith("FAILED")
+    sys.exit(failed)
+
+
+if __name__ == "__main__":
+    main(tyro.cli(Options))
