@@ -60,15 +60,17 @@ def _has_peer(options: Options, *modules: str) -> bool:
 
 def _cells(row: Row) -> Cells:
     work, ours, peer, name = row
-    theirs = (f"{name}: {duration(peer.steady)}", f"{peer.steady / ours.steady:.1f}x") if peer else ()
-    return work, duration(ours.steady), *theirs
+    if not peer:
+        return work, duration(ours.steady)
+    ratio = f"{peer.steady / ours.steady:.1f}x"
+    return work, duration(ours.steady), f"{name}: {duration(peer.steady)}", ratio
 
 
 def _backbone(options: Options) -> str:
-    """Gives YOLO's default backbone if its weights are at hand."""
+    """Gives the peers' backbone if its weights are at hand."""
     with suppress(UserError):
-        if not options.quick and models.pretrained_weights(name := YoloConfig.backbone):
-            return name
+        if not options.quick and models.pretrained_weights("resnet18"):
+            return "resnet18"
     return "tiny"
 
 

@@ -44,9 +44,8 @@ VGG_BYTES_PER_PIXEL = 2600
 def require_memory(
     name: object, shape: Shape, remedy: str, *, bytes_per_pixel: int = VGG_BYTES_PER_PIXEL
 ) -> None:
-    needed = (
-        _FIXED_BYTES + math.prod(shape) * bytes_per_pixel * np.dtype(compute_dtype()).itemsize / 4
-    )
+    narrowing = np.dtype(compute_dtype()).itemsize / 4
+    needed = _FIXED_BYTES + math.prod(shape) * bytes_per_pixel * narrowing
     if needed > device_bytes():
         raise UserError(
             f"{name}: {shape[1]} x {shape[0]} pixels need about {needed / 1e9:.1f} GB, but the "

@@ -15,6 +15,7 @@ _VALIDATION_SHARE = 0.04
 _FOR_A_CURVE, _MAX_VALIDATIONS = 4, 10
 _CLOSING_SECONDS = 4.0
 """For the last checkpoint, the curves and leaving Python."""
+_MOST_IN_DOUBT = 0.06
 REVIEW_EVERY = 10
 """Steps between two looks at the clock."""
 
@@ -87,14 +88,40 @@ class Budget:
         count = len(ends) // 2
         return (ends[-1] - ends[-1 - count]) / count
 
+    def measured_validation_cost(self) -> int:
+        """Gives the steps that a validation takes as long as, or 0 until that is known.
+
+        The first validation does not tell, because it compiles.
+        """
+        if self.seconds is None or len(self._step_ends) < 3 or len(self._validation_times) < 2:
+            return 0
+        return min(round(min(self._validation_times) / self._pace()), 2**30)
+
+    def _reserve(self, validations: int, cost: float) -> float:
+        """Gives the seconds to keep for the remaining validations and for closing."""
+        assert self.seconds is not None
+        times, each = self._validation_times, cost * self._pace()
+        known = validations * min(times) if len(times) > 1 else 0
+        estimated = _CLOSING_SECONDS + (0 if known else validations * min([each, *times]))
+        # The first validation compiles too, without a backward pass.
+        compiling = 0 if times else self._step_ends[0] / 2
+        # An estimate may be twice too high, and what is kept in vain is lost to training.
+        doubtful = min(estimated / 2 + compiling, _MOST_IN_DOUBT * self.seconds)
+        return known + estimated / 2 + doubtful
+
     def _steps_left(self, done: int, validation_cost: float) -> int:
         assert self.seconds is not None
-        compiling, pace = self._step_ends[0], self._pace()
-        seconds = self.seconds - self.clock.elapsed - _CLOSING_SECONDS
-        total = self.steps or done + int(seconds / pace)
-        validations = count_validations(total, validation_cost)
-        validations -= done * validations // max(total, 1)
-        if not self._validation_times:
-            seconds -= compiling / 2  # The first validation compiles too, without a backward pass.
-        each = min(self._validation_times, default=validation_cost * pace)
-        return int((seconds - max(validations, 1) * each) / pace)
+        seconds, pace = self.seconds - self.clock.elapsed, self._pace()
+        total = max(self.steps or done + int(seconds / pace), 1)
+        count = count_validations(total, validation_cost)
+        count -= max(done * count // total, len(self._validation_times))
+        return int((seconds - self._reserve(max(count, 1), validation_cost)) / pace)
+
+    def shortfall(self) -> str | None:
+        """Says so if the time allowed has left room for hardly more than the warm-up."""
+        if self.seconds is None or (self.steps or 0) >= 2 * WARMUP_STEPS:
+            return None
+        return (
+            f"{self.seconds:g} s was too short to train: after starting, compiling and validating "
+            f"there was time for only {self.steps} steps. Give more --seconds."
+        )

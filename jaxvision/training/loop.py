@@ -131,6 +131,8 @@ class _Loop:
         self._folder, self._budget, self._validation = folder, budget, validation
         self._checkpoints, self._log, self._recorder = checkpoints, log, recorder
         self._saved_at, self._validations = time.monotonic(), 0
+        self._validation_cost = validation.cost
+        """In steps. A timed run raises the estimate to what it measures."""
 
     def run(
         self, state: TrainState, step: Step, batches: "grain.MapDataset", stop: threading.Event
@@ -157,6 +159,8 @@ class _Loop:
                 began += seconds + self._after_step(state, done, *self._agree(done, stop))
         if not self._checkpoints.best:  # It was lost after the last step.
             self._timed_validation(state, done)
+        if shortfall := self._budget.shortfall():
+            say(shortfall)
         return state
 
     def _agree(self, done: int, stop: threading.Event) -> tuple[bool, bool]:
@@ -167,15 +171,17 @@ class _Loop:
         """
         if jax.process_count() > 1 and self._budget.steps and done % REVIEW_EVERY:
             return False, False
-        affordable = self._budget.affordable(done, self._validation.cost)
+        budget = self._budget
         overdue = time.monotonic() - self._saved_at > SAVE_EVERY_SECONDS
-        steps, saves, stops = gather(affordable or 0, overdue, stop.is_set()).T
-        self._budget.settle(int(steps[0]))
+        own = budget.affordable(done, self._validation_cost) or 0, budget.measured_validation_cost()
+        steps, costs, saves, stops = gather(*own, overdue, stop.is_set()).T
+        budget.settle(int(steps[0]))
+        self._validation_cost = max(self._validation.cost, int(costs[0]))
         return bool(saves.any()), bool(stops.any())
 
     def _validations_due(self, done: int) -> int:
         total = self._budget.steps or UNKNOWN_LENGTH
-        return done * count_validations(total, self._validation.cost) // total
+        return done * count_validations(total, self._validation_cost) // total
 
     def _after_step(self, state: TrainState, done: int, overdue: bool, stopping: bool) -> float:
         """Logs, validates and saves where due, and returns the seconds that the last two took."""
