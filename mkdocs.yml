@@ -35,6 +35,7 @@ nav:
   - style.md
   - data.md
   - training.md
+  - accelerators.md
   - exchange.md
   - ideas.md
   - pytorch.md

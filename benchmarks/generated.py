@@ -9,9 +9,12 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.timing import JAXVISION, Process, time_process
-from jaxvision import data
+from jaxvision import data, training
 from jaxvision.data.io.outputs import write_image
 from jaxvision.data.writers import write_labels
+from jaxvision.detection.detr import DetrSpec
+from jaxvision.models.detection.detr import Sizes
+from jaxvision.run import Run
 
 _SCRATCH = tempfile.TemporaryDirectory()
 SCRATCH = Path(_SCRATCH.name)
@@ -94,6 +97,22 @@ def trained(task: str, *options: object) -> Trained:
     return Trained(folder, time_process(training_command(task, folder, *options)))
 
 
+def small_detr(folder: Path) -> Path:
+    """Writes a run of a DETR with few and random weights, to fine-tune without a download."""
+    sizes = Sizes(width=16, hidden=16, heads=2, layers=1, queries=16)
+    spec = DetrSpec(
+        classes=tuple(_SCENES.classes),
+        image_size=(64, 96),
+        backbone="resnet18",
+        stages=1,
+        sizes=sizes,
+    )
+    run = Run.new(folder, "detr")
+    run.use_network(spec)
+    training.save_imported(run, spec.build_model(), {"score_threshold": 0.0})
+    return folder
+
+
 def tiny_run(task: str, folder: Path) -> list[str]:
     """The arguments of a short run, on generated data that is written to `folder`."""
     scenes = data.load("synthetic")[:24]
@@ -106,5 +125,5 @@ def tiny_run(task: str, folder: Path) -> list[str]:
         "style": ["--style", folder / "painting.png", "--image-size", 24],
     }
     usual = ["--data", folder / "scenes", "--image-size", 64, "--epochs", 8]
-    usual += [] if task == "detr" else ["--backbone", "tiny"]
+    usual += ["--init", small_detr(folder / "detr")] if task == "detr" else ["--backbone", "tiny"]
     return ["train", task, *map(str, [*usual, "--batch-size", 4, *options.get(task, [])])]

@@ -13,7 +13,9 @@ from jaxvision.exchange import export
 
 pytestmark = pytest.mark.usefixtures("accelerator", "adam_for_muon")
 IMAGE = photograph(3, (96, 128))
-STEPS = 30
+STEPS = 20
+# What an accelerator derives for these would keep a CPU busy for minutes.
+SMALL = {"proposals": 16, "sampled_regions": 8, "width": 16, "head_width": 16, "shapes": 2}
 
 
 def lowered_text(function, *arguments):
@@ -29,8 +31,11 @@ def config(request, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def run(config):
-    recipe = jaxvision.recipe(config)
-    jaxvision.train(dataclasses.replace(recipe, steps_per_epoch=STEPS / config.epochs))
+    sizes = {name: size for name, size in SMALL.items() if hasattr(config, name)}
+    recipe = jaxvision.recipe(dataclasses.replace(config, **sizes))
+    shorter = {"steps_per_epoch": STEPS / config.epochs}
+    validation = recipe.validation._replace(cost=STEPS)
+    jaxvision.train(dataclasses.replace(recipe, validation=validation, **shorter))
     return config.out
 
 

@@ -23,9 +23,8 @@ def leaves(state):
     return jax.device_get(jax.tree.leaves(state))
 
 
-def scoring(*scores):
-    remaining = iter(scores)
-    return training.Validation(lambda model: {"score": next(remaining)}, "score")
+def scoring(score):
+    return training.Validation(lambda model: {"score": score}, "score")
 
 
 def test_resuming_in_a_new_process_is_exact(tmp_path):
