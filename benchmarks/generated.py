@@ -125,5 +125,8 @@ def tiny_run(task: str, folder: Path) -> list[str]:
         "style": ["--style", folder / "painting.png", "--image-size", 24],
     }
     usual = ["--data", folder / "scenes", "--image-size", 64, "--epochs", 8]
-    usual += ["--init", small_detr(folder / "detr")] if task == "detr" else ["--backbone", "tiny"]
+    if task == "detr":
+        usual += ["--init", small_detr(folder / "detr"), "--learning-rate", 0.01]
+    else:
+        usual += ["--backbone", "tiny"]
     return ["train", task, *map(str, [*usual, "--batch-size", 4, *options.get(task, [])])]

@@ -2,7 +2,8 @@
 
     python -m experiments.box_loss [--source DATA] [--seeds 0 1 2] [--epochs N] [--quick]
 
-RESULT
+On the generated scenes, over those three seeds, CIoU has a validation mAP of 0.760 and GIoU 0.748.
+Their deviations are 0.010 and 0.007, so it is a small gain at best.
 """
 
 from pathlib import Path
