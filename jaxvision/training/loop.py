@@ -228,7 +228,7 @@ def own_share(batches: "grain.MapDataset") -> "grain.MapDataset":
 
 
 def _forget_an_untrained_start(folder: Path) -> None:
-    """Nothing tells whether a start that no step followed was that of this network."""
+    """Drops first weights that were saved but never trained, as they may be another network's."""
     if not has_record(folder):
         shutil.rmtree(folder / "checkpoints" / "best" / "0", ignore_errors=True)
 

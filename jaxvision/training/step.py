@@ -122,7 +122,8 @@ def make_step(
         gradients, metrics = jax.lax.pmean((gradients, metrics), DEVICE_AXIS)
 
         def value_fn(params: dict) -> Array:
-            """For a line search. The inner mean changes no value, but averages the gradient."""
+            """Gives the whole batch's loss, for an optimiser with a line search."""
+            # The mean of equal parameters changes nothing, but its gradient is the devices' mean.
             return device_mean(objective(device_mean(params), state, batch, constants)[0])
 
         extras = {"value": metrics["loss"], "grad": gradients, "value_fn": value_fn}
