@@ -171,16 +171,13 @@ def derive(
     basics = derive_basics(
         request, train, val, strides=config.strides, mosaic=config.mosaic, backbone=backbone
     )
+    width, depth = 128 if kind.pretrained else 64, 3 if len(basics.network["strides"]) == 1 else 2
     spec = YoloSpec(
         **basics.network,
         anchors=derive_anchors(request, train, basics, config.anchors),
         max_detections=max(300, 2 * basics.training.pad_size),
-        neck_width=earlier.neck_width if earlier else 128 if kind.pretrained else 64,
-        neck_depth=earlier.neck_depth
-        if earlier
-        else 3
-        if len(basics.network["strides"]) == 1
-        else 2,
+        neck_width=earlier.neck_width if earlier else width,
+        neck_depth=earlier.neck_depth if earlier else depth,
         reach=1.0 if config.assignment == "textbook" else 4.0,
     )
     pays = storing_pays(kind, spec.stages, basics.training.frozen_stages)
