@@ -91,6 +91,7 @@ CASES = {
     "soft_nms": case(A, SCORES, LABELS, max_output=4),
     "squared_distances": case(X, Y),
     "vote_boxes": case(A, SCORES, LABELS, twice([0, 2]), iou_threshold=0.2),
+    "warp_affine": case(IMAGE, uniform(3, 2, 3), size=(2, 2), fill=0.5),
     "RcnnTerms": case(SCORES, SCORES),
     "SetTerms": case(SCORES, SCORES, SCORES),
     "YoloTerms": case(SCORES, SCORES, SCORES),

@@ -63,7 +63,7 @@ def _app() -> SubcommandApp:
     app.command(name="inspect")(datasets.Inspect)
     app.command(name="score")(datasets.Score)
     app.command(name="stylize")(style.Stylize)
-    app.command(faces.commands(), name="faces", help="Enrol, verify and identify faces.")
+    app.command(faces.commands(), name="faces", help="Compare, enrol, identify and group faces.")
     app.command(name="models")(runs.Models)
     app.command(name="import")(runs.Import)
     app.command(name="export")(runs.Export)

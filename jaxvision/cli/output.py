@@ -166,6 +166,15 @@ def print_prediction(result: dict[str, Any]) -> None:
             print(f"  {name}: {_cell(value)}")
 
 
+def without_failures(results: Iterable[Any], failures: list[UserError]) -> Iterator[Any]:
+    """Passes the results on, and puts the errors among them into `failures`."""
+    for result in results:
+        if isinstance(result, UserError):
+            failures.append(result)
+        else:
+            yield result
+
+
 def raise_failures(failures: list[UserError]) -> None:
     """Reports the inputs that a command passed over, and so makes it fail."""
     for failure in failures[:-1]:

@@ -1,7 +1,7 @@
 """The commands that use, import or export a run."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -17,6 +17,7 @@ from jaxvision.cli.output import (
     print_report,
     raise_failures,
     with_counts,
+    without_failures,
 )
 from jaxvision.config.detection import PredictConfig, ResultsConfig
 from jaxvision.config.pretrained import PRETRAINED
@@ -69,14 +70,6 @@ class Compare(Command):
         (print_json_list if self.json else print_comparison)(rows)
 
 
-def _without_failures(results: Iterable[Any], failures: list[UserError]) -> Iterator[Any]:
-    for result in results:
-        if isinstance(result, UserError):
-            failures.append(result)
-        else:
-            yield result
-
-
 @dataclasses.dataclass(frozen=True)
 class Predict(Command):
     """Apply a run to images or videos."""
@@ -118,7 +111,7 @@ class Predict(Command):
         if not hasattr(predictor, "classes"):
             self.config.refuse_box_options()
         reports = tasks.module_of(run).predict(predictor, images, outputs, self.config)
-        results = _without_failures(reports, failures)
+        results = without_failures(reports, failures)
         if not self.labels:
             return results
         check_labelling(predictor, images, self.labels)

@@ -1,6 +1,7 @@
 """The settings of `jaxvision train faces`."""
 
 import dataclasses
+import math
 from pathlib import Path
 from typing import Literal
 
@@ -13,6 +14,10 @@ DEFAULT_FALSE_ACCEPT_RATE = 0.01
 
 def require_rate(rate: float) -> None:
     require(0 < rate < 1, "false_accept_rate", "between 0 and 1", rate)
+
+
+def require_threshold(threshold: float | None) -> None:
+    require(threshold is None or 0 <= threshold < math.inf, "threshold", "0 or more", threshold)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -39,7 +44,7 @@ class FacesConfig(TrainConfig):
     """A mirrored photograph shows the same person; a mirrored or turned drawing is a new class.
     Measured from the images if not given."""
     align: Path | None = None
-    """A landmarks run, by whose points every face is turned, scaled and centred."""
+    """yunet or a landmarks run, by whose points every face is found, turned and scaled."""
     false_accept_rate: float = DEFAULT_FALSE_ACCEPT_RATE
     """The share of strangers that the calibrated threshold lets in."""
 

@@ -33,6 +33,31 @@ PRETRAINED: dict[str, Pretrained] = {
         weights=DETR_WEIGHTS,
         module="jaxvision.detection.detr.predictor",
     ),
+    "yunet": Pretrained(
+        task="yunet",
+        about="Finds faces, with five points each",
+        licence="MIT",
+        megabytes=0.2,
+        weights=Published(
+            "opencv/face_detection_yunet",
+            "face_detection_yunet_2023mar.onnx",
+            "8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4",
+        ),
+        module="jaxvision.detection.yunet",
+    ),
+    "sface": Pretrained(
+        task="faces",
+        about="Tells people apart by their faces, which yunet finds",
+        licence="Apache-2.0",
+        megabytes=10.7,
+        weights=Published(
+            "opencv/face_recognition_sface",
+            "face_recognition_sface_2021dec_int8bq.onnx",
+            "fb143eea07838aa532d1c95df5f69899974ea0140e1fba05e94204be13ed74ee",
+        ),
+        module="jaxvision.faces.sface",
+        includes=(("alignment", "yunet"),),
+    ),
 }
 
 

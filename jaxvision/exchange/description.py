@@ -8,9 +8,11 @@ from jaxvision.detection import tiling as tiles
 from jaxvision.detection.detr.predictor import MaskingDetector
 from jaxvision.detection.predictor import Detector
 from jaxvision.detection.rcnn.predictor import SearchingDetector, ShapeKeepingDetector
+from jaxvision.detection.yunet import FaceDetector
 from jaxvision.errors import UserError
 from jaxvision.exchange.program import Arrays, Program
 from jaxvision.faces import Embedder
+from jaxvision.faces.finding import TEMPLATE, FaceFinder
 from jaxvision.landmarks import Landmarker
 from jaxvision.run import Run
 from jaxvision.style.predictor import OnePassStylizer
@@ -34,6 +36,10 @@ _BOXES = Usage(
     f"Drop the rows whose label is -1. `boxes` are [x1, y1, x2, y2] {_BACK}. Clip them to the "
     "image, and drop those that are then empty. `labels` are places in `classes`.",
     ("boxes", "scores", "labels"),
+)
+_FACE_BOXES = _BOXES._replace(
+    after=f"{_BOXES.after} `points` are each face's five [x, y] on the canvas.",
+    outputs=(*_BOXES.outputs, "points"),
 )
 _PROPOSED = _BOXES._replace(
     before=f"{_LETTERBOX} `proposals` are boxes [x1, y1, x2, y2] on the canvas, padded with zeros. "
@@ -65,6 +71,11 @@ _ALIGNED = _FACES._replace(
     "and move the upright RGB image so that, by least squares, they lie at that export's "
     f"`template` times the side of `images`. Fill with {BACKGROUND}. Without a face, only resize."
 )
+_FOUND = _FACES._replace(
+    before="Find the face's five points with an export of `yunet`. Turn, scale and move the "
+    "upright RGB image so that, by least squares, they lie at `template` times the side of "
+    "`images`. Fill with 0."
+)
 _DRAWING = _FACES._replace(
     before="Make the drawing dark on white, in all three channels. Frame it about the ink's centre "
     "of mass, to 2.4 * sqrt(s * S) on either side, where s is the ink's standard deviation along "
@@ -85,10 +96,14 @@ def usage_of(predictor: Any) -> Usage:
             return _RESCALED
         case MaskingDetector():
             return _MASKED
+        case FaceDetector():
+            return _FACE_BOXES
         case Detector():
             return _BOXES
         case Landmarker():
             return _POINTS
+        case Embedder(finder=FaceFinder()):
+            return _FOUND
         case Embedder(spec=spec):
             return _ALIGNED if spec.aligned else _DRAWING if spec.drawings else _FACES
         case OnePassStylizer():
@@ -104,7 +119,9 @@ def _facts(predictor: Any) -> dict[str, Any]:
     names = ("classes", "names", "keep_colours", "fingerprint")
     facts = {name: getattr(predictor, name) for name in names if hasattr(predictor, name)}
     if calibration := getattr(predictor, "calibration", None):
-        facts |= calibration._asdict()
+        facts |= {name: x for name, x in calibration._asdict().items() if x is not None}
+    if getattr(predictor, "finder", None):
+        facts["template"] = TEMPLATE.tolist()
     if anatomy := getattr(predictor, "anatomy", None):
         facts["template"] = anatomy.template
     if isinstance(predictor, ShapeKeepingDetector | MaskingDetector):

@@ -10,8 +10,6 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import numpy as np
-
 from jaxvision import tasks
 from jaxvision.backend import portable
 from jaxvision.config.training import require
@@ -65,7 +63,7 @@ def export(
     usage = usage_of(predictor)
     make_folder(path.parent)
     with portable(True):
-        example = predictor.prepare(np.zeros((*picture_size, 3), np.uint8)).inputs
+        example = predictor.example(picture_size)
         with format.tracing():
             program = trace(predictor, example, batch_size, options, usage.outputs)
     path.write_bytes(format.serialize(program))

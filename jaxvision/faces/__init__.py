@@ -6,22 +6,26 @@ from typing import Any
 
 from jaxvision.config.detection import PredictConfig
 from jaxvision.errors import UserError
-from jaxvision.faces.embedder import Embedder, FacesSpec
+from jaxvision.faces.embedder import Embedder, Face, FacesSpec
 from jaxvision.faces.evaluation import evaluate
 from jaxvision.faces.gallery import Gallery
+from jaxvision.faces.grouping import group
 from jaxvision.faces.pair_classifier import fit_pair_classifier
 from jaxvision.faces.recipe import make_recipe
-from jaxvision.faces.recognizer import Recognizer
+from jaxvision.faces.recognizer import Recognizer, compare
 from jaxvision.faces.validation import recalibrate
 from jaxvision.training import train
 
 __all__ = [
     "Embedder",
+    "Face",
     "FacesSpec",
     "Gallery",
     "Recognizer",
+    "compare",
     "evaluate",
     "fit_pair_classifier",
+    "group",
     "load",
     "make_recipe",
     "predict",

@@ -1,7 +1,9 @@
 """From a false-accept rate to a threshold, for a gallery of any size."""
 
 import math
+from collections.abc import Callable
 from pathlib import Path
+from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import msgspec
@@ -16,6 +18,10 @@ _FILE = "calibration.json"
 _TRUSTED_RANK, _SHORTEST_TAIL = 5, 30
 _SAME_IMAGE = 0.02
 """Of the typical distance between strangers."""
+_STRANGERS = 2.0
+"""The mean squared distance of unit vectors that have nothing in common."""
+_BEYOND_CHANCE = 3.5
+"""In standard deviations."""
 
 
 class Calibration(NamedTuple):
@@ -30,14 +36,46 @@ class Calibration(NamedTuple):
     """Lets in that share of strangers who are compared with one photograph."""
     threshold_decay: float
     """A rate r times as high needs a threshold r ** threshold_decay times as high."""
+    positive_distance: float | None = None
+    """The mean distance of two photographs of one person."""
+    positive_deviation: float | None = None
+    upside_down_distance: float | None = None
+    """A typical image is farther than this from itself upside down."""
 
     @classmethod
     def among(cls, values: dict[str, Any]) -> "Calibration":
-        return cls(*(values[name] for name in cls._fields))
+        return cls(**{name: values[name] for name in cls._fields if name in values})
 
     def threshold_for(self, photographs: int) -> float:
         """Keeps the rate per query, though each photograph gives a stranger another chance."""
         return self.threshold * photographs**-self.threshold_decay
+
+    @property
+    def negative_deviation(self) -> float:
+        """The standard deviation of strangers' distances, if they were normal about 2."""
+        rate = min(self.false_accept_rate, 0.25)
+        return max((_STRANGERS - self.threshold) / -NormalDist().inv_cdf(rate), 0.05)
+
+    def with_positives_from(self, auc: float) -> "Calibration":
+        """Estimates one person's distances by the binormal model, for a run that stored none."""
+        deviation, z = self.negative_deviation, NormalDist().inv_cdf(min(max(auc, 0.5), 0.9999))
+        distance = max(_STRANGERS - math.sqrt(2) * z * deviation, 0)
+        return self._replace(positive_distance=distance, positive_deviation=deviation)
+
+    def odds_of_strangers(self, distance: float, own: float, strangers: float) -> float:
+        """Gives the log odds that a mean of distances is strangers' and not one person's.
+
+        The last two are the mean's variance under each, as a share of a single distance's.
+        """
+        if self.positive_distance is None or not self.positive_deviation:
+            return -math.inf
+        distance = min(max(distance, self.positive_distance), _STRANGERS)
+        as_own = _log_normal(distance - self.positive_distance, self.positive_deviation**2 * own)
+        return _log_normal(distance - _STRANGERS, self.negative_deviation**2 * strangers) - as_own
+
+
+def _log_normal(offset: float, variance: float) -> float:
+    return -(offset**2 / variance + math.log(variance)) / 2
 
 
 def _tail_decay(strangers: np.ndarray, rate: float) -> float:
@@ -61,13 +99,47 @@ def calibrate(distances: np.ndarray, same: np.ndarray, false_accept_rate: float)
     if pairs >= _SHORTEST_TAIL:
         # Where not even one pair may be accepted, the pairs cannot show the rate; the law can.
         threshold *= float(min(false_accept_rate * pairs, 1) ** decay)
-    return Calibration(false_accept_rate, threshold, decay)
+    positives = (float(f(distances[same])) for f in (np.mean, np.std) if same.sum() > 1)
+    return Calibration(false_accept_rate, threshold, decay, *positives)
+
+
+def for_gallery(calibration: Calibration, distances: np.ndarray) -> Calibration | None:
+    """Checks a calibration against the distances of different enrolled people.
+
+    If far more of them pass than the rate allows, this camera needs a stricter threshold, which
+    they then give. None means that they are too few for that.
+    """
+    rate, passing = calibration.false_accept_rate, (distances <= calibration.threshold).sum()
+    expected = rate * len(distances)
+    # The square root of a count has a deviation of a half. One pair may be twins, or forced in.
+    if passing < 2 or math.sqrt(passing + 3 / 8) - math.sqrt(expected) < _BEYOND_CHANCE / 2:
+        return calibration
+    if len(distances) < _SHORTEST_TAIL:
+        return None
+    own = calibrate(distances, np.zeros(len(distances), bool), rate)
+    return calibration._replace(
+        threshold=min(own.threshold, calibration.threshold),
+        threshold_decay=max(own.threshold_decay, calibration.threshold_decay),
+    )
+
+
+def _people_for(pairs: float) -> int:
+    return math.ceil(math.sqrt(2 * pairs)) + 1
+
+
+def require_enough(people: int, false_accept_rate: float) -> None:
+    """Refuses so few people that not even one pair of them may be accepted."""
+    if people < (needed := _people_for(1 / false_accept_rate)):
+        raise UserError(
+            f"a false-accept rate of {false_accept_rate:g} takes {needed} people or more, and "
+            f"{_people_for(10 / false_accept_rate)} to measure well, not {people}; "
+            "the threshold stays as it was"
+        )
 
 
 def warn_if_few(people: int, false_accept_rate: float) -> None:
     """Pairs of the same two people are alike, so it takes ten accepted pairs of people."""
-    needed = math.ceil(math.sqrt(2 * 10 / false_accept_rate)) + 1
-    if people < needed:
+    if people < (needed := _people_for(10 / false_accept_rate)):
         say(
             f"The threshold is rough: a false-accept rate of {false_accept_rate:g} takes {needed} "
             f"people or more to measure, not {people}. `jaxvision faces calibrate` takes more."
@@ -79,20 +151,35 @@ class _Stored(msgspec.Struct):
     false_accept_rate: float
     threshold: float
     threshold_decay: float
+    positive_distance: float | None = None
+    positive_deviation: float | None = None
+    upside_down_distance: float | None = None
 
 
 def save_calibration(run: Path, fingerprint: str, calibration: Calibration) -> None:
     write_json(run / _FILE, _Stored(fingerprint, *calibration))
 
 
-def read_calibration(run: Path, fingerprint: str, validated: dict[str, Any]) -> Calibration | None:
-    """The user's own calibration of these weights, or else the one from validation, if any."""
-    if (run / _FILE).exists():
-        try:
-            stored = msgspec.json.decode((run / _FILE).read_bytes(), type=_Stored)
-        except msgspec.DecodeError as error:
-            raise UserError(f"{run / _FILE}: damaged: {error}; delete it and calibrate") from None
-        if stored.fingerprint == fingerprint:
-            return Calibration.among(msgspec.structs.asdict(stored))
-        say(f"{run / _FILE} is for earlier weights, so the threshold from validation applies.")
-    return Calibration.among(validated) if "threshold" in validated else None
+def _read_own(path: Path, fingerprint: Callable[[], str]) -> dict[str, Any] | None:
+    if not path.exists():
+        return None
+    try:
+        stored = msgspec.json.decode(path.read_bytes(), type=_Stored)
+    except msgspec.DecodeError as error:
+        raise UserError(f"{path}: damaged: {error}; delete it and calibrate") from None
+    if stored.fingerprint == fingerprint():
+        return msgspec.structs.asdict(stored)
+    say(f"{path} is for earlier weights, so the threshold from validation applies.")
+    return None
+
+
+def read_calibration(
+    run: Path, fingerprint: Callable[[], str], validated: dict[str, Any]
+) -> Calibration | None:
+    """Gives the user's own calibration of these weights, or else that from validation, if any."""
+    if "threshold" not in (values := _read_own(run / _FILE, fingerprint) or validated):
+        return None
+    calibration = Calibration.among(values)
+    if calibration.positive_distance is None and "auc" in validated:
+        return calibration.with_positives_from(validated["auc"])
+    return calibration

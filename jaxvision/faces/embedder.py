@@ -3,10 +3,11 @@
 import dataclasses
 import hashlib
 import itertools
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -16,15 +17,24 @@ from jaxtyping import Array
 from jaxvision import data, migration, ops, training
 from jaxvision.backend import on_cpu
 from jaxvision.data.identities.batches import ORIENTATIONS, orient
-from jaxvision.data.io.images import ImageSource, read_image, without_profile
+from jaxvision.data.io.images import ImageSource, image_size, read_image, without_profile
 from jaxvision.errors import UserError
 from jaxvision.faces.alignment import COPY, Align, open_aligner
 from jaxvision.faces.calibration import Calibration, read_calibration
+from jaxvision.faces.finding import ALIGNMENT_VERSION, Aligned, FaceFinder
+from jaxvision.faces.typicality import TypicalImages
 from jaxvision.inference import Predictor, Prepared, is_several
 from jaxvision.models.faces.facenet import FACENET, FaceNet
+from jaxvision.models.faces.sface import SFACE, SFace
 from jaxvision.models.faces.siamese import ClassCentres, PairHead, Siamese
 from jaxvision.run import Run
 from jaxvision.training.checkpoints import to_arrays
+
+PUBLISHED_NETWORKS = (FACENET, SFACE)
+"""Backbones that are a whole network, which is not built from `models.Backbone`."""
+_SMALLEST_FACE = 12
+_UPSIDE_DOWN_RARITY = 100
+"""Where no limit was measured, an image upside down must fail a gallery of this size."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -50,13 +60,18 @@ class FacesSpec(training.BackboneSpec):
     @property
     def views(self) -> int:
         """In how many orientations an image is embedded."""
-        if self.backbone == FACENET:
+        if self.backbone in PUBLISHED_NETWORKS:
             return 1  # So that its embeddings stay those of the library that it came from.
         return ORIENTATIONS if self.drawings else 2
 
     @property
     def output_size(self) -> int:
         return self.embedding_size * self.orientations
+
+    @property
+    def is_robust(self) -> bool:
+        """Whether the threshold holds for any camera, so that images need not be typical."""
+        return self.backbone == SFACE
 
     def prepare(self, source: ImageSource, align: Align | None = None) -> np.ndarray:
         """Reads an image as the network takes it. Profiles are ignored, so galleries stay valid."""
@@ -72,13 +87,15 @@ class FacesSpec(training.BackboneSpec):
         return PairHead(self.embedding_size) if self.head == "pairs" else None
 
     def build_backbone(self, own: Any, weights: Path | None, rngs: nnx.Rngs) -> Any:
-        is_whole = self.backbone == FACENET and own is None
+        is_whole = self.backbone in PUBLISHED_NETWORKS and own is None
         return None if is_whole else super().build_backbone(own, weights, rngs)
 
-    def build(self, backbone: Any, rngs: nnx.Rngs) -> Siamese | FaceNet:
+    def build(self, backbone: Any, rngs: nnx.Rngs) -> Siamese | FaceNet | SFace:
         head = self._build_head(rngs)
         if self.backbone == FACENET:
             return FaceNet(head=head)
+        if self.backbone == SFACE:
+            return SFace(head=head, rngs=rngs)
         return Siamese(backbone, self.image_size, self.embedding_size, head=head, rngs=rngs)
 
     def predictor(self, model: Any, metrics: Mapping[str, Any]) -> "Embedder":
@@ -86,9 +103,10 @@ class FacesSpec(training.BackboneSpec):
 
     def open(self, run: Run, model: Any) -> "Embedder":
         """Makes the embedder. BatchNorm stays unfolded, as galleries know it by its weights."""
-        embedder = Embedder(model, self, open_aligner(run.folder / COPY) if self.aligned else None)
-        validated = training.best_figures(run)
-        embedder.calibration = read_calibration(run.folder, embedder.fingerprint, validated)
+        align = open_aligner(Run.open(run.folder / COPY)) if self.aligned else None
+        embedder, validated = Embedder(model, self, align), training.best_figures(run)
+        embedder.calibration = read_calibration(run.folder, lambda: embedder.fingerprint, validated)
+        embedder.typical = TypicalImages.read(run.folder)
         return embedder
 
     def class_axes(self) -> dict[str, training.ClassAxis]:
@@ -98,25 +116,51 @@ class FacesSpec(training.BackboneSpec):
 
 def _embed(spec: FacesSpec, model: Siamese, images: Array) -> Array:
     views = jnp.stack([orient(images, view) for view in range(spec.views)], axis=1)
-    embeddings = model.whitening(model(views.reshape(-1, *images.shape[1:])))
+    embeddings = model(views.reshape(-1, *images.shape[1:]))
+    embeddings = embeddings if model.whitening is None else model.whitening(embeddings)
     embeddings = embeddings.reshape(len(images), spec.views, -1)
     # A mirrored face is the same face, so its views agree. A drawing's each tell something else.
     joined = embeddings.reshape(len(images), -1) if spec.drawings else embeddings.sum(axis=1)
     return ops.l2_normalize(joined)
 
 
+def name_of(image: ImageSource) -> str:
+    return os.fspath(image) if isinstance(image, str | os.PathLike) else "image data"
+
+
+class Face(NamedTuple):
+    """A face in an image. A model that finds no faces takes the whole image for one."""
+
+    box: np.ndarray
+    """`xyxy` in the image's pixels."""
+    points: np.ndarray | None
+    """`[5, 2]`: the eyes, the nose's tip and the corners of the mouth."""
+    embedding: np.ndarray
+    dominant: bool
+    """Whether it clearly leads the image's other faces by size and centrality."""
+    doubt: str | None
+    """Why the model's threshold does not hold for it. Such a face matches nobody."""
+
+
 class Embedder(Predictor[np.ndarray]):
-    """Embeds an image of one face, or a list of them: uint8 arrays, Pillow images or paths."""
+    """Embeds an image of one face, or a list of them: uint8 arrays, Pillow images or paths.
+
+    A model that finds faces takes each image's most prominent one, and refuses an image with none.
+    """
 
     TASK = "faces"
     calibration: Calibration | None = None
     """Set when a run is loaded. An imported model has none at first."""
+    typical: TypicalImages | None = None
 
     def __init__(
-        self, model: Siamese | FaceNet, spec: FacesSpec, align: Align | None = None
+        self, model: Siamese | FaceNet | SFace, spec: FacesSpec, align: Align | None = None
     ) -> None:
-        super().__init__(model, _embed, spec, batch_size=(32 if on_cpu() else 512) // spec.views)
+        # Only a few of SFace's large feature maps fit a CPU's cache.
+        views = (4 if spec.backbone == SFACE else 32) if on_cpu() else 512
+        super().__init__(model, _embed, spec, batch_size=views // spec.views)
         self.spec, self.align = spec, align
+        self.finder = align if isinstance(align, FaceFinder) else None
 
     @cached_property
     def fingerprint(self) -> str:
@@ -124,9 +168,22 @@ class Embedder(Predictor[np.ndarray]):
         digest = hashlib.sha256(f"{self.spec.image_size} {self.spec.drawings}".encode())
         weights = to_arrays(self.weights)
         scales = migration.version_1_scales(list(weights))
+        if self.finder:
+            digest.update(f"aligned {ALIGNMENT_VERSION}".encode())
+            weights |= to_arrays({"finder": self.finder.detector.weights})
         for name, weight in weights.items():
             digest.update(np.asarray(weight * scales.get(name, 1), "<f4").tobytes())
         return digest.hexdigest()[:16]
+
+    @cached_property
+    def face(self) -> "MainFace":
+        """A predictor of each image's most prominent `Face`, as in `embedder.face(image)`."""
+        return MainFace(self)
+
+    @cached_property
+    def faces(self) -> "EveryFace":
+        """A predictor of each image's list of faces, the most prominent first."""
+        return EveryFace(self)
 
     def require_calibration(self) -> Calibration:
         if self.calibration is None:
@@ -136,8 +193,22 @@ class Embedder(Predictor[np.ndarray]):
             )
         return self.calibration
 
+    def locate(self, image: ImageSource, *, every: bool = False) -> list[Aligned]:
+        """Gives an image's most prominent face as the network takes it, or every one, or none."""
+        if not self.finder:
+            pixels = self.spec.prepare(image, self.align)
+            return [Aligned(pixels, np.array([0, 0, *image_size(image)[::-1]], np.float32))]
+        if every:
+            return self.finder.every_face(image, self.spec.image_size)
+        return [face] if (face := self.finder.main_face(image, self.spec.image_size)) else []
+
     def prepare(self, image: ImageSource) -> Prepared:
+        if self.finder:
+            return Prepared(_require_face(image, self.locate(image))[0].pixels)
         return Prepared(self.spec.prepare(image, self.align))
+
+    def example(self, size: tuple[int, int]) -> np.ndarray:
+        return np.zeros((self.spec.image_size, self.spec.image_size, 3), np.uint8)
 
     def __call__(self, images: Any, **options: Any) -> np.ndarray:
         """Gives `[size]` for an image, `[images, size]` for a list."""
@@ -147,3 +218,64 @@ class Embedder(Predictor[np.ndarray]):
     def embed_prepared(self, images: Sequence[np.ndarray]) -> np.ndarray:
         """Embeds images that `spec.prepare` made."""
         return np.stack(list(self.stream_prepared(Prepared(images[i]) for i in range(len(images)))))
+
+
+def _require_face(image: ImageSource, faces: list[Aligned]) -> list[Aligned]:
+    if not faces:
+        raise UserError(f"{name_of(image)}: found no face in it")
+    return faces
+
+
+class EveryFace(Predictor[Any]):
+    """Finds, aligns and embeds faces, and gives a list of `Face` for each image."""
+
+    TASK = "faces"
+
+    def __init__(self, embedder: Embedder) -> None:
+        super().__init__(embedder.model, _embed, embedder.spec, batch_size=embedder.batch_size)
+        self.embedder, spec = embedder, embedder.spec
+        self._turns = (1,) if spec.is_robust or spec.drawings else (1, -1)
+
+    def prepare(self, image: ImageSource) -> Prepared:
+        return Prepared(self.embedder.locate(image, every=True))
+
+    def stream_prepared(self, prepared: Iterable[Any], **options: Any) -> Iterator[Any]:
+        """Embeds the faces of several images together, so that the batches are full."""
+        items = iter(prepared)
+        while window := list(itertools.islice(items, 4 * self.depth)):
+            faces = (face for x in window if isinstance(x, Prepared) for face in x.inputs)
+            crops = (Prepared(face.pixels[::turn]) for face in faces for turn in self._turns)
+            embeddings = super().stream_prepared(crops, **options)
+            for item in window:
+                yield self._result(item.inputs, embeddings) if isinstance(item, Prepared) else item
+
+    def _result(self, faces: list[Aligned], embeddings: Iterator[np.ndarray]) -> Any:
+        views = [[next(embeddings) for _ in self._turns] for _ in faces]
+        return [
+            Face(face.box, face.points, own[0], face.dominant, self._doubt(face, *own))
+            for face, own in zip(faces, views, strict=True)
+        ]
+
+    def _doubt(self, face: Aligned, upright: np.ndarray, upside_down: Any = None) -> str | None:
+        typical, calibration = self.embedder.typical, self.embedder.calibration
+        if self.embedder.finder and (face.box[2:] - face.box[:2]).max() < _SMALLEST_FACE:
+            return f"its face is smaller than {_SMALLEST_FACE} pixels"
+        if typical and (doubt := typical.doubt(face.pixels)):
+            return doubt
+        if upside_down is None or calibration is None:
+            return None
+        limit = calibration.upside_down_distance
+        limit = calibration.threshold_for(_UPSIDE_DOWN_RARITY) if limit is None else limit
+        if np.square(upright - upside_down).sum() < limit:
+            return "the model sees no face in it, as it matches itself upside down"
+        return None
+
+
+class MainFace(EveryFace):
+    """Gives each image's most prominent `Face`, and refuses an image that has none."""
+
+    def prepare(self, image: ImageSource) -> Prepared:
+        return Prepared(_require_face(image, self.embedder.locate(image)))
+
+    def _result(self, faces: list[Aligned], embeddings: Iterator[np.ndarray]) -> Face:
+        return super()._result(faces, embeddings)[0]

@@ -1,32 +1,40 @@
 """`jaxvision evaluate` on faces: pairs, one-shot trials and identification."""
 
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from jaxvision import metrics, ops
-from jaxvision.console import say
-from jaxvision.data import People, Portraits, read_image
+from jaxvision.console import say, track
+from jaxvision.data import People, read_image
 from jaxvision.data.identities import Trial
 from jaxvision.data.io.outputs import write_image
+from jaxvision.errors import UserError
 from jaxvision.faces.calibration import Calibration
 from jaxvision.faces.embedder import Embedder
 from jaxvision.faces.leakage import leakage_of
 from jaxvision.faces.protocols import draw_pairs, draw_trials, open_set_trial
+from jaxvision.inference import Prepared
+from jaxvision.inference.threads import map_ahead
 from jaxvision.run import Run
 
 _WORST_OF_EACH_KIND = 8
+_FARTHEST = np.float32(4)
 
 
 class Embedded:
-    """People together with their embeddings, and the scores that these earn."""
+    """People together with their embeddings, and the scores that these earn.
+
+    An image that was refused has an embedding of zeros, and is as far as can be from any other.
+    """
 
     def __init__(self, people: People, embeddings: np.ndarray) -> None:
         self.people, self.embeddings = people, embeddings
         self.pairs = draw_pairs(people) if people.pairs is None else people.pairs
-        self.distances = np.asarray(ops.squared_distances(*embeddings[self.pairs.T]))
+        self.refused = ~embeddings.any(axis=1)
+        distances = np.asarray(ops.squared_distances(*embeddings[self.pairs.T]))
+        self.distances = np.where(self.refused[self.pairs].any(axis=1), _FARTHEST, distances)
         self.same = np.equal(*people.labels[self.pairs.T])
 
     def pair_scores(self, calibration: Calibration) -> dict[str, Any]:
@@ -49,6 +57,8 @@ class Embedded:
     def _compare(self, trial: Trial) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         enrolled, queries = (self.embeddings[indices] for indices in trial)
         distances = np.asarray(ops.pairwise_squared_distances(queries, enrolled))
+        refused = self.refused[trial.queries, None] | self.refused[trial.enrolled]
+        distances = np.where(refused, _FARTHEST, distances)
         return distances, self.people.labels[trial.queries], self.people.labels[trial.enrolled]
 
     def one_shot_scores(self) -> dict[str, Any]:
@@ -86,6 +96,15 @@ class Embedded:
         ]
 
 
+def _embed(embedder: Embedder, people: People) -> np.ndarray:
+    """Embeds everyone's images, and gives zeros for those in which no face is found."""
+    located = map_ahead(lambda face: face.read(embedder.locate), people.faces, embedder.depth)
+    prepared = (Prepared(faces[0].pixels) if faces else UserError() for faces in located)
+    rows = track(embedder.stream_prepared(prepared), "Evaluating", len(people))
+    zeros = np.zeros(embedder.spec.output_size, np.float32)
+    return np.stack([zeros if isinstance(row, UserError) else row for row in rows])
+
+
 def _draw(folder: Path, embedded: Embedded, threshold: float) -> None:
     from jaxvision.plots import pairs  # Matplotlib loads slowly.
 
@@ -101,8 +120,7 @@ def evaluate(embedder: Embedder, run: Run, source: Any, split: str | None) -> di
     leakage = leakage_of(run, embedder.spec, source)
     split, people, overlap = leakage.for_evaluation(split)
     people.require(2, leakage.splits.name, "evaluation")
-    portraits = Portraits(people, partial(embedder.spec.prepare, align=embedder.align))
-    embedded = Embedded(people, embedder.embed_prepared(portraits))
+    embedded = Embedded(people, _embed(embedder, people))
     if folder := run.evaluation_folder(source, split):
         _draw(folder, embedded, calibration.threshold)
     return {
@@ -110,6 +128,7 @@ def evaluate(embedder: Embedder, run: Run, source: Any, split: str | None) -> di
         "images": len(people),
         "people": len(people.groups),
         **overlap,
+        **({"without_face": int(embedded.refused.sum())} if embedder.finder else {}),
         **embedded.pair_scores(calibration),
         **embedded.one_shot_scores(),
         **embedded.identification_scores(calibration),

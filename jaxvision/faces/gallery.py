@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import threading
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,6 +26,10 @@ _SCHEMA = (
 )
 
 
+class NobodyEnrolledError(UserError):
+    """The gallery is empty, or not made yet."""
+
+
 class Enrolled(NamedTuple):
     """A row for each photograph."""
 
@@ -37,7 +42,7 @@ class Enrolled(NamedTuple):
         return self.names[index], float(np.square(self.embeddings[index] - embedding).sum())
 
 
-def _checked_name(name: str) -> str:
+def checked_name(name: str) -> str:
     """One spelling for accents however they were typed, and nothing that could steer a terminal."""
     if not name.strip() or any(unicodedata.category(c) in ("Cc", "Cs") for c in name):
         raise UserError(f"{name!r} cannot be a name: it is blank or has control characters")
@@ -49,12 +54,14 @@ class Gallery:
 
     `fingerprint` stands for the weights that make the embeddings. A gallery of other weights is
     refused. Listing and removing need none, so that people can be erased after a run is gone.
+    Several threads may share one.
     """
 
     def __init__(self, path: str | os.PathLike, fingerprint: str | None = None) -> None:
         self.path, self._fingerprint = Path(path), fingerprint
         self._database: sqlite3.Connection | None = None
         self._cached: tuple[int, Enrolled] | None = None
+        self._lock = threading.RLock()
 
     def __enter__(self) -> Self:
         return self
@@ -63,13 +70,14 @@ class Gallery:
         self.close()
 
     def close(self) -> None:
-        if self._database:
-            self._database.close()
-        self._database = self._cached = None
+        with self._lock:
+            if self._database:
+                self._database.close()
+            self._database = self._cached = None
 
     def add(self, name: str | list[str], embeddings: np.ndarray) -> None:
         """Stores embeddings `[photographs, size]` under one name or one each: all, or none."""
-        names = map(_checked_name, [name] * len(embeddings) if isinstance(name, str) else name)
+        names = map(checked_name, [name] * len(embeddings) if isinstance(name, str) else name)
         rows = list(zip(names, map(np.ndarray.tobytes, embeddings.astype("<f4")), strict=True))
         if self._fingerprint is None or not _are_unit_rows(embeddings):
             raise UserError(f"{self.path}: adding takes a fingerprint and rows of unit length")
@@ -80,10 +88,10 @@ class Gallery:
     def remove(self, name: str) -> int:
         """Overwrites a person's name and embeddings in the file. Returns how many there were."""
         with self._transaction(write=True) as database:
-            deleted = database.execute("DELETE FROM faces WHERE name = ?", [_checked_name(name)])
+            deleted = database.execute("DELETE FROM faces WHERE name = ?", [checked_name(name)])
         if not deleted.rowcount:
             raise self._unknown(name)
-        with self._reporting():
+        with self._lock, self._reporting():
             # Pages keep stale copies of rows that once moved within them; a rebuilt file has none.
             database.execute("VACUUM")
         return deleted.rowcount
@@ -96,7 +104,7 @@ class Gallery:
     def person(self, name: str) -> Enrolled:
         with self._transaction() as database:
             query = "SELECT name, embedding FROM faces WHERE name = ? ORDER BY id"
-            rows = database.execute(query, [_checked_name(name)]).fetchall()
+            rows = database.execute(query, [checked_name(name)]).fetchall()
         if not rows:
             raise self._unknown(name)
         return self._decode(rows)
@@ -110,7 +118,7 @@ class Gallery:
                 if not rows:
                     raise self._empty()
                 self._cached = version, self._decode(rows)
-        return self._cached[1]
+            return self._cached[1]
 
     def _decode(self, rows: list[tuple[str, bytes]]) -> Enrolled:
         names, blobs = zip(*rows, strict=True)
@@ -127,7 +135,7 @@ class Gallery:
         return UserError(f"{self.path}: nobody called {name!r} is enrolled")
 
     def _empty(self) -> UserError:
-        return UserError(f"{self.path}: the gallery is empty; enrol someone first")
+        return NobodyEnrolledError(f"{self.path}: the gallery is empty; enrol someone first")
 
     def _make_private_file(self) -> None:
         """SQLite would let everyone read a new file. Its journal copies the mode set here."""
@@ -141,9 +149,13 @@ class Gallery:
 
     def _connect(self) -> sqlite3.Connection:
         if not self.path.is_file():
-            raise UserError(f"{self.path}: no such gallery file; enrolling someone makes one")
+            raise NobodyEnrolledError(
+                f"{self.path}: no such gallery file; enrolling someone makes one"
+            )
         address = f"{self.path.absolute().as_uri()}?mode=rw"
-        database = sqlite3.connect(address, _WAIT_SECONDS, isolation_level=None, uri=True)
+        database = sqlite3.connect(
+            address, _WAIT_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+        )
         database.execute("PRAGMA secure_delete = ON")
         database.execute("PRAGMA temp_store = MEMORY")
         return database
@@ -153,7 +165,7 @@ class Gallery:
         try:
             yield
         except sqlite3.ProgrammingError:
-            raise  # Such as use from a second thread, which says nothing about the file.
+            raise  # A fault of the program, which says nothing about the file.
         except sqlite3.OperationalError as error:
             raise UserError(f"{self.path}: cannot use the gallery: {error}") from None
         except sqlite3.DatabaseError as error:
@@ -163,7 +175,7 @@ class Gallery:
     def _transaction(
         self, *, write: bool = False, create: bool = False
     ) -> Iterator[sqlite3.Connection]:
-        with self._reporting():
+        with self._lock, self._reporting():
             database = self._database = self._database or self._connect()
             self._cached = None if write else self._cached
             with database:

@@ -98,7 +98,8 @@ def make_loss(settings: FacesTraining, own: Callable | None = None) -> LossFn:
         images, _ = data.augment_images(keys, batch.images, settings=settings.augmentation)
         rows = model(images), batch.labels, jax.random.key_data(keys)
         embeddings, labels, keys = training.device_gather(rows)
-        model.whitening.observe(embeddings, labels)
+        if model.whitening is not None:
+            model.whitening.observe(embeddings, labels)
         key = jax.random.fold_in(jax.random.wrap_key_data(keys[0]), 2)  # Augmentation took 0 and 1.
         return _loss(settings, own, model, embeddings, labels, key), batch_health(
             embeddings, labels, margin

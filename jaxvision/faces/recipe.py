@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 
 from jaxvision import data, training
 from jaxvision.backend import on_cpu
@@ -18,18 +19,20 @@ from jaxvision.data import Augmentation, People, Portraits
 from jaxvision.data.identities.drawings import are_drawings
 from jaxvision.data.io.images import read_image
 from jaxvision.errors import UserError
+from jaxvision.faces import typicality
 from jaxvision.faces.alignment import (
     COPY,
     check_alignment,
     copy_run,
-    find_landmarks_run,
+    find_aligner,
     open_aligner,
 )
-from jaxvision.faces.embedder import FacesSpec
+from jaxvision.faces.embedder import PUBLISHED_NETWORKS, FacesSpec
 from jaxvision.faces.leakage import new_people
 from jaxvision.faces.objective import FacesTraining, make_loss
-from jaxvision.faces.validation import make_validation, read_sample
+from jaxvision.faces.validation import fit_typical, make_validation, read_sample
 from jaxvision.models.faces.facenet import FACENET, FaceNet
+from jaxvision.models.faces.sface import SFACE, SFace
 
 
 class _Preset(NamedTuple):
@@ -71,11 +74,19 @@ DRAWINGS = _Preset(
     ),
 )
 
+FINE_TUNING_SFACE = PHOTOGRAPHS._replace(
+    arcface_margin=0.4,
+    arcface_scale=32,
+    augmentation=Augmentation(scale=0.03, stretch=0.02, shift=0.02, rotation=3),
+)
+
 _PRETRAINED_RATE = 2e-3
 
 _TRIPLET_MARGIN = 0.3
-_FACENET_RATE = 1 / 32
-"""A factor on the learning rate of FaceNet's late layers, which have no BatchNorm."""
+_LATE_RATE = 1 / 32
+"""A factor on the learning rate of a published network's late layers, which have no BatchNorm."""
+_CENTRE_LENGTH = 0.5
+"""About that of a random class centre."""
 _HEADS: dict[str, Any] = {"arcface": "centres", "pairs": "pairs"}
 _VALIDATION_IMAGES = 1000
 _COLLAPSED = 1e-3
@@ -95,13 +106,14 @@ def _shows_drawings(config: FacesConfig, earlier: FacesSpec | None, train: Peopl
     return are_drawings(face.read(lambda s: read_image(s, size=(96, 96))) for face in sample)
 
 
-def _people_per_batch(config: FacesConfig, each: int, classes: int) -> int:
+def _people_per_batch(config: FacesConfig, spec: FacesSpec, each: int) -> int:
     unit = math.lcm(each, jax.device_count())
     if size := config.batch_size:
         fits = size % unit == 0 and size >= 2 * each
         require(fits, "batch_size", f"a multiple of {unit}, and {2 * each} or more", size)
         return size // each
-    wanted = min(128 if on_cpu() else 256, max(classes * each, 32))
+    most = (32 if spec.backbone == SFACE else 128) if on_cpu() else 256
+    wanted = min(most, max(spec.people * spec.orientations * each, 32))
     return math.ceil(max(wanted, 2 * each) / unit) * unit // each
 
 
@@ -133,7 +145,8 @@ def derive(
         people=len(names),
         identities=hashes,
     )
-    pretrained = spec.backbone == FACENET or is_pretrained(spec.backbone)
+    preset = FINE_TUNING_SFACE if spec.backbone == SFACE else preset
+    pretrained = spec.backbone in PUBLISHED_NETWORKS or is_pretrained(spec.backbone)
     margins = {"arcface": preset.arcface_margin, "contrastive": 1.0, "pairs": 0.0}
     each = config.images_per_person or (2 if loss == "arcface" else 4)
     return spec, FacesTraining(
@@ -141,7 +154,7 @@ def derive(
         margin=margins.get(loss, _TRIPLET_MARGIN) if config.margin is None else config.margin,
         arcface_scale=preset.arcface_scale,
         difference=config.difference,
-        people_per_batch=_people_per_batch(config, each, len(names) * spec.orientations),
+        people_per_batch=_people_per_batch(config, spec, each),
         images_per_person=each,
         learning_rate=config.learning_rate
         or (_PRETRAINED_RATE if pretrained else preset.learning_rate),
@@ -175,16 +188,29 @@ def _summary(spec: FacesSpec, settings: FacesTraining, train: People, val: Peopl
 
 
 def _what_trains(spec: FacesSpec) -> dict[str, Any]:
-    if spec.backbone != FACENET:
+    if spec.backbone not in PUBLISHED_NETWORKS:
         return {}
-    slow = dict.fromkeys(FaceNet.LATE_LAYERS, _FACENET_RATE)
-    return {"frozen": FaceNet.EARLY_LAYERS, "learning_rates": slow}
+    network = FaceNet if spec.backbone == FACENET else SFace
+    slow = dict.fromkeys(network.LATE_LAYERS, _LATE_RATE)
+    return {"frozen": network.EARLY_LAYERS, "learning_rates": slow}
+
+
+def _centre_on_people(model: Any, spec: FacesSpec, portraits: Portraits) -> None:
+    """Starts each person's centre at their embedding. Random ones would undo a good network."""
+    pairs = [portraits[i] for group in portraits.people.groups.values() for i in group[:2]]
+    embeddings = spec.predictor(model, {}).embed_prepared(pairs)
+    centres = np.reshape(embeddings, (spec.people, 2, -1)).mean(axis=1)
+    model.head.centres.set_value(jax.device_put(_CENTRE_LENGTH * centres))
+
+
+def _save_typical(train: Portraits, val: Portraits, path: Path) -> None:
+    fit_typical(train, val).save(path)
 
 
 def make_recipe(request: training.Request[FacesConfig]) -> training.Recipe:
     """Turns a `FacesConfig` into a recipe. Users call `jaxvision.recipe`."""
     config, run = request.config, request.run
-    aligner = find_landmarks_run(config, run)
+    aligner = find_aligner(request)
     align = open_aligner(aligner) if aligner else None
     splits = request.open_data(data.PeopleSplits)
     train, val = splits.for_training()
@@ -201,7 +227,10 @@ def make_recipe(request: training.Request[FacesConfig]) -> training.Recipe:
     portraits.preload()
     held_out = read_sample(prepare, val, rate, _VALIDATION_IMAGES)
     shape = {"people": settings.people_per_batch, "each": settings.images_per_person}
-    return request.recipe(
+    files = {COPY: partial(copy_run, aligner.folder)} if aligner else {}
+    if not spec.is_robust:
+        files[typicality.FILE] = partial(_save_typical, portraits, held_out)
+    recipe = request.recipe(
         spec,
         settings,
         summary=_summary(spec, settings, train, val),
@@ -212,6 +241,9 @@ def make_recipe(request: training.Request[FacesConfig]) -> training.Recipe:
         steps_per_epoch=len(portraits) / settings.batch_size,
         validation=make_validation(spec, held_out, rate, settings.batch_size),
         watch=partial(_stop_if_collapsed, run.folder),
-        files={COPY: partial(copy_run, aligner)} if aligner else {},
+        files=files,
         **_what_trains(spec),
     )
+    if spec.backbone == SFACE and spec.head == "centres":
+        _centre_on_people(recipe.model, spec, portraits)
+    return recipe

@@ -90,6 +90,10 @@ class Predictor(abc.ABC, Generic[Result]):
     @abc.abstractmethod
     def prepare(self, image: ImageSource) -> Prepared: ...
 
+    def example(self, size: tuple[int, int]) -> Any:
+        """Gives inputs of the shapes that an image of this height and width has, for an export."""
+        return self.prepare(np.zeros((*size, 3), np.uint8)).inputs
+
     def finish(self, outputs: Any, context: Any) -> Result:
         """One image's result, from its row of what `compute` gave."""
         return outputs

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -100,6 +101,38 @@ class Safetensors(Tensors):
             raise UserError(f"cannot be read as safetensors: {error}") from None
 
 
+def _dequantized(values: np.ndarray, *scale_and_zero: np.ndarray, axis: int, size: int) -> Any:
+    """Undoes ONNX's quantisation, in which each block of `size` values has a scale and a zero."""
+    blocks = np.arange(values.shape[axis]) // size
+    scale, zero = (x.astype(np.float32).take(blocks, axis) for x in scale_and_zero)
+    return (values - zero) * scale
+
+
+def read_onnx(path: Path) -> dict[str, np.ndarray]:
+    """Reads an ONNX file's weights under PyTorch's names for them, such as "Conv.3.bias".
+
+    An operator is named by its type and its place among those of that type.
+    """
+    import onnx  # Only a pretrained model's first use needs it.
+
+    graph, tensors, counts = onnx.load(path, load_external_data=False).graph, {}, Counter[str]()
+    known = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    for node in graph.node:
+        first, *rest = [known.get(name) for name in node.input] or [None]
+        if first is not None and node.op_type == "DequantizeLinear":
+            given = {attribute.name: attribute.i for attribute in node.attribute}
+            blocks = {"axis": given["axis"], "size": given["block_size"]}
+            known[node.output[0]] = _dequantized(first, *rest, **blocks)
+        elif first is not None and node.op_type == "Reshape":
+            known[node.output[0]] = first.reshape(rest[0])
+        else:
+            named = zip(_NORM_NAMES, rest, strict=False)
+            prefix = f"{node.op_type}.{counts[node.op_type]}"
+            tensors |= {f"{prefix}.{name}": value for name, value in named if value is not None}
+            counts[node.op_type] += 1
+    return tensors
+
+
 def take(tensors: Tensors, name: str, *shapes: tuple[int, ...]) -> np.ndarray:
     """Gives a tensor as float32, if it has one of the expected shapes."""
     if name not in tensors:
@@ -122,6 +155,11 @@ def take_kernel(tensors: Tensors, name: str, shape: tuple[int, ...]) -> np.ndarr
     return weight.T.reshape(shape)
 
 
+def take_batch_norm(tensors: Tensors, name: str, channels: int) -> list[np.ndarray]:
+    """Gives a BatchNorm's scale, bias, mean and variance."""
+    return [take(tensors, f"{name}.{key}", (channels,)) for key in _NORM_NAMES]
+
+
 class Named(NamedTuple):
     """A row of a name map: a layer with a kernel, and PyTorch's names for it and its BatchNorm."""
 
@@ -135,7 +173,7 @@ def _values_of(row: Named, tensors: Tensors) -> Iterable[tuple[Any, np.ndarray]]
     kernel = take_kernel(tensors, row.name, layer.kernel.shape)
     if row.norm is None:
         return (layer.kernel, kernel), (layer.bias, take(tensors, f"{row.name}.bias", (outputs,)))
-    statistics = [take(tensors, f"{row.norm}.{key}", (outputs,)) for key in _NORM_NAMES]
+    statistics = take_batch_norm(tensors, row.norm, outputs)
     if layer.norm is None:
         folded = fold_batch_norm(kernel, *statistics, epsilon=layer.epsilon)
         return zip((layer.kernel, layer.bias), folded, strict=True)

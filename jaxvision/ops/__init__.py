@@ -23,7 +23,7 @@ from jaxvision.ops.grid import (
 from jaxvision.ops.iou import aligned_iou, box_iou, shape_iou
 from jaxvision.ops.matching import match_regions, sample_matches
 from jaxvision.ops.pooling import pyramid_roi_align, roi_align
-from jaxvision.ops.resampling import crop_and_resize, similarity_transform
+from jaxvision.ops.resampling import crop_and_resize, similarity_transform, warp_affine
 from jaxvision.ops.suppression import nms, soft_nms, vote_boxes
 
 __all__ = [
@@ -58,4 +58,5 @@ __all__ = [
     "soft_nms",
     "squared_distances",
     "vote_boxes",
+    "warp_affine",
 ]

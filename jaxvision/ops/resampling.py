@@ -42,6 +42,47 @@ def crop_and_resize(
     return jnp.moveaxis(crops, -3, -1) + fill
 
 
+@partial(jax.jit, static_argnames="size")
+def warp_affine(
+    images: Real[Array, "*batch height width channels"],
+    matrices: Real[Array, "*batch n 2 3"],
+    *,
+    size: tuple[int, int],
+    fill: ScalarLike = 0.0,
+) -> Float[Array, "*batch n rows columns channels"]:
+    """Samples an image bilinearly, once for each matrix, into `size`, which is (height, width).
+
+    A matrix maps the result's (x, y, 1) to the image, as `similarity_transform(template, points)`
+    does. The first pixel's centre is (0.5, 0.5), and what lies outside the image is `fill`. Nothing
+    is averaged, so shrink an image beforehand if a matrix would shrink it by much.
+
+    >>> image, shift = jnp.array([[[10], [20]]]), jnp.array([[[1, 0, 0.5], [0, 1, 0]]])
+    >>> warp_affine(image, shift, size=(1, 3), fill=2).ravel().tolist()
+    [15.0, 11.0, 2.0]
+    """
+
+    def warp(image: Array, matrices: Array) -> Array:
+        height, width, channels = image.shape
+        pixels = image.reshape(-1, channels)
+        entries = jnp.moveaxis(matrices.astype(jnp.float32), 0, -1)[..., None, None]
+        rows, columns = jnp.indices((1, *size), jnp.float32, sparse=True)[1:]
+        x, y = (a * (columns + 0.5) + b * (rows + 0.5) + c - 0.5 for a, b, c in entries)
+
+        def corner(row: Array, column: Array) -> Array:
+            inside = (row >= 0) & (row < height) & (column >= 0) & (column < width)
+            weight = jnp.where(inside, (1 - abs(y - row)) * (1 - abs(x - column)), 0)
+            index = row.astype(jnp.int32) * width + column.astype(jnp.int32)
+            return weight[..., None] * (
+                pixels.take(index, 0, mode="clip").astype(x.dtype) - outside
+            )
+
+        top, left = jnp.floor(y), jnp.floor(x)
+        return sum((corner(top + i, left + j) for i in (0, 1) for j in (0, 1)), outside)
+
+    outside = jnp.float32(fill)
+    return map_leading_axes(warp, matrices.shape[:-3], images, matrices)
+
+
 @jax.jit
 def similarity_transform(
     source: Real[Array, "*#batch points 2"], target: Real[Array, "*#batch points 2"]

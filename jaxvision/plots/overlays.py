@@ -185,6 +185,13 @@ def contact_sheet(images: Sequence[Image.Image], columns: int = 4) -> Image.Imag
     return sheet
 
 
+def draw_dots(canvas: Image.Image, points: np.ndarray, radius: float) -> None:
+    """Draws a dot of its own colour on each keypoint."""
+    pen = ImageDraw.Draw(canvas)
+    for index, point in enumerate(points):
+        pen.circle(point.tolist(), radius, class_colour(index), "black" if radius > 2 else None)
+
+
 def draw_points(
     image: np.ndarray, points: np.ndarray, truth: np.ndarray | None = None, *, at_least: int = 0
 ) -> Image.Image:
@@ -198,7 +205,7 @@ def draw_points(
     for index, point in enumerate(zoom * points):
         if truth is not None and np.isfinite(truth[index]).all():
             pen.line([*point, *zoom * truth[index]], "white", round(radius / 2))
-        pen.circle(point.tolist(), radius, class_colour(index), "black" if radius > 2 else None)
+    draw_dots(canvas, zoom * points, radius)
     return canvas
 
 

@@ -20,7 +20,7 @@ from jaxvision.models.backbones import (
     pretrained_weights,
 )
 from jaxvision.models.layers import conv_blocks
-from jaxvision.run import Clock, Run, as_json
+from jaxvision.run import Clock, Run, as_json, names_pretrained
 from jaxvision.training.checkpoints import inherit_weights, saved
 from jaxvision.training.leakage import recorder, settle_split
 from jaxvision.training.optimizers import default_optimizer
@@ -82,7 +82,7 @@ class Request(Generic[Config]):
     def remaining_init(self) -> Run | None:
         """The run that `--init` names, unless it is gone and this run no longer needs it."""
         is_gone = self.run.network and self.config.init and not Path(self.config.init).exists()
-        return None if is_gone else self.init
+        return None if is_gone and not names_pretrained(self.config.init) else self.init
 
     def _problems(self) -> str:
         problems = summarize_problems(self._splits.training_problems() if self._splits else [])

@@ -134,7 +134,7 @@ def test_a_replaced_file_is_read_afresh(gallery, photo):
     gallery.enroll("Bob", photo(BOB, name="a.jpg"))
     replaced = photo(STRANGER, name="a.jpg")
     assert not gallery.verify("Bob", replaced)
-    gallery.enroll("Bob", replaced)
+    gallery.enroll("Bob", replaced, force=True)
     assert gallery.verify("Bob", replaced).distance < 1e-6
 
 

@@ -1,5 +1,6 @@
 import numpy as np
 from PIL import Image
+from scipy import ndimage
 
 from jaxvision import ops
 from jaxvision.ops.resampling import crop_and_resize
@@ -28,3 +29,15 @@ def test_crops_equal_pillow_s():
         expected = Image.fromarray(image).resize((8, 6), Image.Resampling.BILINEAR, box)
         np.testing.assert_allclose(crop, np.asarray(expected), atol=1e-5)
     np.testing.assert_allclose(flat, image[0, 0], atol=1e-5)
+
+
+def test_an_affine_warp_equals_scipys():
+    rng = np.random.default_rng(0)
+    images, matrices = rng.uniform(0, 255, (2, 9, 7, 1)), rng.normal(size=(2, 3, 2, 3))
+    warped = ops.warp_affine(images, matrices, size=(4, 5), fill=7)
+    rows, columns = np.indices((4, 5)) + 0.5
+    for image, index in np.ndindex(2, 3):
+        x, y = np.tensordot(matrices[image, index], [columns, rows, np.ones((4, 5))], 1) - 0.5
+        options = {"order": 1, "mode": "grid-constant", "cval": 7}
+        expected = ndimage.map_coordinates(images[image, ..., 0], [y, x], **options)
+        np.testing.assert_allclose(warped[image, index, ..., 0], expected, atol=1e-3)
