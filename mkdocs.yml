@@ -30,6 +30,7 @@ nav:
   - rcnn.md
   - sliding-windows.md
   - localizer.md
+  - models.md
   - faces.md
   - landmarks.md
   - style.md
