@@ -24,7 +24,7 @@ from jaxvision.metrics.mistakes import Diagnosis, diagnose
 from jaxvision.run import Run
 from jaxvision.training.leakage import Leakage
 
-EVALUATION_THRESHOLDS = {"score_threshold": 0.001, "iou_threshold": 0.5}
+EVALUATION_THRESHOLDS: dict[str, Any] = {"score_threshold": 0.001, "iou_threshold": 0.5}
 """AP measures the whole curve, so nearly every detection is kept."""
 _CHUNK = 256
 _FEWEST_KEPT = 1000

@@ -73,7 +73,7 @@ def _worst_images(dataset: Dataset, diagnosis: Diagnosis) -> Iterator[dict[str, 
     worst = np.argsort(-(wrong + lost), kind="stable")[:_WORST_IMAGES]
     for image in worst[(wrong + lost)[worst] > 0]:
         example = dataset[image]
-        objects, detections = (np.flatnonzero(x.image == image) for x in (truth, found))
+        objects, detections = (np.flatnonzero(x.image == image).tolist() for x in (truth, found))
         yield {
             "name": name_of(example),
             "wrong": wrong[image],
@@ -103,7 +103,7 @@ def _confusion(metrics: dict[str, Any]) -> dict[str, Any]:
     matrix, names = np.array(metrics["confusion"]), [*metrics["classes"], "background"]
     seen = np.flatnonzero((matrix.sum(axis=0) + matrix.sum(axis=1))[:-1])
     errors = matrix.sum(axis=0) + matrix.sum(axis=1) - 2 * matrix.diagonal()
-    shown = [*sorted(sorted(seen, key=lambda label: -errors[label])[:_MATRIX_CLASSES]), -1]
+    shown = [*sorted(sorted(seen.tolist(), key=lambda label: -errors[label])[:_MATRIX_CLASSES]), -1]
     shares = matrix / np.maximum(matrix.sum(axis=1, keepdims=True), 1)
     return {
         "names": [names[label] for label in shown],

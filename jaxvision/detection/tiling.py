@@ -113,7 +113,7 @@ def _moved(found: Detections, corner: np.ndarray) -> Detections:
 
 def _best_of(first: Detections, second: Detections) -> Detections:
     arrays = {name: x for name, x in vars(first).items() if isinstance(x, np.ndarray)}
-    joined = {name: np.concatenate([x, getattr(second, name)]) for name, x in arrays.items()}
+    joined: dict = {name: np.concatenate([x, getattr(second, name)]) for name, x in arrays.items()}
     found = dataclasses.replace(first, **joined)
     return found[np.argsort(-found.scores, kind="stable")[:MOST_DETECTIONS]]
 
@@ -249,7 +249,7 @@ def _tiles_of(example: Example, tiling: Tiling) -> Iterator[tuple[Example, bool]
             difficult=example.difficult[shown],
             crowd=(example.crowd | (sides < tiling.smallest(tile)))[shown],
         )
-        yield cut, tiling.answers_for(tile, example.boxes[shown & ~example.crowd]).any()
+        yield cut, any(tiling.answers_for(tile, example.boxes[shown & ~example.crowd]))
 
 
 def cut_tiles(dataset: Dataset, tiling: Tiling, others: float, most: float = math.inf) -> Tiles:

@@ -110,14 +110,14 @@ def diagnose(truth: Truth, found: Found) -> Diagnosis:
     single = ~truth.crowd[pairs.target]
     own, own_iou = _nearest(pairs, single & pairs.same_class, count)
     other, other_iou = _nearest(pairs, single & ~pairs.same_class, count)
-    cases, kinds, targets = zip(
+    rules: list[tuple] = [
         (matched >= 0, verdicts, matched),
         ((own >= 0) & (own_iou < _FOREGROUND), LOOSE_BOX, own),
         (other_iou >= _FOREGROUND, WRONG_CLASS, other),
         (own >= 0, DUPLICATE, own),
         (other >= 0, CLASS_AND_BOX, other),
-        strict=True,
-    )
+    ]
+    cases, kinds, targets = zip(*rules, strict=True)
     return Diagnosis(
         truth, found, np.select(cases, kinds, BACKGROUND), np.select(cases, targets, -1)
     )

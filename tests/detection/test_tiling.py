@@ -23,7 +23,7 @@ class Blobs(Detector):
     def __init__(self):
         super().__init__(nnx.Module(), ["blob"], (64, 64))
 
-    def _run(self, prepared, options):
+    def stream_prepared(self, prepared, **options):
         for canvas, letterbox in prepared:
             blobs = ndimage.find_objects(ndimage.label(canvas[..., 0] > 127)[0])
             boxes = np.array([[x.start, y.start, x.stop, y.stop] for y, x in blobs]).reshape(-1, 4)
