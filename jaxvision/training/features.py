@@ -129,16 +129,20 @@ def _fill(rows_of: Callable[[int], list], count: int, has_time: Callable[[], boo
 def _store(recipe: "Recipe", views: int, rows_of: Callable, run: Run, clock: Clock) -> list[list]:
     """Computes as many batches as the run had before, or else as the memory and time allow."""
     batches: list[list] = []
+    # A command that trains a run further has time for more. A script's first steps must not change.
+    ends = run.earlier_ends if run.from_config else []
+    name = f"{_STORED}_after_{ends[-1].steps}" if ends else _STORED
 
     def first_time() -> int:
         most, seconds = _most_batches(recipe, views, rows_of(0)), recipe.config.time_allowed
-        end = clock.elapsed + TIME_SHARE * ((seconds or math.inf) - clock.elapsed)
+        spent = (ends[-1].seconds or 0) if ends else 0
+        end = clock.elapsed + TIME_SHARE * ((seconds or math.inf) - spent - clock.elapsed)
         batches.extend(_fill(rows_of, most, lambda: clock.elapsed < end))
         return len(batches)
 
-    if _STORED not in run.extras:
-        run.extras[_STORED] = on_first(first_time)
-    return batches or _fill(rows_of, run.extras[_STORED], lambda: True)
+    if name not in run.extras:
+        run.extras[name] = on_first(first_time)
+    return batches or _fill(rows_of, run.extras[name], lambda: True)
 
 
 def can_store(loss: Any, state: TrainState) -> bool:

@@ -11,6 +11,7 @@ from flax import nnx
 import jaxvision
 from jaxvision import data, training
 from jaxvision.config import YoloConfig
+from jaxvision.run import End
 from jaxvision.training import features
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (8, 2, 2, 3), np.uint8)
@@ -23,7 +24,7 @@ def brighter(keys, batch):
     )
 
 
-def store(views=3, seconds=None, extras=None):
+def store(views=3, seconds=None, extras=None, ends=()):
     """Gives the stored rows, the trunk and the run's notes, on a clock that ticks at each look."""
     examples = [data.Batch(image, None, np.int64(i), None) for i, image in enumerate(IMAGES)]
     recipe = training.Recipe(
@@ -36,9 +37,10 @@ def store(views=3, seconds=None, extras=None):
         steps_per_epoch=2,
     )
     ticks, run = itertools.count(), SimpleNamespace(extras=extras or {})
+    run.from_config, run.earlier_ends = True, ends
     clock = type("Ticking", (), {"elapsed": property(lambda _: next(ticks))})()
     stored = features.with_stored_features(recipe, recipe.model, run, clock)
-    return stored, [stored.batches[i] for i in range(run.extras["stored_batches"])], run.extras
+    return stored, [stored.batches[i] for i in range([*run.extras.values()][-1])], run.extras
 
 
 def test_each_image_has_that_many_different_views_beside_its_own_labels():
@@ -54,6 +56,7 @@ def test_time_cuts_the_store_short_and_a_resume_stores_the_same_whatever_its_tim
     _, first, extras = store(views=9, seconds=8)
     assert 1 < len(first) < 8
     jax.tree.map(np.testing.assert_array_equal, store(9, 1000, extras)[1], first)
+    assert len(store(9, 1000, extras, [End(5, 8, None)])[1]) == 18  # Trained further.
 
 
 @pytest.mark.parametrize(("rows", "batches"), [(21, 5), (15, 0)])

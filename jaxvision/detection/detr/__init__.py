@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import jax.numpy as jnp
@@ -29,6 +29,7 @@ from jaxvision.detection.recipes import (
     preloaded_canvases,
     summarize,
 )
+from jaxvision.training.checkpoints import checksum, to_arrays, weights_of
 from jaxvision.training.step import Metrics
 
 __all__ = ["DetrSpec", "evaluate", "load", "make_recipe", "predict"]
@@ -72,9 +73,13 @@ def _first_model(source: tuple[DetrSpec, models.Detr], start_from: tuple[str, ..
 def _validation(
     spec: DetrSpec, settings: DetrTraining, held_out: data.Canvases
 ) -> training.Validation:
+    layers = settings.trained_layers
+    features_by_weights = lru_cache(maxsize=1)(lambda _: {})  # Kept while the trunk is fixed.
+
     def measure(model: models.Detr) -> dict[str, Any]:
-        detector = spec.predictor(model, {})
-        outputs = detect_on_canvases(model, settings.trained_layers, held_out)
+        detector, trunk = spec.predictor(model, {}), to_arrays(weights_of(model.trunk(layers)))
+        features = features_by_weights(int(checksum(trunk)))
+        outputs = detect_on_canvases(model, layers, held_out, features)
         found = [
             detector.finish((boxes, p.max(axis=-1), p.argmax(axis=-1)), held_out.letterbox(index))
             for index, (boxes, p) in enumerate(outputs)
@@ -82,7 +87,7 @@ def _validation(
         return average_precision(detector, held_out.dataset, found)
 
     image = trunk_cost(spec.image_size)
-    step = settings.batch_size * (step_cost(settings.trained_layers) + image * (not settings.views))
+    step = settings.batch_size * (step_cost(layers) + image * (not settings.views))
     cost = len(held_out) * image / step + _SAVING_STEPS
     return training.Validation(measure, "ap", cost=cost, images=len(held_out))
 

@@ -27,7 +27,7 @@ from jaxvision.models.detection.detr import to_pixels
 from jaxvision.models.layers import blank
 from jaxvision.training.features import TIME_SHARE, feature_function, in_lanes
 
-TRIAL_IMAGES = 16
+TRIAL_IMAGES, _MOST_KEPT = 16, 200
 _TRANSFORMER_COST, _LAYER_COST = 14000, 1.8e8
 """Multiply-adds of the trunk's transformer for one pixel, and of a decoder layer for one image."""
 _AMPLE_SIDE = 96
@@ -75,16 +75,21 @@ def _finish(graph: Any, layers: int, weights: dict, features: Any, size: Array) 
     return to_pixels(boxes[0], size), jax.nn.softmax(logits[0])[:, :-1]
 
 
-def detect_on_canvases(model: models.Detr, layers: int, canvases: data.Canvases) -> Iterator[tuple]:
+def detect_on_canvases(
+    model: models.Detr, layers: int, canvases: data.Canvases, kept: dict
+) -> Iterator[tuple]:
     """Yields each image's boxes and their classes' probabilities.
 
-    It runs in the two parts that training does, so that the slow trunk compiles only once.
+    It runs in the two parts that training does, so that the slow trunk compiles only once. It
+    takes the images' features from `kept`, and adds to it.
     """
     features_of, (graph, state) = feature_function(model.trunk(layers)), nnx.split(model)
     finish = partial(_finish, graph, layers, nnx.to_pure_dict(state))
 
     def detect(index: int) -> tuple:
-        features = features_of(canvases[index].images)
+        features = kept.get(index) or features_of(canvases[index].images)
+        if index < _MOST_KEPT:
+            kept[index] = features
         return jax.device_get(finish(features, np.array(canvases.canvas)))
 
     return in_lanes(detect, len(canvases))
@@ -128,7 +133,7 @@ def _nearest(canvases: data.Canvases, outputs: list, known: tuple[str, ...]) -> 
 
 def try_untrained(source: Source, train: data.Dataset, canvas: Any, layers: int) -> Trial:
     (spec, model), canvases = source, data.Canvases(sample := _sample(train), canvas)
-    outputs = list(detect_on_canvases(model, layers, canvases))
+    outputs = list(detect_on_canvases(model, layers, canvases, {}))
     nearest = _nearest(canvases, outputs, spec.classes)
     scores = np.stack([p for _, p in outputs])[..., [*map(spec.classes.index, nearest)]]
     boxes = np.stack([canvases.letterbox(i).to_original(x) for i, (x, _) in enumerate(outputs)])
@@ -192,7 +197,7 @@ def derive(
         views=most_views(config),
         pad_size=len(fullest.labels),
         batch_size=config.batch_size or jax.device_count() * (4 if on_cpu() else 8),
-        learning_rate=config.learning_rate or 1e-4,
+        learning_rate=config.learning_rate or 3e-4,
         augmentation=data.Augmentation(flip=choose_flip(config, train)),
     )
     changes: dict = {"classes": tuple(train.classes), "image_size": canvas, "keeps_shape": False}
