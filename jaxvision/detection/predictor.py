@@ -77,10 +77,19 @@ class Detections:
         return dataclasses.replace(self, **arrays)
 
 
-def suppress(candidates: tuple[Array, ...], limit: int, thresholds: dict[str, Any]) -> tuple:
-    """Applies NMS by class to a batch of boxes, scores and labels. Label -1 pads the result."""
+def suppress(
+    candidates: tuple[Array, ...], limit: int, thresholds: dict[str, Any], voting: bool = False
+) -> tuple:
+    """Applies NMS by class to a batch of boxes, scores and labels. Label -1 pads the result.
+
+    With `voting`, each box becomes the mean of those that it suppressed, led by the best ones.
+    """
     kept = ops.nms(*candidates, max_output=limit, **thresholds)
     boxes, scores, labels = jax.vmap(lambda kept, *xs: [x[kept] for x in xs])(kept, *candidates)
+    if voting:
+        near = jnp.maximum(thresholds["iou_threshold"], 0.5)
+        voters, weights, classes = candidates
+        boxes = ops.vote_boxes(voters, weights**4, classes, kept, iou_threshold=near)
     return boxes, scores, jnp.where(kept >= 0, labels, -1)
 
 
@@ -89,8 +98,9 @@ def score_threshold_in(metrics: Mapping[str, Any]) -> float:
     return metrics.get("score_threshold", DEFAULT_SCORE_THRESHOLD)
 
 
-def _detect(limit: int, model: Any, inputs: Any, **thresholds: Array) -> tuple:
-    return suppress(model.candidates(inputs), limit, thresholds)
+def _detect(settings: tuple[int, bool], model: Any, inputs: Any, **thresholds: Array) -> tuple:
+    limit, voting = settings
+    return suppress(model.candidates(inputs), limit, thresholds, voting)
 
 
 def _batch_size(canvas: tuple[int, int]) -> int:
@@ -115,8 +125,9 @@ class Detector(Predictor[Detections]):
         *,
         score_threshold: float = DEFAULT_SCORE_THRESHOLD,
         max_detections: int = 300,
+        voting: bool = False,
     ) -> None:
-        super().__init__(model, _detect, max_detections, batch_size=_batch_size(canvas))
+        super().__init__(model, _detect, (max_detections, voting), batch_size=_batch_size(canvas))
         self.classes, self.canvas, self.score_threshold = list(classes), canvas, score_threshold
 
     def prepare(self, image: ImageSource) -> Prepared:

@@ -49,6 +49,8 @@ class YoloSpec(DetectorSpec):
     neck_width: int = 128
     neck_depth: int = 3
     reach: float = 4.0
+    voting: bool = False
+    """Whether box voting refines the boxes that NMS keeps."""
 
     def build(self, backbone: Any, rngs: nnx.Rngs) -> models.Yolo:
         sizes: dict = {"reach": self.reach, "width": self.neck_width, "depth": self.neck_depth}
@@ -60,6 +62,7 @@ class YoloSpec(DetectorSpec):
         limits: dict = {
             "score_threshold": score_threshold_in(metrics),
             "max_detections": self.max_detections,
+            "voting": self.voting,
         }
         return Detector(model, self.classes, self.image_size, **limits)
 
@@ -137,10 +140,10 @@ class _Objective:
 def _detect_with_loss(
     settings: tuple, model: models.Yolo, batch: data.Batch, **thresholds: Array
 ) -> tuple:
-    (limit, objective), rows = settings, model(batch.images)
+    (limit, voting, objective), rows = settings, model(batch.images)
     terms, positives, _ = objective.sums(model, rows, batch)
     return (
-        suppress(model.decode(batch.images, rows), limit, thresholds),
+        suppress(model.decode(batch.images, rows), limit, thresholds, voting),
         sum(terms.values()),
         positives,
     )
@@ -151,7 +154,7 @@ class _DetectorWithLoss(Detector):
 
     def __init__(self, spec: YoloSpec, objective: _Objective, model: Any, _: dict) -> None:
         super().__init__(model, spec.classes, spec.image_size)
-        self.use_program(_detect_with_loss, (spec.max_detections, objective))
+        self.use_program(_detect_with_loss, (spec.max_detections, spec.voting, objective))
 
     def finish(self, outputs: tuple, context: Letterbox) -> Any:
         return super().finish(outputs[0], context), *outputs[1:]
@@ -179,6 +182,7 @@ def derive(
         neck_width=earlier.neck_width if earlier else width,
         neck_depth=earlier.neck_depth if earlier else depth,
         reach=1.0 if config.assignment == "textbook" else 4.0,
+        voting=config.assignment == "nearby",  # It trains several anchors on each object.
     )
     pays = storing_pays(kind, spec.stages, basics.training.frozen_stages)
     views = most_views(config, pays)

@@ -46,6 +46,7 @@ SPECS = {
         anchors=(((24, 30), (40, 28)),),
         neck_width=16,
         neck_depth=1,
+        voting=True,
     ),
     "detr": DetrSpec(
         **_TINY, image_size=(32, 64), keeps_shape=False, stages=2, sizes=Sizes(8, 8, 2, 1, 5)
