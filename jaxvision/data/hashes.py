@@ -16,6 +16,7 @@ from PIL import Image
 
 from jaxvision.data.io.folders import cache_folder
 from jaxvision.data.io.images import ImageSource, image_size, read_image
+from jaxvision.data.io.resizing import resize
 from jaxvision.errors import UserError
 
 HASH = np.dtype([("digest", "<u8"), ("tolerance", "u1"), ("thumbnail", "u1", 256)])
@@ -30,11 +31,13 @@ _NEAR = 0.3
 
 
 def _hash(source: ImageSource) -> bytes:
-    pixels = read_image(source, size=(64, 64), srgb=False)
+    # A JPEG that is decoded at barely 64 pixels differs too much from its resized copies.
+    height, width = np.clip(size := image_size(source), 64, 128).tolist()
+    pixels = resize(read_image(source, size=(height, width), srgb=False), (64, 64))
     digest = int.from_bytes(hashlib.sha256(pixels.tobytes()).digest()[:8])
     thumbnail = np.asarray(Image.fromarray(pixels).convert("L").reduce(4)).ravel()
     # JPEG's errors average out over a large image, and are small where the contrast is.
-    tolerance = np.ceil(min(np.clip(768 / min(image_size(source)), 3, 12), thumbnail.std() / 2))
+    tolerance = np.ceil(min(np.clip(768 / min(size), 3, 12), thumbnail.std() / 2))
     return np.array((digest, tolerance, thumbnail), HASH).tobytes()
 
 

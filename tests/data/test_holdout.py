@@ -104,3 +104,16 @@ def test_the_chess_sets_camera_does_not_make_its_images_one(real_data):
     splits = data.Splits(data.load(real_data / "chess", "train"))
     train, val = splits.for_training()
     assert len(train) >= 170 and 10 <= len(val) <= 30
+
+
+def test_resized_copies_of_sharp_jpegs_are_recognised():
+    def hashed(images):
+        files = [io.BytesIO() for _ in images]
+        for image, file in zip(images, files, strict=True):
+            image.save(file, "JPEG")
+        return hashes.hash_images([file.getvalue for file in files], threads=False)
+
+    blocks = 255 * np.random.default_rng(0).integers(0, 2, (8, 41, 53), np.uint8)
+    images = [Image.fromarray(own).resize((613, 523), Image.Resampling.NEAREST) for own in blocks]
+    copies = hashed([image.resize((416, 416)) for image in images])
+    assert hashes.copies_among(copies, hashed(images), copies[:0]).all()
