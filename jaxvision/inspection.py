@@ -124,8 +124,8 @@ def _check_sheet(sheet: Path, splits: BaseSplits, parts: Iterable) -> None:
     """Refuses a sheet that would replace an image of the data, whether or not that is used."""
     used = (file_of(image) for part in parts for image in splits.images_of(part))
     unused = (where for kind, where in splits.problems if kind == UNLISTED)
-    folder = [source] if (source := Path(splits.name).expanduser()).is_dir() else []
-    check_outputs([sheet], [*folder, *map(Path, filter(None, [*used, *unused]))])
+    named = [source] if (source := Path(splits.name).expanduser()).exists() else []
+    check_outputs([sheet], [*named, *map(Path, filter(None, [*used, *unused]))])
 
 
 def _inspect_boxes(splits: Splits, sheet: Path | None) -> dict[str, Any]:

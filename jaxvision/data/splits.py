@@ -31,6 +31,7 @@ UNLISTED = "image without a label file or a place in a list (skipped)"
 OTHER_FORMAT = "image or video in a format that is not read (skipped)"
 OUR_RESULT = "result or run that jaxvision wrote (no part of the data)"
 ODD_SUBSET = "subset that is not called train, val or test (not trained on)"
+NO_SPLIT = "image in a folder or annotation file of no split (not trained on)"
 NEAR_VAL = "near-duplicate of a held-out image (not trained on)"
 BAD_SPLIT = "split without labels, or whose labels cannot be read (not trained on)"
 
@@ -203,6 +204,9 @@ class BaseSplits(ABC, Generic[Data]):
         """What is odd about the source as a whole, with every file of it that is not used."""
         odd = [name for name in self.names if name not in _USUAL_SPLITS]
         found = [*self._source.problems, *(Problem(ODD_SUBSET, f"{self.name}: {n}") for n in odd)]
+        with suppress(UserError):  # An unreadable split is counted below.
+            apart = self.images_of(self._source.splits[UNSPLIT]()) if UNSPLIT in self.names else []
+            found += [Problem(NO_SPLIT, self._file_of(image) or self.name) for image in apart]
         if folder := self._source.folder:
             parts, unreadable = self._readable_splits()
             found += unreadable + self._unused_files(folder, parts)

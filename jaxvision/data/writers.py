@@ -13,10 +13,13 @@ import yaml
 
 from jaxvision.data.boxes import Dataset, Example
 from jaxvision.data.io.folders import files_below, folded, is_image
+from jaxvision.data.io.ledger import note_labels
 from jaxvision.data.io.outputs import make_folder, write_image
 from jaxvision.errors import UserError
 
 LabelFormat = Literal["coco", "yolo"]
+
+_PARTS = {"coco": ("images", "annotations.json"), "yolo": ("images", "labels", "data.yaml")}
 
 _LABEL_SUFFIXES = (".csv", ".json", ".names", ".tsv", ".txt", ".xml", ".yaml", ".yml")
 _UNFIT_FOR_A_NAME = re.compile(r'[<>:"/\\|?*\x00-\x1f\ud800-\udfff]')
@@ -129,4 +132,5 @@ def write_labels(dataset: Dataset, folder: str | os.PathLike, format: LabelForma
     if format not in writers:
         raise UserError(f"labels are written as {' or '.join(writers)}, not as {format!r}")
     check_label_folder(folder)
+    note_labels(folder, _PARTS[format])
     writers[format](dataset, folder, _place_images(dataset, folder / "images"))

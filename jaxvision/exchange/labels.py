@@ -8,7 +8,7 @@ from typing import Any
 
 from jaxvision.data.boxes import Dataset, Example
 from jaxvision.data.io.images import image_size
-from jaxvision.data.io.ledger import note_labels
+from jaxvision.data.io.ledger import LEDGER, note_labels
 from jaxvision.data.io.video import is_video
 from jaxvision.data.writers import LabelFormat, check_label_folder, write_labels
 from jaxvision.errors import UserError
@@ -38,7 +38,7 @@ def _write_whole(dataset: Dataset, folder: Path, format: LabelFormat) -> None:
     with TemporaryDirectory(dir=folder, prefix=".draft-") as draft:
         write_labels(dataset, draft, format)
         check_label_folder(folder)
-        parts = list(Path(draft).iterdir())
+        parts = [part for part in Path(draft).iterdir() if part.name != LEDGER]
         note_labels(folder, [part.name for part in parts])
         for part in parts:
             part.rename(folder / part.name)

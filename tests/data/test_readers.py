@@ -151,7 +151,7 @@ def test_odd_boxes_are_kept_and_counted(tmp_path):
 
 def test_names_that_look_the_same_are_one_class_and_near_twins_are_counted(tmp_path):
     names = ["caf\u00e9", "cafe\u0301", "red  car", "red\tcar", "Red car"]
-    dataset = one_voc(tmp_path, voc_xml([(name, (1, 2, 30, 40)) for name in names]))
+    dataset = one_voc(tmp_path, voc_xml([(n, (i, 2, 30, 40)) for i, n in enumerate(names)]))
     assert dataset.classes == ["Red car", "café", "red car"]
     assert dataset.problems == [(problems.LOOKALIKE, "Red car / red car")]
 

@@ -28,6 +28,7 @@ from tests.writers import kitti_row, labelme_json, picture, voc_xml, write
 
 DOG = ("dog", [10, 20, 50, 60])
 YOLO = {"a.jpg": PICTURE, "classes.txt": NAMES}
+LISTED = {"ImageSets/Main/train.txt": "a"}
 NAMED_XML = XML.replace("<size>", "<filename>a.jpg</filename><size>")
 
 
@@ -46,6 +47,8 @@ def counts(dataset):
         ({"a.csv": CSV, "b.jpg": PICTURE}, splits.UNLISTED),
         ({"a.json": coco(), "b.jpg": PICTURE}, splits.UNLISTED),
         ({"a.xml": XML, "b.CR2": "raw"}, splits.OTHER_FORMAT),
+        (LISTED | {"Annotations/a.xml": XML, "Annotations_old/a.xml": OTHER_XML}, problems.NO_LIST),
+        (LISTED | {"Annotations/a.xml": XML, "a.xml": OTHER_XML}, problems.NO_LIST),
     ],
 )
 def test_each_box_is_read_once_and_the_other_file_is_counted(tmp_path, files, kind):
@@ -62,7 +65,12 @@ def test_each_box_is_read_once_and_the_other_file_is_counted(tmp_path, files, ki
         {"labels.csv": CSV, "labels - Copy.csv": CSV.replace("50", "55")},
         {"labels.csv": CSV, "old/labels.csv": CSV.replace("dog", "hound")},
         {"a.xml": XML, "backup/a.xml": voc_xml([("dog", (1, 2, 3, 4))])},
+        {"labels.csv": CSV, "old.csv": CSV.replace("dog", "hound").replace("50", "52")},
+        {"a.xml": voc_xml([]), "backup/a.xml": XML},
+        {"xml/a.xml": XML, "xml_old/a.xml": OTHER_XML} | LISTED,
         {"a.txt": ROW, "labels/a.txt": OTHER_ROW, "classes.txt": NAMES},
+        {"a.txt": OTHER_ROW, "old/labels/a.txt": ROW, "old/images/a.jpg": PICTURE}
+        | {"old/data.yaml": "train: images\nnames: [cat, dog]", "classes.txt": NAMES},
         {"a.xml": OTHER_XML, "old/labels/a.txt": ROW, "old/images/a.jpg": PICTURE}
         | {"old/data.yaml": "train: images\nnames: [cat, dog]"},
     ],
@@ -71,6 +79,72 @@ def test_two_files_that_disagree_are_both_named(tmp_path, files):
     with pytest.raises(UserError, match="label one image differently") as caught:
         data.load(lay_out(tmp_path, files | {"a.jpg": PICTURE}))
     assert all(str(tmp_path / name) in str(caught.value) for name in list(files)[:2])
+
+
+def test_an_old_export_does_not_take_the_place_of_the_data(tmp_path):
+    export = {"old/images/x.jpg": PICTURE, "old/labels/x.txt": ROW, "old/d.yaml": "names: [a, b]"}
+    lay_out(tmp_path / "voc", each("a b", {"@.jpg": PICTURE, "@.xml": XML}) | export)
+    with pytest.raises(UserError, match="two data sets, of 1 and 2 other images"):
+        data.load(tmp_path / "voc")
+    lay_out(tmp_path / "coco", {"a.jpg": PICTURE, "a.json": coco(), "old/instances.json": coco()})
+    with pytest.raises(UserError, match=r"instances\.json and .*a\.json both label one split"):
+        data.load(tmp_path / "coco")
+
+
+@pytest.mark.parametrize("format", ["coco", "yolo"])
+def test_written_labels_are_read_only_where_they_are_named(tmp_path, format):
+    dataset = data.load(lay_out(tmp_path, each("a b", {"@.jpg": PICTURE, "@.xml": XML})))
+    data.write_labels(dataset[:1], tmp_path / "converted", format)
+    assert (data.Splits(tmp_path).format, len(data.load(tmp_path))) == ("voc", 2)
+    assert len(data.load(tmp_path / "converted")) == 1
+
+
+def test_joined_files_and_doubled_rows_are_counted(tmp_path):
+    files = {"dogs.csv": CSV + CSV.partition("\n")[2], "a.jpg": PICTURE}
+    files["cats.csv"] = CSV.replace("dog,10,20", "cat,30,40")
+    assert counts(data.load(lay_out(tmp_path, files))) == {problems.JOINED: 1, problems.DOUBLED: 1}
+
+
+@pytest.mark.parametrize("other", ["eval", "originals", "."])
+@pytest.mark.parametrize("labels", [{"@.xml": XML}, {"@.txt": ROW, "classes.txt": NAMES}])
+def test_what_lies_beside_a_train_folder_is_not_trained_on(tmp_path, other, labels):
+    files = each(f"train/a {other}/b {other}/c", labels | {"@.jpg": PICTURE})
+    dataset = data.load(lay_out(tmp_path, files))
+    assert ([e.id for e in dataset], counts(dataset)) == (["a"], {splits.NO_SPLIT: 2})
+
+
+def people_in(root, folders):
+    found = data.PeopleSplits(lay_out(root, each(folders, {"@/1.jpg": PICTURE})))
+    return {split: list(found.read(split).groups) for split in found.names}
+
+
+def test_the_folders_above_people(tmp_path):
+    assert people_in(tmp_path / "a", "train/a eval/b") == {"train": ["a"], "unsplit": ["b"]}
+    assert list(people_in(tmp_path / "b", "train_station/a port/b")) == ["train"]
+    with pytest.raises(UserError, match="test_tube: this folder may be the split 'test'"):
+        people_in(tmp_path / "c", "test_tube/a flask/b")
+    with pytest.raises(UserError, match="one image of two people"):
+        people_in(tmp_path / "d", "a b backup/a")
+
+
+def test_open_images_ids_become_names(tmp_path):
+    rows = "ImageID,LabelName,XMin,XMax,YMin,YMax\na,/m/0bt9lr,0.1,0.5,0.2,0.6"
+    names = "/m/01yrx,Cat\n/m/0bt9lr,dog"
+    files = {"a.jpg": PICTURE, "bbox.csv": rows, "class-descriptions-boxable.csv": names}
+    assert objects(data.load(lay_out(tmp_path, files))) == [DOG]
+
+
+def test_a_kitti_class_may_have_spaces(tmp_path):
+    files = {"images/a.png": PICTURE, "labels/a.txt": kitti_row("traffic light", DOG[1])}
+    assert objects(data.load(lay_out(tmp_path, files))) == [("traffic light", DOG[1])]
+
+
+def test_many_rows_that_all_start_with_a_box_are_no_polygons(tmp_path):
+    rows = f"{ROW[:-1]} 0.9 0.8 0.1 0.05\n" * 20
+    with pytest.raises(UserError, match="may be a polygon"):
+        data.load(lay_out(tmp_path, YOLO | {"a.txt": rows}))
+    write(tmp_path / "a.txt", "1 .4 .4 .6 .4 .6 .6 .4 .6\n" * 20)  # Rotated boxes.
+    assert objects(data.load(tmp_path)) == [("dog", [40, 40, 60, 60])] * 20
 
 
 @pytest.mark.parametrize("name", ["Käfer", "piñata", "Größe"])
@@ -93,7 +167,7 @@ def test_values_after_a_yolo_box_are_passed_over(tmp_path, more):
     assert objects(data.load(lay_out(tmp_path, YOLO | {"a.txt": f"{ROW[:-1]} {more}"}))) == [DOG]
 
 
-@pytest.mark.parametrize("more", ["0.87 1", "0.87 0.9", "0.2 0.3 0.4 0.5"])
+@pytest.mark.parametrize("more", ["0.87 1", "0.87 0.9", "0.2 0.3 0.4 0.5", "0.2 0.3 0 0 0.4 0.5"])
 def test_a_row_that_may_be_a_polygon_is_one_only_among_polygons(tmp_path, more):
     row = f"{ROW[:-1]} {more}\n"
     with pytest.raises(UserError, match="may be a polygon, or a box with more values"):
@@ -190,6 +264,7 @@ def class_folders(root, folders):
     [
         ("flask,test tube", {"train": 2}),
         ("train station,test_tube,flask", {"train": 3}),
+        ("train,bus", {"train": 2}),
         ("train/flask,train/test tube,val/test tube", {"train": 2, "val": 1}),
         ("train/bus,test/bus,test/train", {"train": 1, "test": 2}),
         ("cars,cars_test", {"train": 1, "test": 1}),

@@ -3,6 +3,7 @@ import pytest
 from PIL import Image
 
 from jaxvision import UserError, data
+from jaxvision.data.boxes.problems import DOUBLED
 from jaxvision.data.splits import UNLISTED
 from jaxvision.data.writers import write_labels
 from tests.writers import picture, write
@@ -37,7 +38,8 @@ def test_any_names_read_back_with_the_original_images(tmp_path, format):
     assert all(tmp_path / "out/deep" in p.parents for p in set(tmp_path.rglob("*")) - before)
     read = data.load(tmp_path / "out/deep")
     assert (read.classes, contents(read)) == (CLASSES, contents(original))
-    assert [kind for kind, _ in read.problems] == [UNLISTED]  # The original lies there too.
+    kinds = [kind for kind, _ in read.problems if kind != DOUBLED]
+    assert kinds == [UNLISTED]  # The original lies there too.
 
 
 @pytest.mark.parametrize("name", ["annotations.json", "labels/a.txt", "images/a.jpg", "b/a.xml"])

@@ -1,10 +1,12 @@
 """The rules for labels that are not as they should be."""
 
 import dataclasses
+import os
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -25,11 +27,12 @@ NO_LABELS = "image without a label file (background)"
 NO_LIST = "label file in no list of a split (skipped)"
 NO_BOX = "line, point or tag that gives no box (skipped)"
 NO_FOLDER = "split whose folder is missing (left out)"
-NO_SPLIT = "annotation file of no split (not trained on)"
 ODD_SUBSET_TRAINED = "subset of unknown name, where none is called train (trained on)"
 NOT_READ = "file of a split in which no labels were recognised (skipped)"
 UNUSED_LABELS = "label file of another format, or of no image in a split (not read)"
 REPEATED = "labels that another file gives too (read once)"
+JOINED = "labels of other classes, for an image that another file labels too (joined)"
+DOUBLED = "box that its image has twice, with the same class (both kept)"
 ALSO_IN_VAL = "training image that is also in val (not trained on)"
 LOOKALIKE = "class names that differ only in case or punctuation (kept apart)"
 TURNED = "image with an EXIF rotation and no stated size (boxes taken as on the upright image)"
@@ -79,6 +82,16 @@ def _with_distinct_ids(dataset: Dataset) -> list[Example]:
     return examples
 
 
+def _are_doubled(sides: np.ndarray, image: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Tells which objects repeat an earlier one exactly."""
+    rows = np.vstack([sides, image, labels])
+    # Sorting by one mixed key puts equal objects side by side, and is quicker than sorting by six.
+    order = (np.sqrt([2, 3, 5, 7, 11e8, 13])[:, None] * rows).sum(axis=0).argsort()
+    is_doubled, rows = np.zeros(len(image), bool), rows[:, order]
+    is_doubled[order[1:]] = (rows[:, 1:] == rows[:, :-1]).all(axis=0)
+    return is_doubled
+
+
 def apply_label_rules(dataset: Dataset) -> Dataset:
     """Puts reversed corners in order and notes every odd box. No box is removed."""
     written, image = dataset.column("boxes").T.copy(), dataset.image_of_each_object()
@@ -92,6 +105,7 @@ def apply_label_rules(dataset: Dataset) -> Dataset:
         FLAT: (high == low).any(axis=0),
         PARTLY_OUTSIDE: ((low < -1) | (high > limit + 1)).any(axis=0) & ~outside,
         OUTSIDE: outside,
+        DOUBLED: _are_doubled(sides, image, dataset.column("labels")),
     }
     found = [Problem(kind, dataset[i].origin) for kind in faults for i in image[faults[kind]]]
     found += _lookalike_classes(dataset.classes)
@@ -104,7 +118,7 @@ def apply_label_rules(dataset: Dataset) -> Dataset:
     return dataclasses.replace(dataset, examples=examples, problems=problems)
 
 
-def _are_among(boxes: np.ndarray, others: np.ndarray, pixels: float) -> np.ndarray:
+def _are_among(boxes: np.ndarray, others: np.ndarray, pixels: float | np.ndarray) -> np.ndarray:
     return (abs(boxes[:, None] - others) <= pixels).all(axis=-1).any(axis=-1)
 
 
@@ -112,9 +126,16 @@ def _objects(example: Example) -> list:
     return sorted(zip(example.labels.tolist(), example.boxes.round(2).tolist(), strict=True))
 
 
+def _share_an_object(first: Example, second: Example) -> bool:
+    """Tells whether two boxes nearly coincide, as when a class was renamed and a side nudged."""
+    tolerance = 0.5 + 0.1 * np.tile(abs(second.boxes[:, 2:] - second.boxes[:, :2]), 2)
+    return bool(_are_among(first.boxes, second.boxes, tolerance).any())
+
+
 def _joined(first: Example, second: Example) -> Example:
     """Joins two files' objects on one image, if each file has classes and boxes of its own."""
-    if set(first.labels) & set(second.labels) or _are_among(first.boxes, second.boxes, 0.5).any():
+    own, other = set(first.labels), set(second.labels)
+    if not (own and other) or own & other or _share_an_object(first, second):
         raise UserError(
             f"{first.origin} and {second.origin} label one image differently; "
             "name the file to use, or move the other out of the folder"
@@ -136,19 +157,23 @@ def one_example_an_image(dataset: Dataset, images: list[Hashable]) -> Dataset:
             repeats.append(Problem(REPEATED, example.origin))
         else:
             merged[image] = _joined(first, example)
+            repeats.append(Problem(JOINED, example.origin))
     return dataclasses.replace(dataset, examples=list(merged.values())).with_problems(repeats)
 
 
-def _by_image_name(source: Source) -> dict[tuple, Example]:
-    """Indexes the examples that have objects by their image's name and size, if that is unique."""
+def _by_image_name(source: Source, without: Collection[str] = ()) -> dict[tuple, list[Example]]:
+    """Indexes the examples that have objects by their image's name and size.
+
+    `without` has the full paths of label files to leave out.
+    """
     found = defaultdict[tuple, dict](dict)
     for read in source.splits.values():
         with suppress(UserError):
-            for example in read():
+            for example in (e for e in read() if os.path.abspath(e.origin) not in without):  # noqa: PTH100
                 if isinstance(file := example.locate(), Path):
                     found[folded(file.stem), example.size][file] = example
-    alone = {key: own.popitem()[1] for key, own in found.items() if len(own) == 1}
-    return {key: example for key, example in alone.items() if len(example.labels)}
+    named = {key: list(own.values()) for key, own in found.items()}
+    return {key: own for key, own in named.items() if any(len(e.labels) for e in own)}
 
 
 def _has_all_of(example: Example, other: Example) -> bool:
@@ -158,16 +183,29 @@ def _has_all_of(example: Example, other: Example) -> bool:
     return bool((_are_among(wanted, own, 2) | is_optional).all())  # Some round, or count from 1.
 
 
-def refuse_disagreement(source: Source, rival: Source) -> None:
-    """Refuses a folder with labels in two formats that give one image different boxes."""
-    theirs = _by_image_name(rival)
-    for key, example in _by_image_name(source).items() if theirs else ():
-        other = theirs.get(key)
-        if other and not (_has_all_of(example, other) and _has_all_of(other, example)):
+def refuse_disagreement(source: Source, rival: Source, *, may_be_smaller: bool) -> None:
+    """Refuses a folder with two sets of labels that give one image different boxes.
+
+    Unless `may_be_smaller`, it also refuses a source that leaves out more labelled images than it
+    has, as an old export beside the real data does.
+    """
+    ours, advice = _by_image_name(source), "or move the other labels out of the folder"
+    used = {os.path.abspath(e.origin) for own in ours.values() for e in own}  # noqa: PTH100
+    theirs = _by_image_name(rival, without=used)
+    for key in (key for key in ours if len(ours[key]) == len(theirs.get(key, ())) == 1):
+        [example], [other] = ours[key], theirs[key]
+        if not (_has_all_of(example, other) and _has_all_of(other, example)):
             raise UserError(
                 f"{example.origin} and {other.origin} label one image differently; "
-                "name the annotation file to use, or move the other labels out of the folder"
+                f"name the annotation file to use, {advice}"
             )
+    own = list(chain.from_iterable(ours.values()))
+    lost = [example for key in theirs if key not in ours for example in theirs[key]]
+    if 0 < len(own) < len(lost) and not may_be_smaller:
+        raise UserError(
+            f"{own[0].origin} and {lost[0].origin} belong to two data sets, of {len(own):,} and "
+            f"{len(lost):,} other images; name the folder or file to use, {advice}"
+        )
 
 
 def summarize_problems(problems: Iterable[Problem]) -> dict[str, dict]:

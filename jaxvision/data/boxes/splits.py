@@ -17,14 +17,13 @@ from jaxvision.data.boxes.problems import (
     ALSO_IN_VAL,
     NO_IMAGE,
     NO_LIST,
-    NO_SPLIT,
     NOT_READ,
     UNUSED_LABELS,
     apply_label_rules,
     one_example_an_image,
 )
 from jaxvision.data.holdout import HELD_OUT_SHARE, Stratum
-from jaxvision.data.io.folders import UNSPLIT, Folder, Surroundings, stem_of
+from jaxvision.data.io.folders import Folder, Surroundings, stem_of
 from jaxvision.data.io.images import ImageSource
 from jaxvision.data.splits import (
     NEAR_VAL,
@@ -97,7 +96,6 @@ class Splits(BaseSplits[Dataset]):
         # An image whose label file is counted needs no count of its own.
         counted = {stem_of(where) for kind, where in self._source.problems if kind == NO_LIST}
         found = [p for p in found if p.kind != UNLISTED or stem_of(p.where) not in counted]
-        found += [Problem(NO_SPLIT, self.name)] if UNSPLIT in self.names else []
         if self._need_labels and not isinstance(folder, Surroundings):
             found += self._unused_labels(folder, parts)
         return found

@@ -21,8 +21,15 @@ from jaxvision.console import say
 from jaxvision.data.boxes.formats.tfds import keys_of, prepared_builder, records_of, split_names
 from jaxvision.data.identities import Face, People, Trial
 from jaxvision.data.io.archives import Files, Member, list_files, text_of
-from jaxvision.data.io.folders import is_image, portable, split_named_in
-from jaxvision.data.io.text import numbered_lines
+from jaxvision.data.io.folders import (
+    UNSPLIT,
+    doubtful_split,
+    is_image,
+    is_plainly_a_split,
+    portable,
+    split_named_in,
+)
+from jaxvision.data.io.text import numbered_lines, read_bytes
 from jaxvision.data.splits import NoLabelsError
 from jaxvision.errors import UserError
 
@@ -36,11 +43,19 @@ def _split_of(folder: str) -> str | None:
     return "test" if folder == "images_evaluation" else split_named_in(folder)  # Omniglot's name.
 
 
-def _split_and_person(parts: tuple[str, ...]) -> tuple[str | None, str]:
-    """Finds the split among the folders above a person's, since Val Kilmer is no split."""
-    for depth in reversed(range(len(parts) - 1)):
-        if split := _split_of(parts[depth]):
+def _split_and_person(parts: tuple[str, ...], siblings: dict) -> tuple[str | None, str]:
+    """Finds the split among the folders above a person's, since Val Kilmer is no split.
+
+    `siblings` has the names in each folder, which tell `test` from `test tube`.
+    """
+    named = [(depth, s) for depth, name in enumerate(parts[:-1]) if (s := _split_of(name))]
+    for depth, split in reversed(named):
+        name = parts[depth]
+        if not split_named_in(name) or is_plainly_a_split(name, siblings[parts[:depth]]):
             return split, "/".join(parts[depth + 1 :])
+    for depth, split in named:
+        if split != "train":
+            raise doubtful_split("/".join(parts[: depth + 1]), split)
     return None, "/".join(parts)
 
 
@@ -85,12 +100,35 @@ def _below_shared_folders(faces: list[Face]) -> list[Face]:
     return [face._replace(person=face.person.removeprefix(f"{shared}/")) for face in faces]
 
 
+def _refuse_backups(firsts: list[Face]) -> None:
+    """Refuses `Ada` beside its copy `backup/Ada`, going by the first image of each person."""
+    namesakes = defaultdict(list)
+    for face in firsts:
+        namesakes[face.person.rpartition("/")[2], PurePosixPath(face.origin).name].append(face)
+    for own in (own for own in namesakes.values() if len(own) > 1):
+        seen = dict[Any, Face]()
+        for face in own:
+            content = read_bytes(file) if isinstance(file := face.locate(), Path) else file
+            if (first := seen.setdefault(content, face)).person != face.person:
+                raise UserError(
+                    f"{first.origin} and {face.origin} are one image of two people; "
+                    "if one folder is a backup, keep one copy"
+                )
+
+
 def _read_folders(files: Files) -> dict[str, People]:
-    """Reads the people of each split. Those of no split are for training."""
+    """Reads the people of each split. Those of no split train, unless there is a `train`."""
+    groups, siblings = _by_person(files), defaultdict(set)
+    for folder in groups:
+        for depth, name in enumerate(folder):
+            siblings[folder[:depth]].add(name)
+    places = {folder: _split_and_person(folder, siblings) for folder in groups}
+    rest = UNSPLIT if any(split == "train" for split, _ in places.values()) else "train"
     faces: dict[str, list[Face]] = defaultdict(list)
-    for folder, images in _by_person(files).items():
-        split, person = _split_and_person(folder)
-        faces[split or "train"] += [_face_of(person, file) for file in images]
+    for folder, (split, person) in places.items():
+        faces[split or rest] += [_face_of(person, file) for file in groups[folder]]
+    for found in faces.values():
+        _refuse_backups(list({face.person: face for face in reversed(found)}.values()))
     return {
         split: People(_below_shared_folders(found) if len(faces) > 1 else found)
         for split, found in faces.items()

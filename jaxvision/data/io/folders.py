@@ -131,13 +131,20 @@ def split_named_in(name: str) -> str | None:
     return "val" if is_dev else None
 
 
-def _is_plainly_a_split(name: str, siblings: Collection[str]) -> bool:
+def is_plainly_a_split(name: str, siblings: Collection[str]) -> bool:
     """Tells `cars_test` beside `cars` or `train` from `test tube` beside `flask`."""
     rest, others = _other_words(name), [other for other in siblings if other != name]
     return (
         not (rest and others)
         or any(_other_words(other) == rest for other in others)
         or any(split_named_in(other) and not _other_words(other) for other in others)
+    )
+
+
+def doubtful_split(folder: object, split: str) -> UserError:
+    return UserError(
+        f"{folder}: this folder may be the split {split!r}, or part of the training data; "
+        f"call it {split!r}, or take that word out of its name"
     )
 
 
@@ -177,6 +184,9 @@ class Folder:
         self._split_of_folder = cache(self._split_of_parts)
         self.doubtful: dict[Path, tuple[str, Collection[str]]] = {}
         """Folders that were taken for no split, with the one in their name and their siblings."""
+        self.trusts_train = False
+        """Whether a folder called `train`, if there is one, holds all of the training data."""
+        self._split_of_labels = lru_cache(16)(self._split_of_label_file)
 
     @cached_property
     def _listing(self) -> tuple[list[str], list[str]]:
@@ -253,7 +263,7 @@ class Folder:
             return outer
         with_images, every = (tree[parts[:-1]] for tree in self._subfolders)
         siblings = with_images if parts[-1] in with_images else every - with_images
-        is_plain = _is_plainly_a_split(parts[-1], siblings)
+        is_plain = is_plainly_a_split(parts[-1], siblings)
         if outer:  # `test/train` beside `test/bus` is a class.
             has_classes = any(_other_words(n) and not split_named_in(n) for n in siblings)
             is_alone = len(siblings) == 1 and _other_words(parts[-1])
@@ -273,11 +283,12 @@ class Folder:
     def by_split(self, files: Iterable[AnyFile], *, names_count: bool) -> dict[str, list[AnyFile]]:
         """Groups files by `split_of`.
 
-        Files of no split are training data. But one annotation file beside those of the splits
-        may repeat them all, so it stays apart as "unsplit".
+        Files of no split are training data. But beside the splits' annotation files, or beside a
+        `train` folder, they may repeat the test's images, so they stay apart as "unsplit".
         """
         splits = {path: self.split_of(path, names_count=names_count) for path in files}
-        rest = UNSPLIT if names_count and any(splits.values()) else "train"
+        has_train = self.trusts_train and "train" in splits.values()
+        rest = UNSPLIT if has_train or (names_count and any(splits.values())) else "train"
         groups = defaultdict(list)
         for path, split in splits.items():
             groups[split or rest].append(path)
@@ -325,13 +336,16 @@ class Folder:
     def _ours(self) -> set[str]:
         return set(filter(is_image, self.results))
 
+    def _split_of_label_file(self, labels: str) -> str | None:
+        is_for_one_image = labels.lower().endswith(".xml") or self.has_image(stem_of(labels))
+        return self.split_of(labels, names_count=not is_for_one_image)
+
     def find_image(self, reference: str, labels: File) -> str | None:
         """Finds the image that the label file `labels` means by a name, with or without suffix."""
         labels = os.fspath(labels)
         if self.results and (named := str(Path(labels).parent / portable(reference))) in self._ours:
             return named
-        is_for_one_image = labels.lower().endswith(".xml") or self.has_image(stem_of(labels))
-        split = self.split_of(labels, names_count=not is_for_one_image)
+        split = self._split_of_labels(labels)
         if len(found := self._candidates(reference, split)) < 2:
             return found[0] if found else None
         paths = list(map(Path, found))

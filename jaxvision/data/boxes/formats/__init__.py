@@ -1,6 +1,6 @@
 """Recognises the format of the box labels that a user names. Each format has a module here."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -22,7 +22,14 @@ from jaxvision.data.boxes.formats import (
     yolo,
 )
 from jaxvision.data.boxes.problems import refuse_disagreement
-from jaxvision.data.io.folders import Folder, Surroundings, folded
+from jaxvision.data.io.folders import (
+    UNSPLIT,
+    Folder,
+    Surroundings,
+    doubtful_split,
+    folded,
+    folder_of,
+)
 from jaxvision.data.io.text import File
 from jaxvision.data.splits import NoLabelsError, Source, lazily
 from jaxvision.errors import UserError
@@ -89,30 +96,49 @@ def _first_source(folder: Folder, formats: Iterator[Format]) -> Source:
     raise NoLabelsError(f"{folder.root}: found no labels in any of {', '.join(FORMATS)}{hint}")
 
 
+def _names_a_class(names: Iterable[str], dataset: Dataset) -> bool:
+    """Tells whether one of the folders' names, or a word in one, is among the classes."""
+    spaced = {folded(name).replace("_", " ") for name in names}
+    classes = {folded(name).replace("_", " ") for name in dataset.classes}
+    return bool(classes & {*spaced, *" ".join(spaced).split()})
+
+
+def _train_is_no_split(folder: Folder, source: Source) -> bool:
+    """Tells whether a folder called `train` has no labels, or is one of several classes."""
+    try:
+        train, rest = source.splits["train"](), source.splits[UNSPLIT]
+    except UserError as error:
+        return isinstance(error, NoLabelsError)
+    with suppress(UserError):
+        folders = {folder_of(image) for image in folder.images if not folder.split_of(image)}
+        names = (name for path in folders for name in Path(path).relative_to(folder.root).parts)
+        return _names_a_class(["train"], train) and _names_a_class(names, rest())
+    return False
+
+
 def _refuse_doubtful_splits(folder: Folder, source: Source) -> None:
     """Refuses a folder such as `test tube`, unless the labels show that it is a class's."""
     if not (doubtful := dict(folder.doubtful)) or "train" not in source.splits:
         return
-    classes = {folded(name).replace("_", " ") for name in source.splits["train"]().classes}
     for path, (split, siblings) in doubtful.items():
-        names = {folded(name).replace("_", " ") for name in siblings}
-        if not classes & {*names, *" ".join(names).split()}:
-            raise UserError(
-                f"{path}: this folder may be the split {split!r}, or part of the training data; "
-                f"call it {split!r}, or take that word out of its name"
-            )
+        if not _names_a_class(siblings, source.splits["train"]()):
+            raise doubtful_split(path, split)
 
 
-def _open_folder(folder: Folder) -> Source:
-    formats = iter(FORMATS.values())
+def _open_folder(folder: Folder, *, trusts_train: bool = True) -> Source:
+    formats, folder.trusts_train = iter(FORMATS.values()), trusts_train
     source = _first_source(folder, formats)
+    has_rest = trusts_train and {"train", UNSPLIT} <= source.splits.keys()
+    if has_rest and _train_is_no_split(folder, source):
+        return _open_folder(folder, trusts_train=False)
+    is_described = yolo.has_own_settings(folder)
     _refuse_doubtful_splits(folder, source)
     for format in formats:
         rival = None
         with suppress(UserError):  # Its files are counted among those that are not read.
             rival = format.recognise(folder)
-        if rival and rival.format != source.format:
-            refuse_disagreement(source, rival)
+        if rival and not (is_described and rival.format == source.format):
+            refuse_disagreement(source, rival, may_be_smaller=is_described)
     return source
 
 

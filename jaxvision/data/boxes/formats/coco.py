@@ -21,7 +21,7 @@ from jaxvision.data.boxes.columns import (
     parse_column,
     turned_images,
 )
-from jaxvision.data.io.folders import Folder
+from jaxvision.data.io.folders import Folder, as_prefix
 from jaxvision.data.io.limits import check_file_size
 from jaxvision.data.io.text import File, class_name, read_json, read_start
 from jaxvision.data.splits import NoLabelsError, Source, lazily
@@ -173,11 +173,15 @@ def holds_labels(file: File) -> bool:
 
 
 def recognise(folder: Folder) -> Source | None:
-    files = folder.with_suffix(".json")
-    # The official download has captions and keypoints for the same images.
-    instances = [path for path in files if path.name.lower().startswith("instances")]
-    files = instances or list(map(Path, filter(holds_labels, folder.likely(holds_labels, ".json"))))
-    if not files:
+    instances = [p for p in folder.with_suffix(".json") if p.name.lower().startswith("instances")]
+    # Beside those, the official download has captions and keypoints for the same images.
+    homes = tuple(as_prefix(path.parent) for path in instances)
+
+    def is_elsewhere(path: str) -> bool:
+        return not path.startswith(homes) and holds_labels(path)
+
+    others = filter(is_elsewhere, folder.likely(is_elsewhere, ".json"))
+    if not (files := [*instances, *map(Path, others)]):
         return None
     splits = folder.by_split(files, names_count=True)
     return Source("coco", lazily(partial(_read, folder), splits), declares_classes=True)

@@ -1,6 +1,7 @@
 """CSV: a row for each box, with the image's name, the box and the class."""
 
 import posixpath
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -28,7 +29,7 @@ from jaxvision.data.io.tables import (
     split_column,
     with_decimal_point,
 )
-from jaxvision.data.io.text import File
+from jaxvision.data.io.text import File, read_lines
 from jaxvision.data.splits import Source, lazily
 from jaxvision.errors import UserError
 
@@ -200,6 +201,19 @@ def _merged(listed: list[ImageInfo], tables: list[Path]) -> tuple[list[ImageInfo
     return [listed[index] for index in kept.tolist()], places
 
 
+def _with_display_names(names: list[str], folder: Folder) -> list[str]:
+    """Turns Open Images' ids, such as `/m/0bt9lr`, into the names in its `class-descriptions`."""
+    if not (names and names[0].startswith(("/m/", "/g/"))):
+        return names
+    files = (p for p in folder.with_suffix(".csv") if re.search("class-desc|^classes", p.name))
+    rows = (line.partition(",") for path in files for _, line in read_lines(path))
+    used = set(names)
+    display = {id: name.strip('"') for id, _, name in rows if id in used}
+    counts = Counter(display.values())  # Two classes of one name must stay two.
+    display = {id: name if counts[name] == 1 else f"{name} ({id})" for id, name in display.items()}
+    return [display.get(name) or name for name in names]
+
+
 def _read(folder: Folder, parts: list[_Part]) -> Dataset:
     listed, tables, objects = list[ImageInfo](), list[Path](), []
     for layout, table in parts:
@@ -210,8 +224,9 @@ def _read(folder: Folder, parts: list[_Part]) -> Dataset:
     names, *columns = zip(*objects, strict=True)
     listing, boxes, difficult, crowd = map(np.concatenate, columns)
     infos, places = _merged(listed, tables)
+    classes = _with_display_names(list(chain(*names)), folder)
     return dataset_of_columns(
-        infos, places[listing], list(chain(*names)), boxes=boxes, difficult=difficult, crowd=crowd
+        infos, places[listing], classes, boxes=boxes, difficult=difficult, crowd=crowd
     )
 
 

@@ -23,16 +23,22 @@ from jaxvision.data.io.text import File, read_lines, read_start
 from jaxvision.data.splits import Source, lazily
 from jaxvision.errors import UserError
 
-_START = re.compile(rb"\s*[^\s\d:][^\s:]*([ \t]+[-+\d.,e]+){14,15}[ \t]*([\r\n]|$)")
+_VALUES = rb"[-+\d.,e]+([ \t]+[-+\d.,e]+){13,14}[ \t]*([\r\n]|$)"
+
+_START = re.compile(rb"\s*([^\s\d:][^\s:]*[ \t]+){1,4}" + _VALUES)
+
+_TYPE = re.compile(r"\S+(\s+[^\s\d.+-]\S*)*")
+"""Labelling tools write a class such as `traffic light` with its space."""
 
 _CORNERS = ("left", "top", "right", "bottom")
 
 
 def _read_object(line: str, where: str) -> Object:
-    if len(words := line.split()) not in (15, 16):
+    name = match[0] if (match := _TYPE.match(line)) else ""
+    if len(words := [name, *line[len(name) :].split()]) not in (15, 16):
         raise UserError(f"{where}: {len(words)} values; a row of KITTI has 15, or 16 with a score")
     left, top, right, bottom = (word.replace(",", ".") for word in words[4:8])
-    return words[0], left, top, right, bottom, 0, False
+    return name, left, top, right, bottom, 0, False
 
 
 def _read_file(folder: Folder, path: str) -> tuple[ImageInfo, list[Object]]:

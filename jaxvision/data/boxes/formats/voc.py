@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from pathlib import Path
@@ -12,7 +13,7 @@ from jaxvision.data.boxes import Dataset
 from jaxvision.data.boxes.columns import ImageInfo, Object, dataset_of, describe_image, image_at
 from jaxvision.data.boxes.problems import NO_LABELS, NO_LIST
 from jaxvision.data.io.folders import Folder, as_prefix, is_image, portable, split_named_in, stem_of
-from jaxvision.data.io.text import File, read_lines, read_start, read_xml
+from jaxvision.data.io.text import File, read_bytes, read_lines, read_start, read_xml
 from jaxvision.data.splits import NoLabelsError, Problem, Source, lazily
 from jaxvision.errors import UserError
 
@@ -67,13 +68,28 @@ def _read(folder: Folder, files: list[str]) -> Dataset:
     return dataset.with_problems(Problem(NO_LABELS, path) for path in filter(is_image, files))
 
 
-def _by_id(annotations: list[str], year: Path) -> dict[tuple[str, ...], str]:
-    """Indexes the XML files by every suffix of their path, since an id may have folders in it."""
+def _by_id(annotations: list[str], year: Path) -> dict[tuple[str, ...], list[str]]:
+    """Indexes the XML files by every suffix of their path, since an id may have folders in it.
+
+    Of the files with one id, those in `Annotations` count, and then the least deeply nested.
+    """
     prefix = as_prefix(year)
     own = [path for path in annotations if path.startswith(prefix)] or annotations
-    shallowest_last = sorted(own, key=lambda path: -path.count(os.sep))
-    places = {tuple(p.removeprefix(prefix)[:-4].split(os.sep)): p for p in shallowest_last}  # noqa: PTH206
-    return {place[start:]: path for place, path in places.items() for start in range(len(place))}
+    by_rank = defaultdict[tuple, dict](partial(defaultdict, list))
+    for path in own:
+        place = tuple(path.removeprefix(prefix)[:-4].split(os.sep))  # noqa: PTH206
+        for start in range(len(place)):
+            by_rank[place[0].lower() == "annotations", -len(place)][place[start:]].append(path)
+    return {id: paths for rank in sorted(by_rank) for id, paths in by_rank[rank].items()}
+
+
+def _only_one(files: list[str]) -> str:
+    for other in files[1:]:
+        if read_bytes(other) != read_bytes(files[0]):
+            raise UserError(
+                f"{files[0]} and {other} label one image differently; move one out of the folder"
+            )
+    return files[0]
 
 
 def _read_list(listing: Path, by_id: Callable[[Path], dict]) -> Iterator[_Listed]:
@@ -81,8 +97,8 @@ def _read_list(listing: Path, by_id: Callable[[Path], dict]) -> Iterator[_Listed
     files = by_id(next(p for p in listing.parents if p.name.lower() == "imagesets").parent)
     for number, line in read_lines(listing):
         parts = portable(line.rpartition(".")[0] if is_image(line) else line).parts
-        ends = (files.get(parts[start:]) for start in range(len(parts)))
-        yield _Listed(listing, number, line, next(filter(None, ends), None))
+        ends = filter(None, (files.get(parts[start:]) for start in range(len(parts))))
+        yield _Listed(listing, number, line, next(map(_only_one, ends), None))
 
 
 def _read_listed(folder: Folder, ids: list[_Listed]) -> Dataset:

@@ -51,6 +51,8 @@ class _Form(NamedTuple):
     """Whether the values after the box are a pose. If not, a long row is a polygon."""
     label_folders: tuple[Path, ...] = ()
     """More places to look, since labelling tools save to any folder that they are given."""
+    texts_in: Callable[[Path], dict[str, str]] | None = None
+    """A cache of `_texts_in`, where folders were listed already."""
 
 
 def _fit(boxes: np.ndarray) -> np.ndarray:
@@ -60,10 +62,19 @@ def _fit(boxes: np.ndarray) -> np.ndarray:
 
 def _are_poses(rows: np.ndarray) -> bool:
     """Tells whether most rows read as a box with points inside it, all round its centre."""
-    offsets = rows[:, 4:].reshape(len(rows), -1, 2) - rows[:, None, :2]
+    points = rows[:, 4:].reshape(len(rows), -1, 2)
+    # A pose has its hidden points at 0 0.
+    offsets = (points - rows[:, None, :2]) * points.any(axis=2, keepdims=True)
     inside = (abs(offsets) <= rows[:, None, 2:4] / 2 + 0.01).all(axis=(1, 2))
     around = ((offsets < 0).any(axis=1) & (offsets > 0).any(axis=1)).all(axis=1)
     return bool((inside & around).mean() > 0.5)
+
+
+def _fit_beyond_chance(rows: np.ndarray) -> bool:
+    """Tells whether too many rows start with a box for polygons to do so. Rotated boxes may."""
+    skew = rows[:, :2] - rows[:, 2:4] + rows[:, 4:6] - rows[:, 6:8]
+    are_rotated_boxes = rows.shape[1] == 8 and np.median(abs(skew)) < 0.01
+    return len(rows) >= 20 and bool(_fit(rows).all()) and not are_rotated_boxes
 
 
 def _are_boxes(rows: np.ndarray, where: str) -> bool:
@@ -77,7 +88,7 @@ def _are_boxes(rows: np.ndarray, where: str) -> bool:
     is_polygon = more.shape[1] % 2 == 0 and abs(more).max() <= 1.5
     if not is_polygon:
         return has_flags or more.shape[1] == 2
-    if fit and (has_flags or more.shape[1] == 2 or _are_poses(rows)):
+    if fit and (has_flags or more.shape[1] == 2 or _are_poses(rows) or _fit_beyond_chance(rows)):
         raise UserError(
             f"{where}: this may be a polygon, or a box with more values after it; for boxes keep "
             "five values a row or give `kpt_shape`, and for polygons repeat one row's last point"
@@ -185,15 +196,15 @@ def _refuse_rivals(first: str, second: str) -> None:
         )
 
 
-def _label_files(images: list[str], extra: tuple[Path, ...]) -> Iterator[str | None]:
+def _label_files(images: list[str], form: _Form) -> Iterator[str | None]:
     """Yields the label file of each image."""
-    listed, stems = cache(_texts_in), list(map(stem_of, images))
+    listed, stems = form.texts_in or cache(_texts_in), list(map(stem_of, images))
     taken = set(stems)
 
     @cache
     def near(folder: str) -> dict[str, str]:
         found = dict[str, str]()
-        for texts in map(listed, _label_folders(Path(folder), extra)):
+        for texts in map(listed, _label_folders(Path(folder), form.label_folders)):
             for stem, path in texts.items():
                 if found.setdefault(stem, path) != path and stem in taken:
                     _refuse_rivals(found[stem], path)
@@ -213,7 +224,7 @@ def holds_rows(path: File) -> bool:
 
 
 def _read_labels(form: _Form, images: list[str]) -> Dataset:
-    labels = list(_label_files(images, form.label_folders))
+    labels = list(_label_files(images, form))
     if images and not any(labels):
         expected = _label_folders(Path(images[0]).parent, ())[0] / f"{stem_of(images[0])}.txt"
         raise NoLabelsError(f"{expected}: missing, like every label file of its split")
@@ -392,6 +403,12 @@ def _recognise_settings(folder: Folder, *suffixes: str) -> Source | None:
     return open_file(files[0], folder) if files else None
 
 
+def has_own_settings(folder: Folder) -> bool:
+    """Tells whether a YAML file at the top of the folder says which of its files are the data."""
+    files = folder.with_suffix(".yaml", ".yml")
+    return any(path.parent == folder.root and is_settings(path) for path in files)
+
+
 def recognise(folder: Folder) -> Source | None:
     return _recognise_settings(folder, ".yaml", ".yml")
 
@@ -403,12 +420,12 @@ def _names_files(folder: Folder) -> list[Path]:
     return folder.with_suffix(".names", ".labels") + [p for p in texts if not holds_rows(p)]
 
 
-def _other_label_folders(folder: Folder, names_files: list[Path]) -> tuple[Path, ...]:
+def _other_label_folders(folder: Folder, names_files: list[Path], form: _Form) -> tuple[Path, ...]:
     """Finds labels that were saved elsewhere: with the innermost names file, or else anywhere."""
     if len(set(map(stem_of, folder.images))) < len(folder.images):
         return ()  # Two images would share their labels.
     beside = tuple(sorted((path.parent for path in names_files), key=lambda p: -len(p.parts))[:1])
-    if any(_label_files(folder.images, beside)):
+    if any(_label_files(folder.images, form._replace(label_folders=beside))):
         return beside
     return tuple(map(Path, dict.fromkeys(map(folder_of, folder.likely(holds_rows, ".txt")))))
 
@@ -420,9 +437,11 @@ def refuse_rows(path: Path, folder: Folder) -> Source:
 def recognise_darknet(folder: Folder) -> Source | None:
     if source := _recognise_settings(folder, ".data"):
         return source
-    files = _names_files(folder)
-    extra = _other_label_folders(folder, files)
-    labels = filter(None, _label_files(folder.images, extra))
+    if not folder.ending_in(".txt"):
+        return None
+    files, form = _names_files(folder), _Form([], texts_in=cache(_texts_in))
+    form = form._replace(label_folders=_other_label_folders(folder, files, form))
+    labels = filter(None, _label_files(folder.images, form))
     if not any(files or holds_rows(path) for path in labels):
         return None
     if not files:
@@ -431,4 +450,4 @@ def recognise_darknet(folder: Folder) -> Source | None:
     for path, names in zip(files[1:], others, strict=True):
         if names != first:
             raise UserError(f"{files[0]} and {path} list different classes")
-    return _by_layout(folder, _Form(first, label_folders=extra))
+    return _by_layout(folder, form._replace(classes=first))
