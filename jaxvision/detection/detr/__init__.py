@@ -74,7 +74,11 @@ def _validation(
     spec: DetrSpec, settings: DetrTraining, held_out: data.Canvases
 ) -> training.Validation:
     layers = settings.trained_layers
-    features_by_weights = lru_cache(maxsize=1)(lambda _: {})  # Kept while the trunk is fixed.
+
+    @lru_cache(maxsize=1)
+    def features_by_weights(_: int) -> dict:
+        """Keeps the images' features for as long as the trunk's checksum stays the same."""
+        return {}
 
     def measure(model: models.Detr) -> dict[str, Any]:
         detector, trunk = spec.predictor(model, {}), to_arrays(weights_of(model.trunk(layers)))
