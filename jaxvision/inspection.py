@@ -124,7 +124,8 @@ def _check_sheet(sheet: Path, splits: BaseSplits, parts: Iterable) -> None:
     """Refuses a sheet that would replace an image of the data, whether or not that is used."""
     used = (file_of(image) for part in parts for image in splits.images_of(part))
     unused = (where for kind, where in splits.problems if kind == UNLISTED)
-    named = [source] if (source := Path(splits.name).expanduser()).exists() else []
+    source = Path(splits.name).expanduser()  # Nothing that lies beside an archive is read with it.
+    named = [source] if source.exists() and source.suffix.lower() != ".zip" else []
     check_outputs([sheet], [*named, *map(Path, filter(None, [*used, *unused]))])
 
 
