@@ -25,13 +25,14 @@ def picture(colour, box, size=(64, 48)):
 @pytest.fixture(scope="module")
 def run(tmp_path_factory, adam_for_muon):
     folder, rng = tmp_path_factory.mktemp("localizer"), np.random.default_rng(0)
-    rows = ["file,class,xmin,ymin,xmax,ymax"]
+    rows = ["file,class,xmin,ymin,xmax,ymax,subset"]
     for index in range(300):
         size, colour = rng.integers([20, 16], [40, 28]), rng.choice(list(COLOURS))
         low = rng.integers(0, [64, 48] - size)
         box = [*low.tolist(), *(low + size).tolist()]
         picture(colour, box).save(folder / f"{index}.png")
-        rows.append(",".join(map(str, [f"{index}.png", colour, *box])))
+        subset = "train" if index % 10 else "val"
+        rows.append(",".join(map(str, [f"{index}.png", colour, *box, subset])))
     (folder / "boxes.csv").write_text("\n".join(rows))
     localization.main(str(folder / "boxes.csv"), folder / "runs", quick=True)
     return folder / "runs/log-0"

@@ -64,7 +64,9 @@ def plan_for(side, **settings):
     """For 300 images of 640 x 640, each with one square object."""
     fields = {"id": 0, "origin": "", "locate": None, "size": (640, 640), "labels": [0]}
     dataset = data.Dataset([data.Example.of(boxes=[0, 0, side, side], **fields)] * 300, ["a"])
-    parts = derive(request_for(SlidingWindowConfig(out=None, **settings)), dataset, dataset)
+    parts = derive(
+        request_for(SlidingWindowConfig(out=None, flip=False, **settings)), dataset, dataset
+    )
     return SimpleNamespace(**vars(parts[0]), **vars(parts[1]))
 
 
