@@ -26,7 +26,7 @@ def main(
     image_size: int = 96,
     quick: bool = False,
 ) -> None:
-    epochs, image_size = (8, 32) if quick else (epochs, image_size)
+    epochs, image_size = (16, 32) if quick else (epochs, image_size)
     settings = {"data": source, "backbone": backbone, "epochs": epochs, "image_size": image_size}
     kinds = ("log",) if quick else ("log", "squared")
     variants = {loss: LocalizerConfig(out=out, loss=loss, **settings) for loss in kinds}

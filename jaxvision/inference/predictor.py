@@ -135,7 +135,9 @@ class Predictor(abc.ABC, Generic[Result]):
     ) -> Iterator[Any]:
         """As `stream`, for images that have been through `prepare`."""
         items, run = iter(prepared), partial(self._run_window, options=self.options(**options))
-        windows = zip(cycle(self.devices), iter(lambda: list(islice(items, self.batch_size)), []))
+        lists = iter(lambda: list(islice(items, self.batch_size)), [])
+        # The weights are copied here, since JAX fails if several threads copy one array at once.
+        windows = ((self._weights_on(d), w) for d, w in zip(cycle(self.devices), lists))
         first = list(islice(windows, self.lanes))
         if len(first) > 1:
             done = map_ahead(run, chain(first, windows), self.lanes, threads=self.lanes)
@@ -154,11 +156,11 @@ class Predictor(abc.ABC, Generic[Result]):
             self._copies[device] = self.weights, jax.device_put(self.weights, device)
         return self._copies[device][1]
 
-    def _run_window(self, work: tuple[Any, list[Prepared | UserError]], options: dict) -> list[Any]:
-        device, window = work
+    def _run_window(self, work: tuple[dict, list[Prepared | UserError]], options: dict) -> list:
+        weights, window = work
         results: list[Any] = list(window)
         for group in _by_shape(window):
-            found = self._run(self._weights_on(device), group.values(), options)
+            found = self._run(weights, group.values(), options)
             for index, result in zip(group, found, strict=True):
                 results[index] = result
         return results
