@@ -14,7 +14,7 @@ from contextlib import closing, suppress
 import numpy as np
 from PIL import Image
 
-from jaxvision.data.io.folders import cache_folder
+from jaxvision.config.pretrained import cache_folder
 from jaxvision.data.io.images import ImageSource, image_size, read_image
 from jaxvision.data.io.resizing import resize
 from jaxvision.errors import UserError

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxvision.data.io.folders import cache_folder
+from jaxvision.config.pretrained import cache_folder
 from jaxvision.data.io.ledger import drafted
 from jaxvision.data.letterbox import Letterbox
 

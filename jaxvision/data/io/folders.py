@@ -89,10 +89,6 @@ def files_below(folder: File, depth: int = 32) -> list[str]:
     return list_folder(folder, depth)[0]
 
 
-def cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jaxvision"
-
-
 UNSPLIT = "unsplit"
 
 _SPLIT_WORDS = {
