@@ -41,6 +41,8 @@ class Calibration(NamedTuple):
     positive_deviation: float | None = None
     upside_down_distance: float | None = None
     """A typical image is farther than this from itself upside down."""
+    noise_distance: float | None = None
+    """A typical image is farther than this from the mean embedding of random patterns."""
 
     @classmethod
     def among(cls, values: dict[str, Any]) -> "Calibration":
@@ -55,6 +57,12 @@ class Calibration(NamedTuple):
         """The standard deviation of strangers' distances, if they were normal about 2."""
         rate = min(self.false_accept_rate, 0.25)
         return max((_STRANGERS - self.threshold) / -NormalDist().inv_cdf(rate), 0.05)
+
+    @property
+    def noise_limit(self) -> float:
+        """The `noise_distance`, or for a run without one, a distance that few strangers reach."""
+        estimate = _STRANGERS - 2 * self.negative_deviation
+        return estimate if self.noise_distance is None else self.noise_distance
 
     def with_positives_from(self, auc: float) -> "Calibration":
         """Estimates one person's distances by the binormal model, for a run that stored none."""
@@ -103,6 +111,13 @@ def calibrate(distances: np.ndarray, same: np.ndarray, false_accept_rate: float)
     return Calibration(false_accept_rate, threshold, decay, *positives)
 
 
+def _excess(count: int, expected: float) -> float:
+    """Gives by how many deviations a count is too high: the root of its Poisson deviance."""
+    if count <= expected:
+        return 0
+    return math.sqrt(2 * (count * math.log(count / expected) - count + expected))
+
+
 def for_gallery(calibration: Calibration, distances: np.ndarray) -> Calibration | None:
     """Checks a calibration against the distances of different enrolled people.
 
@@ -111,8 +126,8 @@ def for_gallery(calibration: Calibration, distances: np.ndarray) -> Calibration 
     """
     rate, passing = calibration.false_accept_rate, (distances <= calibration.threshold).sum()
     expected = rate * len(distances)
-    # The square root of a count has a deviation of a half. One pair may be twins, or forced in.
-    if passing < 2 or math.sqrt(passing + 3 / 8) - math.sqrt(expected) < _BEYOND_CHANCE / 2:
+    # One pair may be twins, or forced in.
+    if passing < 2 or _excess(passing, expected) < _BEYOND_CHANCE:
         return calibration
     if len(distances) < _SHORTEST_TAIL:
         return None
@@ -154,6 +169,7 @@ class _Stored(msgspec.Struct):
     positive_distance: float | None = None
     positive_deviation: float | None = None
     upside_down_distance: float | None = None
+    noise_distance: float | None = None
 
 
 def save_calibration(run: Path, fingerprint: str, calibration: Calibration) -> None:

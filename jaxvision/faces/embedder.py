@@ -22,7 +22,7 @@ from jaxvision.errors import UserError
 from jaxvision.faces.alignment import COPY, Align, open_aligner
 from jaxvision.faces.calibration import Calibration, read_calibration
 from jaxvision.faces.finding import ALIGNMENT_VERSION, Aligned, FaceFinder
-from jaxvision.faces.typicality import TypicalImages
+from jaxvision.faces.typicality import TypicalImages, random_patterns
 from jaxvision.inference import Predictor, Prepared, is_several
 from jaxvision.models.faces.facenet import FACENET, FaceNet
 from jaxvision.models.faces.sface import SFACE, SFace
@@ -176,6 +176,17 @@ class Embedder(Predictor[np.ndarray]):
         return digest.hexdigest()[:16]
 
     @cached_property
+    def noise(self) -> np.ndarray | None:
+        """The mean embedding of random patterns. A small network puts all that is strange near it.
+
+        It is None for drawings and for the published networks.
+        """
+        if self.spec.drawings or self.spec.backbone in PUBLISHED_NETWORKS:
+            return None
+        mean = self.embed_prepared(random_patterns(self.spec.image_size)).mean(axis=0)
+        return mean / np.linalg.norm(mean)
+
+    @cached_property
     def face(self) -> "MainFace":
         """A predictor of each image's most prominent `Face`, as in `embedder.face(image)`."""
         return MainFace(self)
@@ -268,6 +279,9 @@ class EveryFace(Predictor[Any]):
         limit = calibration.threshold_for(_UPSIDE_DOWN_RARITY) if limit is None else limit
         if np.square(upright - upside_down).sum() < limit:
             return "the model sees no face in it, as it matches itself upside down"
+        noise = self.embedder.noise
+        if noise is not None and np.square(upright - noise).sum() < calibration.noise_limit:
+            return "the model takes it for a random pattern, as it is unlike the faces it knows"
         return None
 
 

@@ -83,6 +83,18 @@ def _scrambled(images: np.ndarray) -> np.ndarray:
     return np.stack([np.roll(x, shift, (0, 1)) for x, shift in zip(turned, shifts, strict=True)])
 
 
+def random_patterns(side: int, count: int = 32) -> list[np.ndarray]:
+    """Makes fixed images of nothing, with detail at every scale. Every second one is grey."""
+    rng, patterns = np.random.RandomState(0), []  # Its stream is the same in every NumPy.
+    for index in range(count):
+        octaves = (rng.randint(256, size=(n, n, 3), dtype=np.uint8) for n in (2, 4, 8, 16, 32))
+        noise = np.sum([read_image(x, size=(side, side)) - 127.5 for x in octaves], axis=0)
+        grey = noise.mean(axis=-1, keepdims=True)
+        pattern = 120 + 0.65 * grey + 0.2 * (index % 2) * (noise - grey)
+        patterns.append(pattern.clip(0, 255).astype(np.uint8))
+    return patterns
+
+
 class TypicalImages(NamedTuple):
     """Gaussians of the images' layout and tone, and Fisher's discriminant from scrambled ones."""
 

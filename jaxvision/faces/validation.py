@@ -31,6 +31,8 @@ _CALIBRATION_IMAGES = 4000
 _ENOUGH_TO_CHOOSE = 50
 """With fewer people, luck would pick the best checkpoint, so the last is kept."""
 _TURNED_IMAGES = 256
+_TAKEN_FOR_NOISE = 0.01
+"""The share of typical images that are refused for their likeness to random patterns."""
 _IMAGES_EACH = 10
 """Pairs grow as the square of this, so more would let a few people decide the metrics."""
 
@@ -66,6 +68,12 @@ def measure(embedder: Embedder, portraits: Portraits, rate: float) -> dict[str, 
             _upside_down_distance(embedder, portraits, embeddings), calibration.threshold_for(10)
         )
         calibration = calibration._replace(upside_down_distance=limit)
+    if embedder.noise is not None:
+        limit = float(np.quantile(2 - 2 * embeddings @ embedder.noise, _TAKEN_FOR_NOISE))
+        # Few images cannot show so small a share, and would set the limit too high.
+        is_measured = len(embeddings) * _TAKEN_FOR_NOISE >= 3
+        limit = limit if is_measured else min(0.95 * limit, calibration.noise_limit)
+        calibration = calibration._replace(noise_distance=limit)
     scores = {"auc": curve.auc(), "true_accept_rate": curve.true_accepts_at(rate)}
     return scores | {name: x for name, x in calibration._asdict().items() if x is not None}
 

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
+from scipy.spatial.distance import pdist
 
-from jaxvision.faces.calibration import calibrate
+from jaxvision.faces.calibration import calibrate, for_gallery
 from jaxvision.faces.protocols import every_pair
 
 
@@ -40,3 +41,16 @@ def test_a_rate_too_low_for_the_pairs_to_show_is_still_kept():
     calibration = calibrate(*every_pair(strangers(40, 0), np.arange(40)), 1e-5)
     distances, _ = every_pair(strangers(1500, 1), np.arange(1500))
     assert np.mean(distances <= calibration.threshold) < 2e-5
+
+
+def test_a_gallery_whose_people_match_each_other_tightens_the_threshold_or_is_refused():
+    calibration = calibrate(*every_pair(strangers(300, 0), np.arange(300)), 0.01)
+
+    def distances(count, seed, camera):
+        rows = strangers(count, seed) + camera * np.eye(1, 24)
+        return 2 * pdist(rows, "cosine")
+
+    assert all(for_gallery(calibration, distances(n, n, 0)) == calibration for n in range(2, 60))
+    assert for_gallery(calibration, distances(3, 1, camera=2)) is None
+    own, others = for_gallery(calibration, distances(20, 1, camera=1)), distances(200, 2, camera=1)
+    assert np.mean(others <= own.threshold) < 0.03 < 0.5 < np.mean(others <= calibration.threshold)

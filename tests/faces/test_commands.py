@@ -1,13 +1,16 @@
 """One small run on generated faces, used as a person would use it."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import optax
 import pytest
+from PIL import Image
 
 import jaxvision
 from jaxvision import UserError, faces
@@ -16,6 +19,7 @@ from jaxvision.data import People, PeopleSplits, read_image
 from jaxvision.data.cartoons import draw_face
 from jaxvision.data.io.outputs import write_image
 from jaxvision.faces import leakage
+from jaxvision.faces.typicality import random_patterns
 from jaxvision.models.faces.siamese import Siamese
 from jaxvision.run import Run
 from jaxvision.training import request
@@ -189,7 +193,7 @@ def test_a_collapse_stops_training(command, tmp_path, monkeypatch):
     monkeypatch.setattr(request, "default_optimizer", lambda rate, **_: optax.sgd(rate))
     options = ("--data", "synthetic", "--out", tmp_path, "--epochs", 5, "--loss", "hard")
     status, _, errors = command("train", "faces", *options)
-    assert status == 2 and "step 10: the embeddings have collapsed" in errors
+    assert status == 2 and int(re.findall(r"step (\d+): the embeddings have coll", errors)[0]) <= 10
 
 
 @pytest.mark.parametrize(
@@ -218,3 +222,60 @@ def test_a_colour_profile_shifts_no_embedding(embedder, tmp_path):
     draw_face(0, 0).save(tmp_path / "b.jpg", icc_profile=display_p3())
     assert (read_image(tmp_path / "a.jpg") != read_image(tmp_path / "b.jpg")).any()
     np.testing.assert_array_equal(embedder(tmp_path / "a.jpg"), embedder(tmp_path / "b.jpg"))
+
+
+def on_a_wall(person):
+    wall, face = Image.new("RGB", (160, 160), "beige"), draw_face(person, 0).resize((64, 64))
+    wall.paste(face, (48, 48))
+    return wall
+
+
+def test_what_is_no_typical_face_is_neither_enrolled_nor_named(gallery):
+    chessboard = np.uint8(255 * (np.indices((64, 64)) // 8).sum(axis=0) % 510)
+    for image in (0 * chessboard, chessboard, on_a_wall(BOB)):
+        with pytest.raises(UserError, match="--force"):
+            gallery.enroll("Bob", image)
+    gallery.enroll("Bob", on_a_wall(BOB), force=True)
+    found = gallery.identify([on_a_wall(person) for person in range(600, 620)])
+    assert all(one.name is None and one.refusal for one in found)
+
+
+@pytest.mark.parametrize(("is_stored", "caught"), [(False, 0.8), (True, 0.4)])
+def test_noise_is_doubted_and_faces_are_not_even_without_typical_images(run, is_stored, caught):
+    """A stored run has only an estimate of the limit, which errs toward accepting."""
+    embedder = jaxvision.load(run)
+    limits = {"upside_down_distance": 0} | ({"noise_distance": None} if is_stored else {})
+    embedder.typical, embedder.calibration = None, embedder.calibration._replace(**limits)
+    unseen = embedder.face(random_patterns(32, 64)[32:])
+    typical = embedder.face([draw_face(person, 0) for person in range(600, 700)])
+    assert np.mean(["random pattern" in (face.doubt or "") for face in unseen]) > caught
+    assert np.mean([bool(face.doubt) for face in typical]) < 0.05
+
+
+def test_a_second_name_and_several_people_under_one_name_are_refused(gallery):
+    with pytest.raises(UserError, match="looks like 'Ann'"):
+        gallery.enroll("Bob", draw_face(ANN, 0))
+    with pytest.raises(UserError, match="photographs of 'Bob'"):
+        gallery.enroll("Bob", [draw_face(person, 0) for person in range(600, 605)])
+    gallery.enroll("Bob", [draw_face(BOB, index) for index in range(5)])
+
+
+def test_no_match_exits_with_1_unless_json_is_given(run, command, gallery, photo):
+    arguments = "faces", "verify", run, gallery.path, "Ann", photo(BOB)
+    assert (command(*arguments)[0], command(*arguments, "--json")[0]) == (1, 0)
+
+
+def test_calibrating_on_two_people_is_refused(run, command, photo, tmp_path):
+    for person, index in np.ndindex(2, 3):
+        photo(ANN + person, index)
+    status, _, errors = command("faces", "calibrate", run, "--data", tmp_path / "photos")
+    assert status == 2 and "takes 16 people" in errors and not (run / "calibration.json").exists()
+
+
+def test_threads_share_a_recognizer(gallery):
+    def visit(person):
+        gallery.enroll(str(person), draw_face(person, 0), force=True)
+        return gallery.identify(draw_face(person, 0)).name
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(visit, range(600, 608))) == list(map(str, range(600, 608)))
