@@ -158,7 +158,9 @@ class Detector(Predictor[Detections]):
     def stream_prepared(
         self, prepared: Iterable[Any], *, classes: str | Sequence[str] | None = None, **options: Any
     ) -> Iterator[Any]:
-        results = super().stream_prepared(prepared, **options)
+        return self._only(classes, super().stream_prepared(prepared, **options))
+
+    def _only(self, classes: str | Sequence[str] | None, results: Iterator[Any]) -> Iterator[Any]:
         if classes is None:
             return results
         wanted = self.labels_of(classes)

@@ -21,6 +21,7 @@ from jaxvision.data.io.images import ImageSource, read_image
 from jaxvision.detection.predictor import Detections, Detector
 from jaxvision.errors import UserError
 from jaxvision.inference import Prepared
+from jaxvision.metrics.detection import Found, Truth, overlapping_pairs
 from jaxvision.run import Run
 
 LEVEL_FACTOR, MOST_DETECTIONS = 4, 16384
@@ -31,6 +32,8 @@ EDGE_MARGIN, SMALLEST_SHARE = 0.01, 0.04
 _LOST_SIDE, _KEPT_SIDE = 8, 15
 """In canvas pixels: objects below the first call for tiles, which show them at the second."""
 _MIN_VISIBLE, _MOST_ENLARGED = 0.25, 2
+_SAME_OBJECT = 0.7
+"""The IoU from which boxes of different tiles and classes are taken for one object."""
 
 
 class Tile(NamedTuple):
@@ -111,7 +114,34 @@ def _moved(found: Detections, corner: np.ndarray) -> Detections:
     return dataclasses.replace(found, boxes=found.boxes + np.tile(shift, 2), points=points)
 
 
+def _overlapping(first: Detections, second: Detections) -> tuple[np.ndarray, ...]:
+    """Gives the indices and the IoU of the pairs that reach 0.5. `second` is one tile's."""
+    low, high = second.boxes.min(initial=np.inf, axis=0), second.boxes.max(initial=0, axis=0)
+    near = np.flatnonzero(((first.boxes[:, 2:] > low[:2]) & (first.boxes[:, :2] < high[2:])).all(1))
+    zeros = np.zeros(len(second), bool)
+    truth = Truth(zeros, second.boxes, second.labels, zeros, zeros, zeros)
+    found = Found(0 * near, first.boxes[near], first.labels[near], first.scores[near])
+    ours, theirs, iou = overlapping_pairs(truth, found, 0.5, any_class=True)
+    return near[ours], theirs, iou
+
+
+def _without_rivals(first: Detections, second: Detections) -> tuple[Detections, Detections]:
+    """Keeps the better box where two tiles give one object different classes, which NMS allows.
+
+    A box that the other tile confirms stays, since a coat and its wearer may both be objects.
+    """
+    ours, theirs, iou = _overlapping(first, second)
+    agree = first.labels[ours] == second.labels[theirs]
+    rivals = (iou >= _SAME_OBJECT) & ~np.isin(ours, ours[agree]) & ~np.isin(theirs, theirs[agree])
+    lost = first.scores[ours] < second.scores[theirs]
+    return (
+        first[~np.isin(np.arange(len(first)), ours[rivals & lost])],
+        second[~np.isin(np.arange(len(second)), theirs[rivals & ~lost])],
+    )
+
+
 def _best_of(first: Detections, second: Detections) -> Detections:
+    first, second = _without_rivals(first, second)
     arrays = {name: x for name, x in vars(first).items() if isinstance(x, np.ndarray)}
     joined: dict = {name: np.concatenate([x, getattr(second, name)]) for name, x in arrays.items()}
     found = dataclasses.replace(first, **joined)
@@ -164,10 +194,11 @@ class TiledDetector(Detector):
     def stream_prepared(
         self, prepared: Iterable[Any], *, classes: Any = None, **options: Any
     ) -> Iterator[Any]:
-        options = self.options(**options) | {"classes": classes}
-        return (
-            x if isinstance(x, UserError) else self._detect(x.inputs, options) for x in prepared
+        given = self.options(**options)
+        results = (
+            x if isinstance(x, UserError) else self._detect(x.inputs, given) for x in prepared
         )
+        return self._only(classes, results)
 
 
 def stored_tiling(run: Run) -> Tiling | None:

@@ -66,6 +66,30 @@ def test_objects_larger_than_the_overlap_are_found_once_a_level_up(side):
     assert len(found) == len(boxes) and (overlaps.max(axis=1) > 0.6).all()
 
 
+class Undecided(Blobs):
+    """Takes the classes of each blob in turn from `answers`, and is surer of the first class."""
+
+    def __init__(self, *answers):
+        super().__init__()
+        self.classes, self.answers = ["cat", "dog"], iter(answers)
+
+    def stream_prepared(self, prepared, **options):
+        for found in super().stream_prepared(prepared):
+            labels = np.array(next(self.answers), np.int32)
+            scores = np.float32(0.9 - 0.1 * labels)
+            yield dataclasses.replace(found[0 * labels], labels=labels, scores=scores)
+
+
+@pytest.mark.parametrize(
+    ("answers", "names"),
+    [([[0], [1]], ["cat"]), ([[1], [0]], ["cat"]), ([[0, 1], [1]], ["cat", "dog"])],
+)
+def test_an_object_that_two_tiles_name_differently_is_counted_once(answers, names):
+    image, tiling = painted([[52, 20, 60, 30]], (64, 112)), Tiling(64, 16, 1)
+    assert TiledDetector(Undecided(*answers), tiling)(image).names == names
+    assert TiledDetector(Undecided(*answers), tiling)(image, classes="dog").names == names[1:]
+
+
 def test_memory_does_not_grow_with_the_tiles():
     image, peaks = np.zeros((1000, 1000, 3), np.uint8), []
     for size in (64, 512, 64):
