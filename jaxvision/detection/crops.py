@@ -12,11 +12,11 @@ from jaxvision.data.io.ledger import identify_input
 from jaxvision.data.io.outputs import ResultFolder, make_folder, write_image
 
 _LONGEST_NAME = 50
-"""In characters, of which any 50 and a number fit a file name's 255 bytes."""
+"""In characters. Each takes up to 4 bytes, and a folder's name may have 255."""
 
 
 def _folder_name(name: str) -> str:
-    """Makes one harmless folder's name of a class's, which may hold anything."""
+    """Turns a class name, which may hold any character, into a safe name for a folder."""
     return re.sub(r'[\x00-\x1f/\\:*?"<>|]|^\.|[. ]$', "_", name[:_LONGEST_NAME]) or "_"
 
 

@@ -28,6 +28,8 @@ EVALUATION_THRESHOLDS: dict[str, Any] = {"score_threshold": 0.001, "iou_threshol
 """AP measures the whole curve, so nearly every detection is kept."""
 _CHUNK = 256
 _FEWEST_KEPT = 1000
+_FEWEST_COMPARED = 6
+"""One of two equal runs wins on all of five images more than once in twenty."""
 
 
 def as_columns(detections: Sequence[Detections], classes: list[str], dataset: Dataset) -> Found:
@@ -148,7 +150,8 @@ def compare(
         samples.append(evaluation.samples["ap"])
     best = int(np.argmax([row["ap"] or 0 for row in rows]))
     for index, row in enumerate(rows):
-        gap = interval(dataset, samples[best] - samples[index])
+        gaps = samples[best] - samples[index]
+        gap = interval(dataset, gaps) if len(dataset) >= _FEWEST_COMPARED else None
         row["ap_behind"] = (rows[best]["ap"] or 0) - (row["ap"] or 0)
         row["ap_behind_interval"] = gap if index != best else None
         row["within_noise"] = (gap is None or gap[0] <= 0) if index != best else None

@@ -118,6 +118,12 @@ def test_compare_tells_a_real_gap_from_noise(run, labelled, tmp_path):
     assert [row["run"] for row in rows[:2]] == [str(tmp_path / "swapped"), str(run)]
 
 
+def test_compare_gives_no_verdict_on_a_handful_of_images(run, labelled, tmp_path):
+    swapped = detector_in(tmp_path / "swapped", CLASSES[::-1])
+    worse = jaxvision.compare([swapped, run], {"test": labelled["test"][3:6]})[0]
+    assert worse["ap_behind"] > 0.5 and worse["within_noise"] and not worse["ap_behind_interval"]
+
+
 def test_the_commands_print_for_a_person(run, labelled, command):
     from jaxvision.data.writers import write_labels
 
