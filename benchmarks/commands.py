@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.generated import LARGE, QUICK, SCRATCH, jpeg, photographs, scenes, trained
+from benchmarks.generated import LARGE, QUICK, RESNET, SCRATCH, jpeg, photographs, scenes, trained
 from benchmarks.timing import JAXVISION, Row, Timing, time_command, time_once
 from jaxvision.tasks import TASKS
 
@@ -64,7 +64,7 @@ def rows(quick: bool) -> Iterator[Row]:
         return
     yield _row("`completion`", "completion", "bash")
     for task in TASKS:
-        yield from task_rows(task)
-    yield from detector_rows(trained("yolo").folder)
+        yield from task_rows(task, *(RESNET if task == "yolo" else ()))
+    yield from detector_rows(trained("yolo", *RESNET).folder)
     yield from face_rows(trained("faces").folder)
     yield stylize_row(256, 10)

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 import jaxvision
-from benchmarks.generated import LARGE, QUICK, SCRATCH, USUAL, trained
+from benchmarks.generated import LARGE, QUICK, RESNET, SCRATCH, USUAL, trained
 from benchmarks.runs import predictor_rows, training_row
 from benchmarks.timing import JAXVISION, Row, time_calls, time_once, time_torch
 from jaxvision import models, ops
@@ -101,6 +101,6 @@ def rows(quick: bool) -> Iterator[Row]:
         return
     yield from yolo_rows("`yolo` on `tiny`,", "--backbone", "tiny")
     yield from yolo_rows("`yolo` on frozen `mobilenetv3`,")
-    yield from yolo_rows("`yolo` on frozen `resnet18`,", "--backbone", "resnet18")
+    yield from yolo_rows("`yolo` on frozen `resnet18`,", *RESNET)
     yield from faster_rcnn_rows("`faster-rcnn` on frozen `resnet18`,")
     yield from imported_rows()

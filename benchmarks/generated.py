@@ -20,6 +20,8 @@ _SCRATCH = tempfile.TemporaryDirectory()
 SCRATCH = Path(_SCRATCH.name)
 USUAL, LARGE = (480, 640), (4000, 6000)
 QUICK = ("--backbone", "tiny", "--image-size", 32, "--epochs", 2)
+RESNET = ("--backbone", "resnet18")
+"""The backbone of the rows on YOLO that name none."""
 _SCENES = data.load("synthetic")[:64]
 _SIZE_BATCH_EPOCHS = {  # Each makes about 30 steps.
     "yolo": (320, 8, 4),

@@ -12,7 +12,7 @@ from pathlib import Path
 import jaxvision
 from benchmarks import generated
 from benchmarks.gallery import add_strangers
-from benchmarks.generated import QUICK, SCRATCH, Trained, jpeg, photographs, scenes, trained
+from benchmarks.generated import QUICK, RESNET, SCRATCH, Trained, jpeg, photographs, scenes, trained
 from benchmarks.runs import training_row
 from benchmarks.timing import JAXVISION, Process, Row, Timing, peak_of, time_command, time_once
 from jaxvision import faces
@@ -39,7 +39,7 @@ def data_set_rows(count: int, steps: int, *options: object) -> Iterator[Row]:
 
 
 def crowd_row(task: str, objects: int) -> Row:
-    run = first_steps(20, task, "--data", scenes(objects=objects), "--batch-size", 4)
+    run = first_steps(20, task, "--data", scenes(objects=objects), "--batch-size", 4, *RESNET)
     return training_row(f"`{task}` training with {objects} objects in each image", run)
 
 
@@ -76,4 +76,4 @@ def rows(quick: bool) -> Iterator[Row]:
         yield from data_set_rows(count, 40, "--epochs", 1)
     for task in ("yolo", "faster-rcnn"):
         yield from (crowd_row(task, objects) for objects in (1, 500))
-    yield from command_rows(trained("yolo").folder, trained("faces").folder, 100)
+    yield from command_rows(trained("yolo", *RESNET).folder, trained("faces").folder, 100)
