@@ -10,6 +10,7 @@ import dataclasses
 import importlib.util
 import itertools
 import json
+import math
 import os
 import subprocess
 import sys
@@ -21,6 +22,7 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
+import jax
 import psutil
 import tyro
 
@@ -90,6 +92,7 @@ def tests(*selection: str, options: Options) -> Iterator[Cells]:
 
 def train_and_restore(task: str, options: Options) -> Iterator[Cells]:
     config = cli.parse([*tiny_run(task, SCRATCH), "--out", str(SCRATCH / "run")])
+    config = dataclasses.replace(config, batch_size=math.lcm(config.batch_size, jax.device_count()))
     jaxvision.train(dataclasses.replace(config, epochs=1) if options.quick else config)
     jaxvision.load(config.out)(photograph(0))
     scores = jaxvision.evaluate(config.out)
@@ -162,12 +165,18 @@ def _stop(process: subprocess.Popen) -> None:
             each.kill()
 
 
+def _environment(check: str) -> dict[str, str]:
+    """The tasks train on all GPUs. The tests have small batches, and the peers use one GPU."""
+    first = {"CUDA_VISIBLE_DEVICES": os.getenv("CUDA_VISIBLE_DEVICES", "0").split(",")[0]}
+    return os.environ | _ENVIRONMENT | ({} if check in ("device", *tasks.TASKS) else first)
+
+
 def run_check(name: str, options: Options, deadline: float) -> list[Cells]:
     """Gives the rows that a check printed, and one more if it failed or ran out of time."""
     code = "import sys; from benchmarks.check_gpu import inside; inside(*sys.argv[1:])"
     command = [sys.executable, "-c", code, name, options.data, "quick" * options.quick]
     pipes: dict = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, env=os.environ | _ENVIRONMENT, **pipes) as process:
+    with subprocess.Popen(command, env=_environment(name), **pipes) as process:
         try:
             printed, said = process.communicate(timeout=max(deadline - time.monotonic(), 0))
         except subprocess.TimeoutExpired:
