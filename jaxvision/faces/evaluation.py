@@ -32,7 +32,7 @@ class Embedded:
     def __init__(self, people: People, embeddings: np.ndarray) -> None:
         self.people, self.embeddings = people, embeddings
         self.pairs = draw_pairs(people) if people.pairs is None else people.pairs
-        self.refused = ~embeddings.any(axis=1)
+        self.refused = np.asarray(~embeddings.any(axis=1))
         distances = np.asarray(ops.squared_distances(*embeddings[self.pairs.T]))
         self.distances = np.where(self.refused[self.pairs].any(axis=1), _FARTHEST, distances)
         self.same = np.equal(*people.labels[self.pairs.T])

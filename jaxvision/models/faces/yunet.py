@@ -82,7 +82,8 @@ class YuNet(nnx.Module):
 
 
 def _before_the_heads(model: YuNet) -> list[ConvNorm]:
-    blocks = [block for stage in model.stages for block in stage.layers] + [*model.laterals][::-1]
+    blocks: list = [block for stage in model.stages for block in stage.layers]
+    blocks += [*model.laterals][::-1]
     return [model.stem, *(x for block in blocks for x in (block.pointwise, block.depthwise))]
 
 
