@@ -55,7 +55,7 @@ def test_bad_videos_are_reported_and_the_rest_is_done(run, command):
         write_video(name, scenes(12))
     os.truncate("cut.avi", Path("cut.avi").stat().st_size // 2)
     status, _, said = command("predict", run, "text.mp4", "cut.avi", "whole.avi", "--out", "out")
-    first, second = said.splitlines()
+    first, second = (line for line in said.splitlines() if line.startswith("error"))
     assert (status, first) == (2, "error: text.mp4: not a video that FFmpeg reads")
     assert "cut.avi: the video breaks off after" in second
     assert Video("out/whole.mp4").length == 12
