@@ -2,6 +2,8 @@
 
 import math
 import os
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,7 @@ _CPU_CORE, _ACCELERATOR = 22e9, 15e12
 _STARTUP_SECONDS = 15
 _MAX_LANES = 4
 _NVIDIA_DRIVER = Path("/dev/nvidiactl")
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+_OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 # These contexts belong to one thread, and `jit` keeps a separate trace for each of their values.
 portable = jax.make_user_context(False)
@@ -61,11 +63,19 @@ def prediction_devices() -> list:
     return jax.local_devices()[: 1 if on_cpu() else None]
 
 
+def _memory_limits() -> Iterator[int]:
+    """Yields the limits of this process's control groups, as containers and Slurm set them."""
+    for line in _OWN_GROUPS.read_text().splitlines() if _OWN_GROUPS.exists() else ():
+        _, controller, group = line.split(":", 2)
+        name = "memory.limit_in_bytes" if controller else "memory.max"
+        for folder in (own := Path(group.lstrip("/")), *own.parents):
+            with suppress(OSError, ValueError):  # There is no such file, or it says "max".
+                yield int((_GROUPS / controller / folder / name).read_text())
+
+
 def host_bytes() -> int:
-    """Gives the memory of the machine, or of the container if that has less."""
-    machine = psutil.virtual_memory().total
-    limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.is_file() else "max"
-    return min(machine, int(limit)) if limit.isdigit() else machine
+    """Gives the memory of the machine, or of the container or job if that has less."""
+    return min([psutil.virtual_memory().total, *_memory_limits()])
 
 
 def device_bytes() -> float:

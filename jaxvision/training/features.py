@@ -17,7 +17,7 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array
 
-from jaxvision.backend import lanes
+from jaxvision.backend import lanes, prediction_devices
 from jaxvision.console import say, track
 from jaxvision.data.batches import shuffled_batches
 from jaxvision.models.layers import freeze
@@ -70,14 +70,28 @@ def _apply(graph: Any, weights: dict, images: Array) -> Any:
     return nnx.merge(graph, weights)(images)
 
 
-def feature_function(trunk: nnx.Module) -> Callable[[np.ndarray], Any]:
-    """Gives the trunk as a function of one image. Trunks of one structure share their code."""
+def copies_in_turn(weights: dict) -> Callable[[int], dict]:
+    """Copies weights to each device, and gives the function from a job's number to its copy."""
+    copies = [jax.device_put(weights, device) for device in prediction_devices()]
+    return lambda number: copies[number % len(copies)]
+
+
+def feature_function(trunk: nnx.Module) -> Callable[[np.ndarray, int], Any]:
+    """Gives the trunk as a function of one image and its job's number, which picks the device.
+
+    Trunks of one structure share their code.
+    """
     trunk = nnx.clone(trunk)
     trunk.eval()
     freeze(trunk)
     graph, state = nnx.split(trunk)
-    apply = partial(_apply, graph, nnx.to_pure_dict(state))
-    return lambda image: jax.tree.map(lambda x: np.asarray(x)[0], apply(np.float32(image[None])))
+    weights_for = copies_in_turn(nnx.to_pure_dict(state))
+
+    def features_of(image: np.ndarray, number: int) -> Any:
+        features = _apply(graph, weights_for(number), np.float32(image[None]))
+        return jax.tree.map(lambda x: np.asarray(x)[0], features)
+
+    return features_of
 
 
 def in_lanes(function: Callable[[int], Any], count: int) -> Iterator[Any]:
@@ -96,14 +110,14 @@ def _row_maker(recipe: "Recipe", loss: StagedLoss, trunk: nnx.Module) -> Callabl
         key = jax.random.fold_in(jax.random.key(seed), index)
         return loss.augment(jax.random.split(key, len(batch.images)), batch)
 
-    def row(batch: Any, place: int) -> tuple:
+    def row(batch: Any, index: int, place: int) -> tuple:
         example = jax.tree.map(lambda x: x[place], batch)
-        features = _floats_as(jnp.bfloat16, features_of(example.images))
+        features = _floats_as(jnp.bfloat16, features_of(example.images, index))
         return features, jax.tree.map(np.copy, example._replace(images=example.images[..., :0]))
 
     def rows(index: int) -> list[tuple]:
         batch = jax.device_get(augment(index, recipe.batches[index]))
-        return [row(batch, place) for place in range(len(batch.images))]
+        return [row(batch, index, place) for place in range(len(batch.images))]
 
     return rows
 

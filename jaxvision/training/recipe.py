@@ -69,6 +69,8 @@ class Recipe:
     batches: "grain.MapDataset" = dataclasses.field(repr=False)
     steps_per_epoch: float
     validation: Validation = NO_VALIDATION
+    starts_trained: bool = False
+    """Whether the first weights compete for the best checkpoint, as they always do with `init`."""
     constants: tuple = dataclasses.field(default=(), repr=False)
     watch: Callable[[int, dict[str, Any]], None] | None = None
     """Sees the step and the metrics of all that is logged, and may raise to stop the run."""
@@ -250,7 +252,8 @@ def _train(recipe: Recipe, clock: Clock, from_config: bool) -> None:
         start = run.earlier_ends[-1].steps if run.earlier_ends else 0
         validation = recipe.validation._replace(start=start)
         options: dict = {"validation": validation, "watch": recipe.watch, "checked": True}
-        budget, fine_tunes = _budget(recipe, run, clock), bool(recipe.config.init)
+        budget = _budget(recipe, run, clock)
+        fine_tunes = recipe.starts_trained or bool(recipe.config.init)
         with recording(recipe.record_images if is_first() else None, run.folder):
             fit(
                 state,

@@ -138,6 +138,7 @@ def make_recipe(request: training.Request[DetrConfig]) -> training.Recipe:
         batches=data.shuffled_batches(examples, settings.batch_size, seed=request.config.seed),
         steps_per_epoch=len(examples) / settings.batch_size,
         validation=_validation(spec, settings, held_out),
+        starts_trained=True,
     )
 
 

@@ -25,7 +25,7 @@ from jaxvision.errors import UserError
 from jaxvision.metrics import Found
 from jaxvision.models.detection.detr import to_pixels
 from jaxvision.models.layers import blank
-from jaxvision.training.features import TIME_SHARE, feature_function, in_lanes
+from jaxvision.training.features import TIME_SHARE, copies_in_turn, feature_function, in_lanes
 
 TRIAL_IMAGES, _MOST_KEPT = 16, 200
 _TRANSFORMER_COST, _LAYER_COST = 14000, 1.8e8
@@ -84,13 +84,13 @@ def detect_on_canvases(
     takes the images' features from `kept`, and adds to it.
     """
     features_of, (graph, state) = feature_function(model.trunk(layers)), nnx.split(model)
-    finish = partial(_finish, graph, layers, nnx.to_pure_dict(state))
+    weights_for, size = copies_in_turn(nnx.to_pure_dict(state)), np.array(canvases.canvas)
 
     def detect(index: int) -> tuple:
-        features = kept.get(index) or features_of(canvases[index].images)
+        features = kept.get(index) or features_of(canvases[index].images, index)
         if index < _MOST_KEPT:
             kept[index] = features
-        return jax.device_get(finish(features, np.array(canvases.canvas)))
+        return jax.device_get(_finish(graph, layers, weights_for(index), features, size))
 
     return in_lanes(detect, len(canvases))
 
