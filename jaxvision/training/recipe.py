@@ -98,7 +98,7 @@ def _settings(layer: nnx.Module) -> dict[str, str]:
         if callable(value)
         else str(value)
         for name, value in vars(layer).items()
-        if not name.startswith("_") and name not in _TRAINING_SETTINGS
+        if not str(name).startswith("_") and name not in _TRAINING_SETTINGS
         if isinstance(value, int | float | str | tuple) or callable(value)
         if not isinstance(value, nnx.Module | nnx.Variable)
     }
