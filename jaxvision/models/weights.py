@@ -115,10 +115,14 @@ def read_onnx(path: Path) -> dict[str, np.ndarray]:
     """
     import onnx  # Only a pretrained model's first use needs it.
 
-    graph, tensors, counts = onnx.load(path, load_external_data=False).graph, {}, Counter[str]()
-    known = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    graph, counts = onnx.load(path, load_external_data=False).graph, Counter[str]()
+    tensors: dict[str, np.ndarray] = {}
+    known: dict[str, Any] = {
+        tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer
+    }
     for node in graph.node:
-        first, *rest = [known.get(name) for name in node.input] or [None]
+        inputs: list[Any] = [known.get(name) for name in node.input]
+        first, *rest = inputs or [None]
         if first is not None and node.op_type == "DequantizeLinear":
             given = {attribute.name: attribute.i for attribute in node.attribute}
             blocks = {"axis": given["axis"], "size": given["block_size"]}

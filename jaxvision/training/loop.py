@@ -15,7 +15,7 @@ import numpy as np
 
 from jaxvision.console import progress_bar, say
 from jaxvision.errors import UserError
-from jaxvision.training.budget import REVIEW_EVERY, Budget, count_validations
+from jaxvision.training.budget import REVIEW_EVERY, SAVING_STEPS, Budget, count_validations
 from jaxvision.training.distributed import gather, on_first
 from jaxvision.training.feeding import feed
 from jaxvision.training.first_steps import has_record, recording, refuse_other_training
@@ -72,7 +72,7 @@ class Validation(NamedTuple):
         return metrics | {name: mark for name, mark in marks.items() if math.isfinite(mark)}
 
 
-NO_VALIDATION = Validation(lambda model: {}, score=None, cost=0)
+NO_VALIDATION = Validation(lambda model: {}, score=None, cost=SAVING_STEPS)
 
 
 def _format(metrics: dict[str, Any]) -> str:
