@@ -113,7 +113,7 @@ def test_predict_reports_a_bad_image_and_does_the_rest(run, streets, tmp_path, c
     (photos / "3.png").write_text("not an image")
     status, out, err = command("predict", run, photos, "--out", tmp_path / "out", "--json")
     assert (status, len(json.loads(out)), len(list(tmp_path.glob("out/*.png")))) == (2, 14, 14)
-    reason, counts = err.splitlines()
+    counts, reason = err.splitlines()
     assert "3.png: not an image" in reason and "14 images" in counts
     result = max(json.loads(out), key=lambda result: len(result["detections"]))
     labels = [predictor.classes[label] for label in predictor(result["image"]).labels]
