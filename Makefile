@@ -8,7 +8,7 @@ CUDA := $(if $(filter-out 10 11,$(DRIVER_CUDA)),$(if $(OLD_GPU)$(filter 12,$(DRI
 RUN := $(UV) run --frozen $(UV_OPTIONS) $(if $(CUDA),--extra cuda$(CUDA))
 PEERS := UV_PROJECT_ENVIRONMENT=.venv-peers $(RUN) --group peers
 
-.PHONY: demo test test-lowest lint docs check-package check-gpu bench
+.PHONY: demo test test-all test-lowest lint docs check-package check-gpu bench
 
 demo: $(UV)
 	$(RUN) jaxvision train yolo --data synthetic --backbone tiny --epochs 2 --out runs/demo
@@ -18,6 +18,9 @@ demo: $(UV)
 # In the order of the files the short ones come last, so that neither worker waits at the end.
 PYTEST := pytest -n 2 --dist loadfile --no-loadscope-reorder
 test: $(UV)
+	$(RUN) $(PYTEST) -m "not slow"
+
+test-all: $(UV)
 	$(RUN) $(PYTEST)
 
 # The tests, on the lowest version of each dependency that pyproject.toml allows.

@@ -10,6 +10,7 @@ import jaxvision
 from benchmarks.generated import photograph, tiny_run
 from jaxvision import backend, cli, ops, tasks, training
 from jaxvision.exchange import export
+from tests.marks import slow_unless
 
 pytestmark = pytest.mark.usefixtures("accelerator", "adam_for_muon")
 IMAGE = photograph(3, (96, 128))
@@ -23,7 +24,7 @@ def lowered_text(function, *arguments):
     return "".join(traced.lower(lowering_platforms=(name,)).as_text() for name in ("cuda", "tpu"))
 
 
-@pytest.fixture(scope="module", params=list(tasks.TASKS))
+@pytest.fixture(scope="module", params=slow_unless(tasks.TASKS, "yolo", "faster-rcnn", "style"))
 def config(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param)
     return cli.parse([*tiny_run(request.param, folder), "--out", str(folder / "run")])

@@ -4,9 +4,10 @@ import pytest
 
 from benchmarks import check_gpu
 from benchmarks.__main__ import SUITES, main
+from tests.marks import slow_unless
 
 
-@pytest.mark.parametrize("suite", SUITES)
+@pytest.mark.parametrize("suite", slow_unless(SUITES, "boxes", "triplets", "readers", "scoring"))
 def test_a_suite_prints_a_table(suite, capsys):
     main((suite,), quick=True)
     header, _, *rows = (line for line in capsys.readouterr().out.splitlines() if "|" in line)

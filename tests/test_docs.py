@@ -1,5 +1,6 @@
 """The manual's Python examples run as written, in a folder with the files that they name."""
 
+import itertools
 import pkgutil
 import re
 from pathlib import Path
@@ -17,6 +18,7 @@ EXAMPLE = re.compile(r"```python\n(.*?)```", re.DOTALL)
 # tests/exchange runs those of exchange.md, which need exported models.
 PAGES = [ROOT / "README.md", *sorted(set(ROOT.glob("docs/*.md")) - {ROOT / "docs/exchange.md"})]
 PICTURES = ("photo.jpg", "painting.jpg", "face.jpg", "ada.jpg", "ada2.png", "door.jpg")
+PORTRAITS = ("ada.jpg", "ada2.png", "door.jpg", "a.jpg", "b.jpg", "party.jpg")
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +34,11 @@ def files(tmp_path_factory):
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if "```python" in p.read_text()], ids=lambda p: p.stem
 )
-def test_the_examples_run(page, files, monkeypatch):
+def test_the_examples_run(page, files, monkeypatch, request):
+    if page.stem == "faces":  # The pretrained model finds no face in a generated scene.
+        people = sorted((request.getfixturevalue("real_data") / "lfw_photos/people").iterdir())
+        for name, path in zip(PORTRAITS, itertools.cycle(sorted(people[0].iterdir()))):
+            Image.open(path).save(files / name)
     monkeypatch.chdir(files)
     monkeypatch.setitem(vgg.LAYOUTS, "vgg16", vgg.LAYOUTS["tiny"])
     monkeypatch.setattr(levels, "_STEPS", 2)

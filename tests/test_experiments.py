@@ -40,6 +40,7 @@ def test_the_template_learns_with_its_own_loss(source, tmp_path, capsys, monkeyp
     assert last_number(capsys.readouterr().out) > 0.8
 
 
+@pytest.mark.slow
 def test_anchors(source, tmp_path, capsys):
     anchors.main(source, tmp_path, epochs=12, quick=True)
     assert last_number(capsys.readouterr().out) > 0.3
@@ -50,11 +51,13 @@ def test_one_shot(tmp_path, capsys):
     assert last_number(capsys.readouterr().out) > 0.5  # Guessing gives 0.05.
 
 
+@pytest.mark.slow
 def test_triplet_mining(tmp_path, capsys):
     triplet_mining.main(out=tmp_path, quick=True)
     assert last_number(capsys.readouterr().out) > 0.3  # Guessing gives 0.01.
 
 
+@pytest.mark.slow
 def test_landmarks(tmp_path, capsys):
     landmarks.main(out=tmp_path, quick=True)
     assert float(capsys.readouterr().out.split("NME ")[1][:5]) < 0.3

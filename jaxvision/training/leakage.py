@@ -83,9 +83,11 @@ def _as_own_data(run: Run, splits: BaseSplits) -> BaseSplits | None:
     """Returns the splits as the run had them, if they are its own data, wherever that now lies."""
     with suppress(UserError):  # Then nothing can be trained on it.
         if run.data_fingerprint:
-            own = _split_as_in(run, splits)
-            has_labels = run.data_fingerprint.startswith(own.for_training()[0].fingerprint())
-            return own if has_labels and _has_recorded_images(run, own) else None
+            # A recipe that was built by hand stores no split, and has drawn today's.
+            for own in (_split_as_in(run, splits), splits)[: 1 + predates_records(run)]:
+                has_labels = run.data_fingerprint.startswith(own.for_training()[0].fingerprint())
+                if has_labels and _has_recorded_images(run, own):
+                    return own
     return None
 
 

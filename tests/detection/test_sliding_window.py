@@ -132,6 +132,7 @@ def test_both_forms_find_the_same(run, detector):
     assert (run.parent / "strides.png").is_file()
 
 
+@pytest.mark.slow
 def test_the_comparison_of_detectors(run, detector, monkeypatch, tmp_path, capsys):
     """Each task's own tests train it, so one run stands in for all five."""
     configs = []

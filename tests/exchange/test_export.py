@@ -16,6 +16,7 @@ from jaxvision.data.io.outputs import write_image
 from jaxvision.exchange.exporting import FORMATS
 from jaxvision.tasks import TASKS
 from tests.exchange.untrained import CLASSES, FIGURES, SPECS
+from tests.marks import slow_unless
 
 SIZE = (45, 70)
 CASES = [(task, format) for task in SPECS for format in FORMATS]
@@ -63,7 +64,7 @@ def test_the_file_gives_what_the_predictor_does(exported, predictors, task, form
         np.testing.assert_allclose(np.float32(theirs), ours, rtol=1e-3, atol=levels)
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", slow_unless(TASKS, "yolo", "faces", "style"))
 def test_after_an_image_and_a_list_nothing_compiles(predictors, task, compilations):
     predictor, names = predictors[task], predictors[task].options()
     predictor(picture())

@@ -54,15 +54,15 @@ def test_embeddings_equal_the_peers(embedder):
 
 
 def test_it_verifies_only_once_it_is_calibrated(run, embedder, tmp_path):
-    for person, picture in np.ndindex(3, 2):
+    for person, picture in np.ndindex(16, 2):
         (folder := tmp_path / "people" / str(person)).mkdir(parents=True, exist_ok=True)
         write_image(folder / f"{picture}.png", draw_face(person, picture))
     with faces.Recognizer(embedder, tmp_path / "people.db") as gallery:
-        gallery.enroll("Ann", draw_face(9, 0))
+        gallery.enroll("Ann", draw_face(99, 0))
         with pytest.raises(UserError, match="faces calibrate"):
-            gallery.verify("Ann", draw_face(9, 0))
+            gallery.verify("Ann", draw_face(99, 0))
         threshold = faces.recalibrate(embedder, run, tmp_path / "people")["threshold"]
-        assert gallery.verify("Ann", draw_face(9, 0)) == (
+        assert gallery.verify("Ann", draw_face(99, 0))[:3] == (
             True,
             pytest.approx(0, abs=1e-6),
             threshold,

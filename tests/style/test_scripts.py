@@ -15,6 +15,7 @@ def test_the_experiment_draws_three_rows_of_three(folder, capsys):
     assert len({line.split()[-1] for line in capsys.readouterr().out.splitlines()}) == 9
 
 
+@pytest.mark.slow
 def test_the_command_benchmark(folder, capsys):
     style_transfer.main("photo.png", "painting.png", quick=True)
     *names, score, _, _ = last_row(capsys)
