@@ -1,5 +1,7 @@
 """The quick mode of each style experiment and benchmark."""
 
+import pytest
+
 from benchmarks import style_transfer
 from experiments import style_transfer as experiment
 from jaxvision import data
