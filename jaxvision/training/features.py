@@ -19,7 +19,7 @@ from jaxtyping import Array
 
 from jaxvision.backend import lanes, prediction_devices
 from jaxvision.console import say, track
-from jaxvision.data.batches import shuffled_batches
+from jaxvision.data.batches import bytes_of, shuffled_batches
 from jaxvision.models.layers import freeze
 from jaxvision.run import Clock, Run
 from jaxvision.training.distributed import on_first
@@ -124,7 +124,7 @@ def _row_maker(recipe: "Recipe", loss: StagedLoss, trunk: nnx.Module) -> Callabl
 
 def _most_batches(recipe: "Recipe", views: int, rows: list) -> int:
     """Counts the batches to store: none if the memory would hold too few views to learn from."""
-    fit = MAX_BYTES // sum(x.nbytes for x in jax.tree.leaves(rows))
+    fit = MAX_BYTES // bytes_of(rows)
     if fit < min(views, 2) * recipe.steps_per_epoch:
         say(f"The frozen features do not fit in {MAX_BYTES >> 30} GB, so each step computes them.")
         return 0
@@ -173,10 +173,7 @@ def with_stored_features(recipe: "Recipe", model: nnx.Module, run: Run, clock: C
     if not (batches := _store(recipe, loss.views, rows_of, run, clock)):
         return recipe
     rows = [row for batch in batches for row in batch]
-    views, size = (
-        len(batches) / recipe.steps_per_epoch,
-        sum(x.nbytes for x in jax.tree.leaves(rows)),
-    )
+    views, size = len(batches) / recipe.steps_per_epoch, bytes_of(rows)
     say(f"Stored the frozen features of {views:.1f} views of each image, in {size / 1e6:.0f} MB.")
     stored = shuffled_batches(rows, len(batches[0]), seed=recipe.config.seed)
     return dataclasses.replace(recipe, loss_fn=loss.on_stored, batches=stored)

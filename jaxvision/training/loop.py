@@ -22,7 +22,7 @@ from jaxvision.training.first_steps import has_record, recording, refuse_other_t
 from jaxvision.training.guards import locked_together, stop_requests
 from jaxvision.training.logs import Log, draw_curves
 from jaxvision.training.saving import Checkpoints, resume
-from jaxvision.training.state import UNKNOWN_LENGTH, TrainState
+from jaxvision.training.state import UNKNOWN_LENGTH, TrainState, count_rows
 from jaxvision.training.step import Metrics, Step
 
 if TYPE_CHECKING:
@@ -152,7 +152,7 @@ class _Loop:
                 state, metrics = step(state, batch)
                 jax.block_until_ready(previous or metrics)  # One step ahead keeps the device busy.
                 done, previous, seconds = done + 1, metrics, time.monotonic() - began
-                images = len(jax.tree.leaves(batch)[0]) * jax.process_count()
+                images = count_rows(batch) * jax.process_count()
                 self._recorder.add(metrics, images, seconds, waited)
                 self._budget.note_step(seconds)
                 # Logging waits for the step in flight, so its time is training's too.

@@ -31,7 +31,7 @@ from jaxvision.training.loop import NO_VALIDATION, Validation, fit, own_share
 from jaxvision.training.optimizers import scale_by_path, warmup_then_decay
 from jaxvision.training.saving import Checkpoints, resume
 from jaxvision.training.spec import Spec
-from jaxvision.training.state import TrainState, init_state
+from jaxvision.training.state import TrainState, count_rows, init_state
 from jaxvision.training.step import LossFn, Schedule, Step, check_batch_size, make_step
 
 if TYPE_CHECKING:
@@ -214,9 +214,9 @@ def _in_parts(recipe: Recipe, parts: int) -> Recipe:
     )
 
 
-def _fitted_to_memory(recipe: Recipe, run: Run, state: TrainState, step: Step) -> Recipe:
+def _fitted_to_memory(recipe: Recipe, size: int, run: Run, state: TrainState, step: Step) -> Recipe:
     """Halves a derived batch until a step fits on the devices. A resume keeps what was found."""
-    parts, size = run.extras.get(_PARTS, 1), len(jax.tree.leaves(recipe.batches[0])[0])
+    parts = run.extras.get(_PARTS, 1)
     is_new = not on_cpu() and on_first(lambda: run.steps is None)
     while is_new and not has_room(state, step, own_share(_in_parts(recipe, parts).batches)):
         if recipe.config.batch_size or size % (2 * parts * jax.device_count()):
@@ -228,8 +228,8 @@ def _fitted_to_memory(recipe: Recipe, run: Run, state: TrainState, step: Step) -
 
 
 def _train(recipe: Recipe, clock: Clock, from_config: bool) -> None:
-    run, batches = _open_run(recipe, from_config), recipe.batches
-    check_batch_size(len(jax.tree.leaves(batches[0])[0]), jax.device_count())
+    run, batch_size = _open_run(recipe, from_config), count_rows(recipe.batches[0])
+    check_batch_size(batch_size, jax.device_count())
     state, step = state_and_step(recipe)
     if stores := can_store(recipe.loss_fn, state):
         with locked_together(run.folder):
@@ -237,7 +237,7 @@ def _train(recipe: Recipe, clock: Clock, from_config: bool) -> None:
             # A resumed command has its frozen weights only in its checkpoint.
             recipe = with_stored_features(recipe, resume(run.folder, state).model(), run, clock)
         step = _step(recipe)
-    recipe = _fitted_to_memory(recipe, run, state, step)
+    recipe = _fitted_to_memory(recipe, batch_size, run, state, step)
     batches = recipe.batches
     # If configs alone made both the run and the recipe, their equal settings are proof enough.
     if not (from_config and run.from_config):

@@ -48,6 +48,10 @@ class TrainState:
         return dataclasses.replace(self, total_steps=total)
 
 
+def count_rows(batch: Any) -> int:
+    return len(jax.tree.leaves(batch)[0])
+
+
 def _sharding(devices: list | None, *axes: str) -> jax.NamedSharding:
     mesh = jax.sharding.Mesh(devices or jax.local_devices(), DEVICE_AXIS)
     return jax.NamedSharding(mesh, jax.P(*axes))
@@ -60,7 +64,7 @@ def on_all_devices(tree: Any, devices: list | None = None) -> Any:
 
 def spread(batch: Any, devices: list | None = None) -> Any:
     """Gives each device an equal share of a batch's rows. A batch that has none stays as it is."""
-    if len(jax.tree.leaves(batch)[0]) % len(devices or jax.local_devices()):
+    if count_rows(batch) % len(devices or jax.local_devices()):
         return batch
     return jax.device_put(batch, _sharding(devices, DEVICE_AXIS))
 

@@ -11,7 +11,14 @@ from flax import nnx
 from jaxtyping import Array
 
 from jaxvision.errors import UserError
-from jaxvision.training.state import DEVICE_AXIS, RUNNING, TrainState, on_all_devices, spread
+from jaxvision.training.state import (
+    DEVICE_AXIS,
+    RUNNING,
+    TrainState,
+    count_rows,
+    on_all_devices,
+    spread,
+)
 
 Metrics = dict[str, Array]
 LossFn = Callable[..., Array | tuple[Array, Metrics]]
@@ -70,7 +77,7 @@ def check_batch_size(size: int, devices: int) -> None:
 
 def _shard(batch: Any, devices: list) -> Any:
     """Places a batch alike wherever it comes from, so that the step compiles once."""
-    size, count = len(jax.tree.leaves(batch)[0]), len(devices)
+    size, count = count_rows(batch), len(devices)
     check_batch_size(size, count)
     shares = jax.tree.map(lambda x: x.reshape(count, size // count, *x.shape[1:]), batch)
     return spread(shares, devices)
@@ -107,7 +114,7 @@ def make_step(
         params: dict, state: TrainState, batch: Any, constants: tuple
     ) -> tuple[Array, tuple]:
         model = nnx.merge(state.graph, params, state.running, state.fixed, copy=True)
-        keys = _example_keys(state, len(jax.tree.leaves(batch)[0]))
+        keys = _example_keys(state, count_rows(batch))
         result = loss_fn(model, batch, keys, *constants)
         loss, metrics = result if isinstance(result, tuple) else (result, {})
         return loss, ({"loss": loss, **metrics}, nnx.to_pure_dict(nnx.state(model, RUNNING)))
