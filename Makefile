@@ -46,9 +46,9 @@ docs: $(UV)
 check-package: $(UV)
 	UV=$(abspath $(UV)) .ci/check-package
 
-# make bench SUITES="boxes tasks" runs only those.
+# make bench NAMES="nms yolo" runs only those.
 bench: $(UV)
-	$(PEERS) python -m benchmarks $(SUITES)
+	$(PEERS) python -m benchmarks $(NAMES)
 
 $(UV):
 	$(PYTHON) -m venv .tools

@@ -27,10 +27,11 @@ import psutil
 import tyro
 
 import jaxvision
-from benchmarks import boxes, style_transfer, triplets
-from benchmarks.generated import QUICK, SCRATCH, USUAL, jpeg, photograph, tiny_run, trained
-from benchmarks.runs import predictor_rows, training_row, training_step
+from benchmarks import functions, style_transfer
+from benchmarks.generated import QUICK, SCRATCH, jpeg, photograph, tiny_run, trained
+from benchmarks.predictors import predictor_row, sizes_of
 from benchmarks.timing import Row, duration, print_row
+from benchmarks.training import training_row, training_step
 from jaxvision import UserError, backend, cli, models, tasks
 from jaxvision.config import YoloConfig
 from jaxvision.config.style import StylizeConfig
@@ -63,9 +64,9 @@ def _has_peer(options: Options, *modules: str) -> bool:
 def _cells(row: Row) -> Cells:
     work, ours, peer, name = row
     if not peer:
-        return work, duration(ours.steady)
-    ratio = f"{peer.steady / ours.steady:.1f}x"
-    return work, duration(ours.steady), f"{name}: {duration(peer.steady)}", ratio
+        return work, duration(ours.seconds)
+    ratio = f"{peer.seconds / ours.seconds:.1f}x"
+    return work, duration(ours.seconds), f"{name}: {duration(peer.seconds)}", ratio
 
 
 def _backbone(options: Options) -> str:
@@ -102,16 +103,14 @@ def train_and_restore(task: str, options: Options) -> Iterator[Cells]:
 
 def ops(options: Options) -> Iterator[Cells]:
     count, peer = 50 if options.quick else 4000, _has_peer(options, "torchvision")
-    yield _cells(boxes.compare_iou(count, peer))
+    yield _cells(functions.compare_iou(count, peer))
     for images, classes in ((1, 1), (32, 80)):
-        yield _cells(boxes.compare_nms(boxes.clustered, images, 2 * count, 30, classes, peer))
+        yield _cells(functions.compare_nms(functions.crowded, images, 2 * count, 30, classes, peer))
     count, peer = 32 if options.quick else 1024, _has_peer(options, "pytorch_metric_learning")
-    yield _cells(triplets.compare("semi_hard", count, 4, peer))
+    yield _cells(functions.compare_triplets(count, peer))
 
 
 def yolo_speed(options: Options) -> Iterator[Cells]:
-    from benchmarks.detectors import YoloSpec, sizes_of
-
     sizes = ("--backbone", name := _backbone(options), "--frozen-stages", 0)
     sizes += ("--image-size", 640, "--batch-size", 32, "--epochs", 50)
     run, step, predictor = trained("yolo", *(QUICK if options.quick else sizes)), None, None
@@ -119,11 +118,12 @@ def yolo_speed(options: Options) -> Iterator[Cells]:
     if _has_peer(options, "ultralytics"):
         from benchmarks import torch_networks as peers
 
-        plan = sizes_of(run.folder, YoloSpec)[1]
+        plan = sizes_of(run.folder)
         step, predictor = peers.time_yolo11n_training(plan), peers.yolo11n_predictor(plan)
     yield _cells(training_row("`yolo` training", run, step, "YOLO11n"))
-    ours, inputs = jaxvision.load(run.folder), [(1, USUAL), (2 if options.quick else 64, USUAL)]
-    yield from map(_cells, predictor_rows("`yolo`", ours, inputs, predictor, "YOLO11n"))
+    ours = jaxvision.load(run.folder)
+    for count in (1, 2 if options.quick else 64):
+        yield _cells(predictor_row("`yolo`", ours, count, predictor, "YOLO11n"))
 
 
 def yolo_score(options: Options) -> Iterator[Cells]:

@@ -1,70 +1,48 @@
-"""Commands as whole processes, at their second use. `compile` is what the first use took more.
-
-`import` is in `detectors`, which has the weights for it.
-"""
+"""`predict` and `export` as whole processes."""
 
 import sys
+import tempfile
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
-from benchmarks.generated import LARGE, QUICK, RESNET, SCRATCH, jpeg, photographs, scenes, trained
-from benchmarks.timing import JAXVISION, Row, Timing, time_command, time_once
-from jaxvision.tasks import TASKS
-
-_STYLE_PEER = Path(__file__).parent / "peers" / "style.py"
+from benchmarks.generated import QUICK, SCRATCH, jpeg, photographs, trained
+from benchmarks.predictors import sizes_of
+from benchmarks.timing import JAXVISION, Row, Timing, time_command, time_process
 
 
-def _row(work: str, *arguments: object) -> Row:
-    return Row(work, time_command([*JAXVISION, *arguments]))
+@cache
+def _save_yolo11n(run: Path) -> Path:
+    from benchmarks.torch_networks import untrained_yolo11n
+
+    untrained_yolo11n(sizes_of(run)).save(path := SCRATCH / "yolo11n.pt")
+    return path
 
 
-def _first_use(work: str, *arguments: object) -> Row:
-    return Row(f"{work}, first use", time_once([*JAXVISION, *arguments]))
+def _time_yolo11n(run: Path, images: Path) -> Timing:
+    command = [sys.executable, "-m", "benchmarks.peers.yolo11n", "predict", _save_yolo11n(run)]
+    return time_process([*command, images, max(sizes_of(run).image_size)])
 
 
-def task_rows(task: str, *options: object) -> Iterator[Row]:
-    run, (seconds, peak_bytes, _) = trained(task, *options)
-    yield Row(f"`train {task}`, about 30 steps, first use", Timing(0, seconds, None, peak_bytes))
-    yield _first_use(f"`evaluate` {task}", "evaluate", run)
+def predict(quick: bool) -> Iterator[Row]:
+    run, folder = trained("yolo", *(QUICK if quick else ())).folder, tempfile.mkdtemp(dir=SCRATCH)
+    command = [*JAXVISION, "predict", run, jpeg(0)]
+    first, second = (time_process(command, cache=folder) for _ in range(2))
+    assert first.result == second.result, "the second use found other objects"
+    peer = None if quick else _time_yolo11n(run, jpeg(0))
+    yield Row("`predict` with `yolo`, one photograph, first use", first, peer, "YOLO11n")
+    yield Row("`predict` with `yolo`, one photograph, second use", second, peer, "YOLO11n")
 
 
-def detector_rows(run: Path) -> Iterator[Row]:
-    yield _row("`inspect`, 64 images", "inspect", scenes())
-    yield _row("`score`", "score", scenes(), run / "evaluation/val/results.json")
-    yield _row("`predict`, one photograph", "predict", run, jpeg(0))
-    yield _row("`predict`, one of 24 megapixels", "predict", run, jpeg(0, LARGE))
-    drawing = ("predict", run, photographs(100), "--out", SCRATCH / "drawn")
-    yield _row("`predict --out`, 100 of mixed sizes", *drawing)
-    for format in ("stablehlo", "onnx"):
-        yield _first_use(f"`export --format {format}`", "export", run, "--format", format)
+def predict_folder() -> Iterator[Row]:
+    """The larger folder finds the code that the smaller has compiled."""
+    run, folder = trained("yolo").folder, Path(tempfile.mkdtemp(dir=SCRATCH))
+    for count, measure in ((50, time_command), (500, time_process)):
+        ours = measure([*JAXVISION, "predict", run, photographs(count)], cache=folder)
+        work = f"`predict` with `yolo`, {count} photographs of mixed sizes, second use"
+        yield Row(work, ours, _time_yolo11n(run, photographs(count)), "YOLO11n")
 
 
-def face_rows(run: Path) -> Iterator[Row]:
-    gallery = SCRATCH / "gallery.db"
-    yield _row("`faces enroll`", "faces", "enroll", run, gallery, "first", jpeg(0))
-    yield _row("`faces verify`", "faces", "verify", run, gallery, "first", jpeg(0))
-    yield _row("`faces identify`", "faces", "identify", run, gallery, jpeg(0))
-    yield _first_use("`faces list`", "faces", "list", gallery)
-    yield _first_use("`faces remove`", "faces", "remove", gallery, "first")
-    yield _first_use("`faces calibrate`", "faces", "calibrate", run)
-
-
-def stylize_row(size: int, steps: int) -> Row:
-    """The two take different steps. `benchmarks.style_transfer` compares their images."""
-    arguments = jpeg(0), jpeg(1), "--size", size, "--steps", steps, "--out", SCRATCH / "styled.png"
-    ours = time_command([*JAXVISION, "stylize", *arguments])
-    peer = time_once([sys.executable, _STYLE_PEER, *arguments])
-    return Row(f"`stylize`, {steps} steps at {size} pixels", ours, peer, "PyTorch, L-BFGS")
-
-
-def rows(quick: bool) -> Iterator[Row]:
-    yield _row("`--help`", "--help")
-    if quick:
-        yield from task_rows("yolo", *QUICK)
-        return
-    yield _row("`completion`", "completion", "bash")
-    for task in TASKS:
-        yield from task_rows(task, *(RESNET if task == "yolo" else ()))
-    yield from detector_rows(trained("yolo", *RESNET).folder)
-    yield from face_rows(trained("faces").folder)
-    yield stylize_row(256, 10)
+def export() -> Iterator[Row]:
+    command = [*JAXVISION, "export", trained("yolo").folder, "--format", "onnx"]
+    yield Row("`export` of `yolo` to ONNX, first use", time_process(command))

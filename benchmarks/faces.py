@@ -1,4 +1,6 @@
-"""`yunet` and `sface` beside OpenCV's two classes: `python -m benchmarks.faces scores|speed DATA`.
+"""`yunet` and `sface` beside OpenCV's two classes, in scores and in speed.
+
+    python -m benchmarks.faces scores DATA
 
 DATA holds `lfw_photos/{people,test}`, `lfwcrop` and `wider_faces`. `JAXVISION_WEIGHTS` names the
 folder with the two published files.
@@ -7,7 +9,7 @@ folder with the two published files.
 import os
 import tempfile
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +21,17 @@ from onnx.reference import ReferenceEvaluator
 from PIL import Image
 
 import jaxvision
-from benchmarks import timing
-from benchmarks.timing import Row, print_row, time_calls
-from jaxvision import faces, metrics
+from benchmarks.generated import SCRATCH, real_data
+from benchmarks.timing import (
+    JAXVISION,
+    Row,
+    print_header,
+    print_row,
+    time_calls,
+    time_command,
+    time_once,
+)
+from jaxvision import faces, metrics, ops
 from jaxvision.config.pretrained import PRETRAINED
 from jaxvision.data import PeopleSplits, read_image
 from jaxvision.data.boxes.splits import Splits
@@ -53,6 +63,7 @@ class OpenCv:
     """Finds and embeds with OpenCV. It takes the most central face, which suits LFW best."""
 
     def __init__(self, *, score: float = 0.5, iou: float = 0.3) -> None:
+        cv2.setNumThreads(-1)  # Importing Ultralytics turns them off.
         self.finder = cv2.FaceDetectorYN.create(_published("yunet"), "", (250, 250), score, iou)
         with tempfile.NamedTemporaryFile(suffix=".onnx") as plain:
             _write_as_float32(_published("sface"), plain.name)
@@ -130,7 +141,7 @@ def _group_f1(sface: faces.Embedder, paths: list[Path], labels: np.ndarray) -> f
 def scores(data: Path, /) -> None:
     """Measures how right the answers are."""
     sface, peer = jaxvision.load("sface"), OpenCv()
-    timing.print_header("score", "ours", "OpenCV")
+    print_header("score", "ours", "OpenCV")
     eager = OpenCv(
         score=EVALUATION_THRESHOLDS["score_threshold"], iou=EVALUATION_THRESHOLDS["iou_threshold"]
     )
@@ -146,35 +157,52 @@ def scores(data: Path, /) -> None:
         print_row(f"pair accuracy, {source.relative_to(data)}", *(f"{x:.3f}" for x in both))
 
 
-def _portraits(paths: list[Path], folder: Path) -> list[Path]:
+def _photographs() -> list[Path]:
+    """Lists 100 photographs of 250 pixels."""
+    return sorted(real_data("lfw_photos/people").glob("*/*.jpg"))[::8][:100]
+
+
+@cache
+def _sface() -> faces.Embedder:
+    return jaxvision.load("sface")
+
+
+def _portraits(paths: list[Path]) -> list[Path]:
     """Enlarges some photographs to 12 megapixels, with a camera's noise, and repeats them."""
     noise = np.random.default_rng(0).integers(8, size=(4000, 3000, 1), dtype=np.uint8)
     for path in paths[:4]:
         image = np.asarray(Image.open(path).resize((3000, 4000), box=(31, 0, 219, 250)))
-        Image.fromarray(np.minimum(image, 248) + noise).save(folder / path.name, quality=90)
-    return [folder / path.name for path in paths[:4]] * (len(paths) // 4)
+        Image.fromarray(np.minimum(image, 248) + noise).save(SCRATCH / path.name, quality=90)
+    return [SCRATCH / path.name for path in paths[:4]] * (len(paths) // 4)
 
 
-def _speed_rows(small: list[Path], large: list[Path]) -> Iterator[Row]:
-    sface, peer = jaxvision.load("sface"), OpenCv()
-    for size, paths in (("250 pixels", small), ("12 megapixels", large)):
-        for count, calls in ((1, 9), (100, 1)):
-            ours, theirs = (
-                time_calls(partial(embed, paths[:count]), calls=calls)
-                for embed in (sface, peer.embed_files)
-            )
-            assert np.median((ours.result * theirs.result).sum(axis=1)) > 0.8
-            yield Row(f"file to embedding, {count} at {size}", ours, theirs, "OpenCV")
-    command = *timing.JAXVISION, "faces", "compare", "sface", *small[:2], "--json"
-    yield Row("`faces compare`, whole process", timing.time_command(command))
+def sface() -> Iterator[Row]:
+    small, peer = _photographs(), OpenCv()
+    for size, paths in (("250 pixels", small), ("12 megapixels", _portraits(small))):
+        for files, calls in ((paths[:1], 15), (paths, 1)):
+            ours = time_calls(partial(_sface(), files), calls=calls)
+            time_peer = partial(time_calls, calls=calls) if calls > 1 else time_once
+            theirs = time_peer(partial(peer.embed_files, files))
+            assert np.median((ours.result * theirs.result).sum(axis=1)) > 0.8, "embeddings differ"
+            work = f"`sface`, from file to embedding, {len(files)} of {size}"
+            yield Row(work, ours, theirs, "OpenCV")
 
 
-def speed(data: Path, /) -> None:
-    """Measures the time from a file to its embedding."""
-    small = sorted((data / "lfw_photos" / "people").glob("*/*.jpg"))[::8]
-    with tempfile.TemporaryDirectory() as folder:
-        timing.print_rows(_speed_rows(small, _portraits(small, Path(folder))))
+def identify() -> Iterator[Row]:
+    photograph, rng = _photographs()[0], np.random.default_rng(0)
+    with faces.Recognizer(_sface(), Path(tempfile.mkdtemp(dir=SCRATCH), "people.db")) as gallery:
+        gallery.enroll("wanted", photograph)
+        strangers = np.asarray(ops.l2_normalize(rng.normal(size=(100_000, 128))))
+        gallery.add(list(map(str, range(len(strangers)))), strangers)
+        ours = time_calls(lambda: gallery.identify(photograph))
+    assert ours.result.name == "wanted"
+    yield Row(f"`identify` a photograph among {len(strangers):,} people", ours)
+
+
+def compare_command() -> Iterator[Row]:
+    command = *JAXVISION, "faces", "compare", "sface", *_photographs()[:2], "--json"
+    yield Row("`faces compare sface`, second use", time_command(command))
 
 
 if __name__ == "__main__":
-    tyro.extras.subcommand_cli_from_dict({"scores": scores, "speed": speed})
+    tyro.extras.subcommand_cli_from_dict({"scores": scores})

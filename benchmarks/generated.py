@@ -1,5 +1,6 @@
 """Generated images, data sets and briefly trained runs, each made once in a process."""
 
+import os
 import tempfile
 from functools import cache
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from benchmarks.timing import JAXVISION, Process, time_process
+from benchmarks.timing import JAXVISION, Skipped, Timing, time_process
 from jaxvision import data, training
 from jaxvision.data.io.outputs import write_image
 from jaxvision.data.writers import write_labels
@@ -18,28 +19,23 @@ from jaxvision.run import Run
 
 _SCRATCH = tempfile.TemporaryDirectory()
 SCRATCH = Path(_SCRATCH.name)
-USUAL, LARGE = (480, 640), (4000, 6000)
+USUAL = (480, 640)
 QUICK = ("--backbone", "tiny", "--image-size", 32, "--epochs", 2)
-RESNET = ("--backbone", "resnet18")
-"""The backbone of the rows on YOLO that name none."""
 _SCENES = data.load("synthetic")[:64]
-_SIZE_BATCH_EPOCHS = {  # Each makes about 30 steps.
-    "yolo": (320, 8, 4),
-    "detr": (320, 8, 4),
-    "localizer": (192, 8, 4),
-    "sliding-window": (192, 4, 2),
-    "rcnn": (192, 4, 2),
-    "fast-rcnn": (192, 8, 4),
-    "faster-rcnn": (320, 8, 4),
-    "landmarks": (64, 32, 1),
-    "faces": (64, 128, 5),
-    "style": (128, 2, 1),
-}
+_SIZE_BATCH_EPOCHS = {"yolo": (320, 8, 4), "faster-rcnn": (320, 8, 4), "faces": (64, 128, 5)}
+"""Each makes about 30 steps."""
 
 
 class Trained(NamedTuple):
     folder: Path
-    process: Process
+    process: Timing
+
+
+def real_data(name: str) -> Path:
+    """Gives a path below the folder of real data that the tests use too."""
+    if not (path := Path(os.getenv("JAXVISION_DATA", "."), name)).exists():
+        raise Skipped(f"it needs {name} in the folder that JAXVISION_DATA names")
+    return path
 
 
 def photograph(index: int, size: tuple[int, int] = USUAL) -> np.ndarray:
@@ -55,46 +51,40 @@ def jpeg(index: int, size: tuple[int, int] = USUAL) -> Path:
 
 @cache
 def photographs(count: int) -> Path:
-    """A folder of JPEG files, each of another size."""
+    """Writes a folder of JPEG files, each of another size."""
     folder = Path(tempfile.mkdtemp(dir=SCRATCH))
     for index, size in enumerate(np.random.default_rng(0).integers(300, 900, (count, 2)).tolist()):
         Image.fromarray(photograph(index, tuple(size))).save(folder / f"{index}.jpg")
     return folder
 
 
-def _example(id: int, objects: int | None) -> data.Example:
+def _example(id: int) -> data.Example:
     scene, path = _SCENES[id % len(_SCENES)], jpeg(id % len(_SCENES))
-    boxes, labels = scene.boxes * USUAL[0] / scene.size[0], scene.labels
-    if objects:
-        rng = np.random.default_rng(id)
-        corners = rng.random((objects, 2)) * np.subtract(USUAL[::-1], 60)
-        boxes = np.hstack([corners, corners + rng.uniform(30, 60, (objects, 2))])
-        labels = rng.integers(len(_SCENES.classes), size=objects)
+    boxes = scene.boxes * USUAL[0] / scene.size[0]
     fields = {"id": id, "origin": "", "locate": lambda: path, "size": USUAL}
-    return data.Example.of(boxes=boxes, labels=labels, **fields)
+    return data.Example.of(boxes=boxes, labels=scene.labels, **fields)
 
 
 @cache
-def scenes(count: int = len(_SCENES), objects: int | None = None) -> Path:
-    """Labelled JPEG files, which repeat after 64. With `objects`, each has that many boxes."""
+def scenes(count: int = len(_SCENES)) -> Path:
+    """Writes labelled JPEG files, which repeat after 64."""
     folder = Path(tempfile.mkdtemp(dir=SCRATCH))
-    write_labels(_SCENES.subset(_example(id, objects) for id in range(count)), folder, "coco")
+    write_labels(_SCENES.subset(map(_example, range(count))), folder, "coco")
     return folder
 
 
 def training_command(task: str, folder: Path, *options: object) -> list:
-    """The task's defaults but for its sizes, so that nothing depends on the clock."""
+    """Keeps the task's defaults but for its sizes, so that nothing depends on the clock."""
     size, batch, epochs = _SIZE_BATCH_EPOCHS[task]
-    source = "synthetic" if task in ("faces", "landmarks") else scenes()
-    painting = ("--style", jpeg(0)) if task == "style" else ()
+    source = "synthetic" if task == "faces" else scenes()
     sizes = ("--image-size", size, "--batch-size", batch, "--epochs", epochs)
-    arguments = ("--data", source, "--out", folder, *sizes, *painting, *options)
+    arguments = ("--data", source, "--out", folder, *sizes, *options)
     return [*JAXVISION, "train", task, *map(str, arguments)]
 
 
 @cache
 def trained(task: str, *options: object) -> Trained:
-    """A short run. Speed hardly depends on how good its weights are."""
+    """Trains a short run. Speed hardly depends on how good its weights are."""
     folder = Path(tempfile.mkdtemp(dir=SCRATCH))
     return Trained(folder, time_process(training_command(task, folder, *options)))
 
@@ -116,7 +106,7 @@ def small_detr(folder: Path) -> Path:
 
 
 def tiny_run(task: str, folder: Path) -> list[str]:
-    """The arguments of a short run, on generated data that is written to `folder`."""
+    """Gives the arguments of a short run, on generated data that is written to `folder`."""
     scenes = data.load("synthetic")[:24]
     write_labels(scenes, folder / "scenes", "coco")
     write_image(folder / "painting.png", scenes[0].image)

@@ -13,11 +13,11 @@ from pathlib import Path
 
 import tyro
 
-from benchmarks.runs import training_step
-from benchmarks.timing import JAXVISION, Process, print_header, print_row, time_process
+from benchmarks.timing import JAXVISION, Timing, print_header, print_row, time_process
+from benchmarks.training import training_step
 
 
-def report(source: str, model: str, scores: dict, process: Process) -> None:
+def report(source: str, model: str, scores: dict, process: Timing) -> None:
     figures = ", ".join(f"{name} {x:.3f}" for name, x in scores.items() if isinstance(x, float))
     memory = f"{process.peak_bytes / 1e9:.1f}"
     print_row(Path(source).name, model, f"{process.seconds:.0f}", memory, figures)
@@ -25,8 +25,8 @@ def report(source: str, model: str, scores: dict, process: Process) -> None:
 
 def measure(task: str, source: str, run: Path, options: list) -> None:
     train = ("train", task, "--data", source, "--out", run, *options)
-    process = time_process([*JAXVISION, *train], cold=True)
-    scores = json.loads(time_process([*JAXVISION, "evaluate", run, "--json"]).output)
+    process = time_process([*JAXVISION, *train])
+    scores = json.loads(time_process([*JAXVISION, "evaluate", run, "--json"]).result)
     speed, waiting = training_step(run)
     report(source, task, scores | {"images_per_second": speed, "input_wait": waiting}, process)
 
@@ -47,7 +47,7 @@ def main(
             measure(task, source, run, ["--seconds", seconds, *shlex.split(options)])
             if peer:
                 process = time_process([*shlex.split(peer), source])
-                report(source, "peer", json.loads(process.output.splitlines()[-1]), process)
+                report(source, "peer", json.loads(process.result.splitlines()[-1]), process)
 
 
 if __name__ == "__main__":

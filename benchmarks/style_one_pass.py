@@ -34,7 +34,7 @@ def compare(run: Path, config: StylizeConfig, painting: str, path: str) -> None:
     optimised = stylizer(photograph)
     seconds = time.perf_counter() - began
     scores = [score(config, path, painting, p) for p in (photograph, one_pass.result, optimised)]
-    times = f"{one_pass.steady * 1e3:.1f}", f"{seconds:.1f}", f"{seconds / one_pass.steady:.0f}x"
+    times = f"{one_pass.seconds * 1e3:.1f}", f"{seconds:.1f}", f"{seconds / one_pass.seconds:.0f}x"
     print_row(Path(path).stem, *(f"{value:.1f}" for value in scores), *times)
 
 

@@ -3,7 +3,7 @@
     python -m benchmarks.style_transfer PHOTOGRAPHS PAINTINGS [--size N] [--peer SCRIPT] [--quick]
 
 Each of the two is an image or a folder, and every pair is painted. With --peer it also runs
-`python SCRIPT PHOTOGRAPH PAINTING --size N --steps 300 --out PICTURE`, as benchmarks/peers/style.py
+`python SCRIPT PHOTOGRAPH PAINTING --size N --steps 300 --out IMAGE`, as benchmarks/peers/style.py
 takes it. The score is the default objective of the saved image, in float32. --compiled times a
 second call inside one process.
 """
@@ -11,6 +11,7 @@ second call inside one process.
 import itertools
 import sys
 import tempfile
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
@@ -19,7 +20,8 @@ import jax.numpy as jnp
 import numpy as np
 import tyro
 
-from benchmarks.timing import print_header, print_row, time_calls, time_process
+from benchmarks.generated import real_data
+from benchmarks.timing import Row, Timing, print_header, print_row, time_calls, time_process
 from jaxvision.config.style import StylizeConfig
 from jaxvision.data import read_image
 from jaxvision.data.io.outputs import list_images
@@ -31,28 +33,49 @@ _load_vgg = cache(load_vgg)
 _costs = jax.jit(lambda objective, x, photograph: objective(x, objective.content_of(photograph)))
 
 
-def score(config: StylizeConfig, photograph: str, painting: str, picture: np.ndarray) -> float:
+def score(config: StylizeConfig, photograph: str, painting: str, image: np.ndarray) -> float:
     vgg = _load_vgg(config.backbone, config.layers, dtype=jnp.float32)
-    original = resize(read_image(photograph), picture.shape[:2])
+    original = resize(read_image(photograph), image.shape[:2])
     with jax.default_matmul_precision("highest"):
-        objective = make_objective(config, vgg, [read_image(painting)], max(picture.shape))
-        return _costs(objective, picture[None], original[None]).total.item()
+        objective = make_objective(config, vgg, [read_image(painting)], max(image.shape))
+        return _costs(objective, image[None], original[None]).total.item()
+
+
+def time_painting(command: list, config: StylizeConfig, pair: tuple[str, str]) -> Timing:
+    """Times `python COMMAND`, and gives the objective of the image that it saves as the result."""
+    with tempfile.TemporaryDirectory() as folder:
+        out = Path(folder, "image.png")
+        process = time_process([sys.executable, *command, "--size", config.size, "--out", out])
+        return process._replace(result=score(config, *pair, read_image(out)))
 
 
 def run_command(command: list, config: StylizeConfig, pair: tuple[str, str]) -> tuple[str, ...]:
-    with tempfile.TemporaryDirectory() as folder:
-        out = Path(folder, "image.png")
-        process = time_process(
-            [sys.executable, *command, "--size", config.size, "--out", out], cold=True
-        )
-        value = score(config, *pair, read_image(out))
-    return f"{value:.3f}", f"{process.seconds:.1f}", f"{process.peak_bytes / 1e9:.1f}"
+    seconds, _, objective, peak_bytes = time_painting(command, config, pair)
+    return f"{objective:.3f}", f"{seconds:.1f}", f"{peak_bytes / 1e9:.1f}"
+
+
+def compare(pair: tuple[str, str], size: int, with_peer: bool) -> Row:
+    """Times both whole commands. Ours must reach the objective of the peer's 300 steps."""
+    config = StylizeConfig(size=size)
+    ours = time_painting(["-m", "jaxvision", "stylize", *pair], config, pair)
+    work = f"`stylize` at {size} pixels, first use, to an objective of {ours.result:.2f}"
+    if not with_peer:
+        return Row(work, ours)
+    peer = time_painting(["-m", "benchmarks.peers.style", *pair, "--steps", 300], config, pair)
+    work += "" if ours.result <= peer.result else ", which FALLS SHORT of the peer's"
+    return Row(work, ours, peer, f"PyTorch's L-BFGS, to {peer.result:.2f}")
+
+
+def stylize() -> Iterator[Row]:
+    names = "content/tubingen.jpg", "style/starry_night.jpg"
+    photograph, painting = (str(real_data(f"style_transfer/{name}")) for name in names)
+    yield compare((photograph, painting), 256, with_peer=True)
 
 
 def run_compiled(config: StylizeConfig, photograph: str, painting: str) -> tuple[str, ...]:
     stylizer, pixels = Stylizer([painting], config), read_image(photograph)
     timing = time_calls(lambda: stylizer(pixels))
-    return f"{score(config, photograph, painting, timing.result):.3f}", f"{timing.steady:.1f}", ""
+    return f"{score(config, photograph, painting, timing.result):.3f}", f"{timing.seconds:.1f}", ""
 
 
 def main(

@@ -1,22 +1,21 @@
-"""Timing a function or a whole command, and printing the rows.
-
-A suite is a module with `rows(quick: bool) -> Iterator[Row]`, listed in `__main__.py`. It checks
-that both sides give the same answer. With `quick` it takes tiny sizes and imports no peer.
-"""
+"""Timing a function or a whole command, and printing the rows."""
 
 import os
+import platform
 import re
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+
+from jaxvision import backend
 
 JAXVISION = (sys.executable, "-m", "jaxvision")
 # A child's peak memory starts at its parent's, so a small parent stands between.
@@ -30,14 +29,17 @@ sys.exit(status)
 """
 
 
+class Skipped(Exception):
+    """Says what a benchmark needs that this machine lacks."""
+
+
 class Timing(NamedTuple):
-    first: float
-    """Seconds of the first call, which includes compilation."""
-    steady: float
-    """The median seconds of a later call."""
-    result: Any
+    seconds: float
+    compiling: float | None = None
+    """The seconds that the first call took more, where that was measured."""
+    result: Any = None
     peak_bytes: int = 0
-    """How far the later calls raised the process's memory; for a command, its peak."""
+    """The peak memory of a command."""
 
 
 class Row(NamedTuple):
@@ -47,39 +49,19 @@ class Row(NamedTuple):
     peer_name: str = ""
 
 
-class Process(NamedTuple):
-    seconds: float
-    peak_bytes: int
-    output: str
-
-
-def _once(function: Callable[[], Any]) -> tuple[float, Any]:
+def time_once(function: Callable[[], Any]) -> Timing:
     began = time.perf_counter()
     result = jax.block_until_ready(function())
-    return time.perf_counter() - began, result
-
-
-def peak_of(process: int | str = "self") -> int:
-    """The highest memory so far of a process that is running. Only Linux tells."""
-    status = Path(f"/proc/{process}/status")
-    found = re.search(r"VmHWM:\s*(\d+)", status.read_text()) if status.exists() else None
-    return 1024 * int(found[1]) if found else 0
-
-
-def _take_peak() -> int:
-    """This process's highest memory since the last call."""
-    if peak := peak_of():
-        Path("/proc/self/clear_refs").write_text("5")
-    return peak
+    return Timing(time.perf_counter() - began, result=result)
 
 
 def time_calls(function: Callable[[], Any], *, seconds: float = 0.3, calls: int = 3) -> Timing:
-    """Calls `function` again for about `seconds`, `calls` times or more, and waits for JAX."""
-    first, result = _once(function)
-    _, before, times = _take_peak(), _take_peak(), []
+    """Gives the median of `calls` or more calls after the first, which take about `seconds`."""
+    first, times = time_once(function), []
     while len(times) < calls or sum(times) < seconds:
-        times.append(_once(function)[0])
-    return Timing(first, statistics.median(times), result, max(0, _take_peak() - before))
+        times.append(time_once(function).seconds)
+    median = statistics.median(times)
+    return Timing(median, max(0, first.seconds - median), first.result)
 
 
 def time_torch(function: Callable[..., Any], *arrays: np.ndarray, **options: Any) -> Timing:
@@ -92,27 +74,37 @@ def time_torch(function: Callable[..., Any], *arrays: np.ndarray, **options: Any
     return time_calls(lambda: (function(*tensors), wait())[0], **options)
 
 
-def time_process(command: Sequence[Any], *, cold: bool = False) -> Process:
-    """Runs a command to its end. `cold` gives it an empty compilation cache."""
+def with_cache_in(folder: str | Path) -> dict[str, str]:
+    """Gives the environment of a command that keeps its compiled code in this folder."""
+    return os.environ | {"JAX_COMPILATION_CACHE_DIR": str(folder)}
+
+
+def time_process(command: Sequence[Any], *, cache: str | Path | None = None) -> Timing:
+    """Runs a command to its end, by default with an empty cache. The result is what it printed."""
     with tempfile.TemporaryDirectory() as folder:
-        environment = os.environ | ({"JAX_COMPILATION_CACHE_DIR": folder} if cold else {})
         report = Path(folder, "report")
         watched = [sys.executable, "-c", _WATCHER, report, *map(str, command)]
-        output = subprocess.check_output(watched, text=True, env=environment)
+        output = subprocess.check_output(watched, text=True, env=with_cache_in(cache or folder))
         seconds, kilobytes = map(float, report.read_text().split())
-    return Process(seconds, int(1024 * kilobytes), output)
+    return Timing(seconds, result=output, peak_bytes=int(1024 * kilobytes))
 
 
-def time_command(command: Sequence[Any]) -> Timing:
-    """A whole process, twice: the second finds what the first has cached."""
-    first, second = time_process(command), time_process(command)
-    return Timing(first.seconds, second.seconds, second.output, second.peak_bytes)
+def time_command(command: Sequence[Any], *, cache: Path | None = None) -> Timing:
+    """Times a command's second use, which finds what the first has compiled."""
+    with tempfile.TemporaryDirectory() as folder:
+        first, second = (time_process(command, cache=cache or folder) for _ in range(2))
+    return second._replace(compiling=max(0, first.seconds - second.seconds))
 
 
-def time_once(command: Sequence[Any]) -> Timing:
-    """A whole process that caches nothing, or takes too long to run twice."""
-    seconds, peak_bytes, output = time_process(command)
-    return Timing(seconds, seconds, output, peak_bytes)
+def describe_machine() -> str:
+    """Names the CPU, its widest vector instructions and the devices. Linux tells the first two."""
+    info = Path("/proc/cpuinfo").read_text() if platform.system() == "Linux" else ""
+    fields = dict(re.findall(r"^(.+?)\s*: (.*)$", info, re.MULTILINE))
+    flags = fields.get("flags", "").split()
+    vectors = [name for name in ("avx512_bf16", "avx512f", "avx2") if name in flags][:1]
+    family = [f"{key} {fields[key]}" for key in ("cpu family", "model") if key in fields]
+    name = fields.get("model name", platform.processor())
+    return f"{name} ({', '.join(family + vectors)}), {backend.describe_devices()}"
 
 
 def print_header(*columns: str) -> None:
@@ -129,9 +121,12 @@ def duration(seconds: float) -> str:
     return f"{seconds:.3g} s" if seconds >= 0.9995 else f"{seconds * 1e3:.3g} ms"
 
 
-def print_rows(rows: Iterable[Row]) -> None:
-    print_header("work", "compile, s", "ours", "memory, MB", "peer", "its time", "ratio")
-    for work, ours, peer, name in rows:
-        compiling, memory = f"{max(0, ours.first - ours.steady):.1f}", round(ours.peak_bytes / 1e6)
-        theirs = (duration(peer.steady), f"{peer.steady / ours.steady:.1f}x") if peer else ("", "")
-        print_row(work, compiling, duration(ours.steady), memory, name if peer else "", *theirs)
+COLUMNS = ("work", "ours", "compiling", "memory", "peer", "its time", "ratio")
+
+
+def cells_of(row: Row) -> tuple[str, ...]:
+    work, ours, peer, name = row
+    compiling = "" if ours.compiling is None else f"{ours.compiling:.1f} s"
+    memory = f"{ours.peak_bytes / 1e9:.1f} GB" if ours.peak_bytes else ""
+    theirs = peer and (name, duration(peer.seconds), f"{peer.seconds / ours.seconds:.1f}x")
+    return work, duration(ours.seconds), compiling, memory, *(theirs or ("", "", ""))

@@ -16,8 +16,9 @@ from torchvision.models.detection.faster_rcnn import FastRCNNPredictor, TwoMLPHe
 from torchvision.ops import MultiScaleRoIAlign
 from torchvision.transforms.v2.functional import resize
 
-from benchmarks.peers import embeddings, faster_rcnn, painter, pictures, style, yolo
+from benchmarks.peers import embeddings, faster_rcnn, painter, yolo11n
 from benchmarks.peers.fitting import DEVICE, make_step, resnet18
+from benchmarks.peers.images import normalize
 from benchmarks.timing import Timing, time_torch
 from jaxvision.models.backbones import STRIDES
 
@@ -27,7 +28,7 @@ _OBJECTS = 3
 def _time_steps(weights: Iterable[Tensor], loss: Callable[[], Tensor], batch: int) -> Timing:
     """Seconds an image."""
     timing = time_torch(make_step(weights, loss))
-    return timing._replace(steady=timing.steady / batch)
+    return timing._replace(seconds=timing.seconds / batch)
 
 
 def _noise(*shape: int) -> Tensor:
@@ -38,8 +39,8 @@ def _tensor(image: np.ndarray) -> Tensor:
     return torch.from_numpy(image).to(DEVICE).permute(2, 0, 1)
 
 
-def _yolo11n(plan: Any) -> Any:
-    model = yolo.open_model()
+def untrained_yolo11n(plan: Any) -> Any:
+    model = yolo11n.open_model()
     old = model.model
     model.model = type(old)(old.yaml, nc=len(plan.classes), verbose=False)
     model.model.args, model.model.task = old.args, old.task
@@ -47,12 +48,12 @@ def _yolo11n(plan: Any) -> Any:
 
 
 def yolo11n_predictor(plan: Any) -> Callable:
-    model = _yolo11n(plan)
+    model = untrained_yolo11n(plan)
     return lambda images: model.predict(images, imgsz=max(plan.image_size), verbose=False)
 
 
 def time_yolo11n_training(plan: Any) -> Timing:
-    network, count = _yolo11n(plan).model.to(DEVICE).train(), plan.batch_size
+    network, count = untrained_yolo11n(plan).model.to(DEVICE).train(), plan.batch_size
     from ultralytics.cfg import get_cfg
 
     network.args = get_cfg()
@@ -68,10 +69,6 @@ def time_yolo11n_training(plan: Any) -> Timing:
 
 def _limits(plan: Any) -> dict[str, int]:
     return {"min_size": min(plan.image_size), "max_size": max(plan.image_size)}
-
-
-def default_faster_rcnn(plan: Any) -> Any:
-    return detection.FasterRCNN(faster_rcnn.backbone(), len(plan.classes) + 1, **_limits(plan))
 
 
 def narrow_faster_rcnn(plan: Any) -> Any:
@@ -98,16 +95,6 @@ def narrow_faster_rcnn(plan: Any) -> Any:
     )
 
 
-def resnet50_faster_rcnn(classes: int) -> Any:
-    """With random weights, whose residuals are damped so that the scores do not saturate."""
-    torch.manual_seed(0)
-    network = detection.fasterrcnn_resnet50_fpn(weights_backbone=None, num_classes=classes + 1)
-    for name, weight in network.state_dict().items():
-        if name.endswith("bn3.weight"):
-            weight.fill_(0.2)
-    return network
-
-
 def faster_rcnn_predictor(network: Any) -> Callable:
     network.to(DEVICE).eval()
     return torch.inference_mode()(lambda images: network([_tensor(x) / 255 for x in images]))
@@ -126,18 +113,9 @@ def resnet18_predictor(size: tuple[int, int], outputs: int) -> Callable:
     @torch.inference_mode()
     def predict(images: list[np.ndarray]) -> Tensor:
         batch = torch.stack([resize(_tensor(image), size) for image in images])
-        return network(pictures.normalize(batch)).cpu()
+        return network(normalize(batch)).cpu()
 
     return predict
-
-
-def time_resnet18_training(
-    size: tuple[int, int], outputs: int, count: int, *, triplets: bool
-) -> Timing:
-    """With semi-hard triplets, or else an L1 loss."""
-    network, images = resnet18(outputs), _noise(count, *size, 3).permute(0, 3, 1, 2)
-    loss = embeddings.triplet_loss if triplets else lambda rows: rows.abs().mean()
-    return _time_steps(network.parameters(), lambda: loss(network(images)), count)
 
 
 def painter_predictor(weights: dict) -> Callable:
@@ -145,18 +123,28 @@ def painter_predictor(weights: dict) -> Callable:
 
     @torch.inference_mode()
     def predict(image: np.ndarray) -> np.ndarray:
-        (picture,) = painter.paint(weights, _tensor(image)[None] / 255)
-        return (255 * picture).round().byte().permute(1, 2, 0).cpu().numpy()
+        (painted,) = painter.paint(weights, _tensor(image)[None] / 255)
+        return (255 * painted).round().byte().permute(1, 2, 0).cpu().numpy()
 
     return lambda images: list(map(predict, images))
 
 
-def time_painter_training(weights: dict, side: int, count: int) -> Timing:
-    weights = jax.tree.map(lambda x: painter.as_weight(x).requires_grad_(), weights)
-    vgg, images = style.vgg16(), _noise(count, 3, side, side)
-    objective = style.make_objective(vgg, _noise(1, 3, side, side))
+def time_triplet_training(side: int, count: int) -> Timing:
+    network, images = resnet18(128), _noise(count, side, side, 3).permute(0, 3, 1, 2)
+    return _time_steps(
+        network.parameters(), lambda: embeddings.triplet_loss(network(images)), count
+    )
 
-    def loss() -> Tensor:
-        return objective(painter.paint(weights, images), style.content_of(vgg, images))
 
-    return _time_steps(jax.tree.leaves(weights), loss, count)
+def detr_predictor() -> Callable:
+    from benchmarks.peers import detr  # `transformers` is slow to import.
+
+    network = detr.DetrForObjectDetection.from_pretrained(detr.NAME).to(DEVICE).eval()
+    processor = detr.AutoImageProcessor.from_pretrained(detr.NAME)
+
+    @torch.inference_mode()
+    def predict(images: list[np.ndarray]) -> list[dict]:
+        outputs = network(**processor(images, return_tensors="pt").to(DEVICE))
+        return processor.post_process_object_detection(outputs, 0, [x.shape[:2] for x in images])
+
+    return predict

@@ -1,15 +1,15 @@
-"""The quick mode of each suite of benchmarks."""
+"""The quick mode of the benchmarks."""
 
 import pytest
 
 from benchmarks import check_gpu
-from benchmarks.__main__ import SUITES, main
+from benchmarks.__main__ import QUICK, main
 from tests.marks import slow_unless
 
 
-@pytest.mark.parametrize("suite", slow_unless(SUITES, "boxes", "triplets", "readers", "scoring"))
-def test_a_suite_prints_a_table(suite, capsys):
-    main((suite,), quick=True)
+@pytest.mark.parametrize("name", slow_unless(QUICK, "nms", "score"))
+def test_a_benchmark_prints_a_table(name, capsys):
+    main((name,), quick=True)
     header, _, *rows = (line for line in capsys.readouterr().out.splitlines() if "|" in line)
     assert {row.count("|") for row in rows} == {header.count("|")}
 

@@ -1,1 +1,1 @@
-"""What a PyTorch user would run in our place. It needs the `peers` group, and imports no JAX."""
+"""What a PyTorch user would run in our place. It needs the `peers` group."""

@@ -2,7 +2,9 @@
 
     python -m benchmarks.peers PEER DATA [--seconds 300] [--size 320]
 
-The scores are those of the last weights, so nothing is chosen on the test split.
+A detector's DATA is any source of boxes that jaxvision reads. The peer trains on the images that
+`jaxvision train` takes, and is scored on those of `jaxvision evaluate`. The scores are those of the
+last weights, so nothing is chosen on these images.
 """
 
 import json

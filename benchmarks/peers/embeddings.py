@@ -10,7 +10,7 @@ from pytorch_metric_learning import losses, miners
 from torch import Tensor, nn
 
 from benchmarks.peers.fitting import DEVICE, RNG, fit, resnet18
-from benchmarks.peers.pictures import as_batch, jitter, read_zip
+from benchmarks.peers.images import as_batch, jitter, read_zip
 
 _PEOPLE, _EACH, _MARGIN = 32, 4, 0.2
 

@@ -8,17 +8,17 @@ from torch import Tensor
 from torch.nn import functional
 
 from benchmarks.peers.fitting import DEVICE, RNG, fit, resnet18
-from benchmarks.peers.pictures import as_batch, jitter, read_zip
+from benchmarks.peers.images import as_batch, jitter, read_zip
 
 _MIRRORED_ORDER = [1, 0, 2, 4, 3]
 
 
-def _read_split(root: Path, pictures: dict, split: str) -> tuple[Tensor, Tensor]:
+def _read_split(root: Path, faces: dict, split: str) -> tuple[Tensor, Tensor]:
     """The points run from -1 to 1 across the 64 pixels."""
     table = csv.reader((root / "landmarks.csv").read_text().splitlines())
     rows = [row for row in table if row[1] == split]
     points = torch.tensor([list(map(float, row[2:])) for row in rows], device=DEVICE)
-    return as_batch(pictures[row[0]] for row in rows), points.view(-1, 5, 2) / 32 - 1
+    return as_batch(faces[row[0]] for row in rows), points.view(-1, 5, 2) / 32 - 1
 
 
 def _shaken(images: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
@@ -30,8 +30,8 @@ def _shaken(images: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def score(root: Path, archive: Path, seconds: float) -> dict[str, float]:
-    pictures, network = read_zip(archive), resnet18(10)
-    (images, points), (test, truth) = (_read_split(root, pictures, s) for s in ("train", "test"))
+    faces, network = read_zip(archive), resnet18(10)
+    (images, points), (test, truth) = (_read_split(root, faces, s) for s in ("train", "test"))
 
     def next_loss() -> Tensor:
         rows = RNG.choice(len(images), 64, replace=False)
