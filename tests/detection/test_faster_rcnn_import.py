@@ -14,6 +14,7 @@ from jaxvision.detection.rcnn import importing
 from jaxvision.detection.rcnn.predictor import RcnnSpec, Rescaling
 from jaxvision.errors import UserError
 from jaxvision.exchange import import_weights
+from jaxvision.models.detection import rcnn_weights
 from jaxvision.run import Run
 from tests.detection import record_faster_rcnn as peer
 
@@ -86,6 +87,12 @@ def test_a_model_of_ones_own_needs_its_names_and_has_the_usual_epsilon(tensors):
     deltas = own["roi_heads.box_predictor.bbox_pred.bias"]
     np.testing.assert_array_equal(model.head.regressor.bias[...], deltas[4:])
     np.testing.assert_array_equal(model.rpn.hidden.bias[...], own["rpn.head.conv.0.0.bias"])
+
+
+def test_a_frozen_backbone_with_a_dead_channel_has_the_usual_epsilon(tensors):
+    name = "backbone.body.layer1.0.bn1.running_var"
+    dead = tensors | {name: np.float32([5.6e-45, *tensors[name][1:]])}
+    assert [rcnn_weights._epsilon(each) for each in (tensors, dead)] == [0, 1e-5]
 
 
 def test_relatives_are_refused(tensors):

@@ -17,17 +17,20 @@ _REGRESSOR, _FIRST = "roi_heads.box_predictor.bbox_pred", "roi_heads.box_head.fc
 _BODY = "backbone.body."
 _WRAPPED = re.compile(r"(_blocks\.\d)\.0(?=\.)|(rpn\.head\.conv)\.0\.0")
 """From version 0.13 on these convolutions stand in containers, which lengthens their names."""
+_DEAD_VARIANCE = 1e-20
+"""The older ImageNet ResNet-50 has variances down to 4e-16, and a newer one down to 6e-45."""
 
 
 def _epsilon(tensors: Tensors) -> float:
     """Infers BatchNorm's epsilon, which a file does not store.
 
     The COCO weights, and those tuned from them, need 0. Their BatchNorm is frozen and counts no
-    batches. One that does count has PyTorch's default.
+    batches. One that does count has PyTorch's default. So has one with a dead channel, as newer
+    ImageNet backbones have, since with 0 its training would have overflowed.
     """
     variances = [x for name, x in tensors.items() if name.endswith(".running_var")]
     frozen = f"{_BODY}bn1.num_batches_tracked" not in tensors
-    return 0.0 if frozen and all((x > 0).all() for x in variances) else 1e-5
+    return 0.0 if frozen and all((x > _DEAD_VARIANCE).all() for x in variances) else 1e-5
 
 
 def _backbone_names(model: FasterRcnn, tensors: Tensors) -> list[Named]:
