@@ -41,6 +41,8 @@ class Budget:
     """Told the number of steps, to store it for a resume."""
     _step_ends: list[float] = dataclasses.field(default_factory=list, init=False)
     """The time spent on steps, at the end of each."""
+    _startup: float = dataclasses.field(default=0, init=False)
+    """The clock at the end of the first step, which an earlier trial may have compiled."""
     _validation_times: list[float] = dataclasses.field(default_factory=list, init=False)
 
     def __post_init__(self) -> None:
@@ -53,6 +55,7 @@ class Budget:
 
     def note_step(self, seconds: float) -> None:
         if self.seconds is not None:
+            self._startup = self._startup or self.clock.elapsed
             self._step_ends.append(seconds + sum(self._step_ends[-1:]))
 
     def affordable(self, done: int, validation_cost: float) -> int | None:
@@ -104,7 +107,7 @@ class Budget:
         known = validations * min(times) if len(times) > 1 else 0
         estimated = _CLOSING_SECONDS + (0 if known else validations * min([each, *times]))
         # The first validation compiles too, without a backward pass.
-        compiling = 0 if times else self._step_ends[0] / 2
+        compiling = 0 if times else self._startup / 2
         # An estimate may be twice too high, and what is kept in vain is lost to training.
         doubtful = min(estimated / 2 + compiling, _MOST_IN_DOUBT * self.seconds)
         return known + estimated / 2 + doubtful

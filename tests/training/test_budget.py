@@ -91,6 +91,12 @@ def test_a_slow_first_validation_is_not_expected_again(simulate):
     assert machine.stepping > 0.95 * (300 - 10 - 40 - 25 - 10 * 0.5)
 
 
+def test_time_is_kept_for_the_validation_to_compile_after_a_trial_step(simulate):
+    machine = Machine(3 + 200, compiling=0.5, pace=0.5, first_validation=8, validation=16)
+    simulate(machine, 300, cost=32)
+    assert 290 < machine.elapsed <= 300
+
+
 def test_validations_that_turn_out_slow_become_fewer(simulate):
     machine = Machine(0, compiling=5, pace=0.02, first_validation=0, validation=8)
     simulate(machine, 100, cost=10)
