@@ -56,7 +56,11 @@ def feed(batches: Any, start: int = 0) -> Generator[Any]:
 
 
 def has_room(state: TrainState, step: Step, batches: "grain.MapDataset") -> bool:
-    """Tries a step, whose result is dropped, and tells whether the devices' memory sufficed."""
+    """Tries a step, whose result is dropped, and tells whether every process had the memory.
+
+    The step must use this process's devices alone. In a step of all devices, the other processes
+    would wait for ever for the gradients of one that has failed.
+    """
     try:
         with closing(feed(batches)) as stream:
             jax.block_until_ready(step(state, next(stream)))

@@ -145,9 +145,9 @@ def _optimizer(recipe: Recipe) -> optax.GradientTransformation:
     return scale_by_path(recipe.optimizer, recipe.learning_rates)
 
 
-def _step(recipe: Recipe) -> Step:
+def _step(recipe: Recipe, devices: list | None = None) -> Step:
     options: dict = {"schedule": recipe.schedule, "constants": recipe.constants}
-    return make_step(recipe.loss_fn, _optimizer(recipe), **options)
+    return make_step(recipe.loss_fn, _optimizer(recipe), devices=devices, **options)
 
 
 def state_and_step(recipe: Recipe) -> tuple[TrainState, Step]:
@@ -218,7 +218,8 @@ def _fitted_to_memory(recipe: Recipe, size: int, run: Run, state: TrainState, st
     """Halves a derived batch until a step fits on the devices. A resume keeps what was found."""
     parts = run.extras.get(_PARTS, 1)
     is_new = not on_cpu() and on_first(lambda: run.steps is None)
-    while is_new and not has_room(state, step, own_share(_in_parts(recipe, parts).batches)):
+    trial = _step(recipe, jax.local_devices()) if is_new and jax.process_count() > 1 else step
+    while is_new and not has_room(state, trial, own_share(_in_parts(recipe, parts).batches)):
         if recipe.config.batch_size or size % (2 * parts * jax.device_count()):
             raise UserError(f"a batch of {size // parts} does not fit: {OUT_OF_MEMORY}")
         run.extras[_PARTS] = parts = 2 * parts

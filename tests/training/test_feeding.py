@@ -1,5 +1,7 @@
 """How accelerators get their batches and share a predictor's, with four CPU devices for them."""
 
+from unittest.mock import Mock
+
 import chex
 import grain
 import jax
@@ -111,6 +113,13 @@ def test_a_later_failure_keeps_its_cause(tmp_path, train_toy, monkeypatch, messa
     else:
         with pytest.raises(jax.errors.JaxRuntimeError, match="/dev/shm"):
             train_toy("--out", tmp_path, "--epochs", 1)
+
+
+@pytest.mark.parametrize(("capability", "dtype"), [("7.5", "float32"), ("10.0", "bfloat16")])
+def test_only_gpus_that_have_bfloat16_compute_in_it(monkeypatch, capability, dtype):
+    device = Mock(compute_capability=capability, client=Mock(platform_version="cuda 12090"))
+    monkeypatch.setattr(jax, "local_devices", lambda: [device])
+    assert np.dtype(backend.compute_dtype()).name == dtype
 
 
 class Linear(Predictor):

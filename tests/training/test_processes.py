@@ -69,6 +69,14 @@ def test_two_processes_stop_together_and_resume_to_the_result_of_one(tmp_path, t
     np.testing.assert_allclose(*losses, atol=1e-5)
 
 
+@pytest.mark.slow
+def test_both_shrink_their_batch_if_one_runs_out_of_memory(tmp_path, monkeypatch):
+    monkeypatch.setenv("TOY_ROOM", "2")
+    statuses, said = train_in_two(tmp_path / "run", tmp_path / "notes", TOY_ROOM="1")
+    assert statuses == [0, 0], said
+    assert "each step takes 4" in said[0]
+
+
 @pytest.mark.parametrize(
     "batches",
     [

@@ -1,7 +1,8 @@
 """The toy regression as a task. As a script it is the command line, with `train toy` added.
 
 It notes which examples it reads and each validation in the folder $TOY_NOTES, and sends itself
-the signal $TOY_SIGNAL on logging step $TOY_STEP.
+the signal $TOY_SIGNAL on logging step $TOY_STEP. With $TOY_ROOM it is on an accelerator, which has
+memory for that many examples.
 """
 
 import dataclasses
@@ -9,7 +10,9 @@ import os
 import signal
 from pathlib import Path
 
-from jaxvision import cli, data, tasks, training
+import jax
+
+from jaxvision import backend, cli, data, tasks, training
 from jaxvision.config.training import TrainConfig
 from tests.training import toy
 
@@ -47,6 +50,12 @@ def measure(model):
     return {"score": -float(((model(toy.EXAMPLES) - toy.EXAMPLES[:, :2]) ** 2).mean())}
 
 
+def loss_in_little_room(model, batch, keys):
+    if len(batch) > int(os.environ["TOY_ROOM"]):
+        raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
+    return toy.loss_fn(model, batch, keys)
+
+
 def watch(step, metrics):
     if str(step) == os.environ.get("TOY_STEP"):
         signal.raise_signal(signal.Signals[os.environ["TOY_SIGNAL"]])
@@ -71,7 +80,7 @@ def make_recipe(request):
     return request.recipe(
         *request.plan(ToySpec, ToyTraining, lambda: (ToySpec(), ToyTraining())),
         summary="A toy",
-        loss_fn=toy.loss_fn,
+        loss_fn=loss_in_little_room if "TOY_ROOM" in os.environ else toy.loss_fn,
         batches=data.shuffled_batches(Examples(config.process_id), 8, seed=config.seed),
         steps_per_epoch=10,
         validation=training.Validation(measure, "score"),
@@ -87,4 +96,6 @@ def main(arguments=None):
 if __name__ == "__main__":
     from tests.training import toy_task
 
+    if "TOY_ROOM" in os.environ:
+        backend.platform = lambda: "gpu"
     toy_task.main()
