@@ -3,6 +3,7 @@
 A benchmark is a function that yields rows. Where both sides compute the same, it checks that.
 """
 
+import os
 import sys
 import time
 import traceback
@@ -68,6 +69,11 @@ def _versions() -> Iterator[str]:
             yield f"{name} {metadata.version(name)}"
 
 
+def _forget_compiled_code() -> None:
+    os.environ.pop("JAX_COMPILATION_CACHE_DIR", None)
+    jax.config.update("jax_enable_compilation_cache", False)
+
+
 def _print_rows(name: str, benchmark: Benchmark) -> bool:
     """Prints a benchmark's rows as they come, and tells whether it ended without a failure."""
     began = time.monotonic()
@@ -93,8 +99,9 @@ def main(names: tuple[Literal[*BENCHMARKS], ...] = (), /, quick: bool = False) -
     table = QUICK if quick else BENCHMARKS
     if lacking := set(names) - set(table):
         sys.exit(f"These have no quick form: {', '.join(lacking)}")
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # Commands and peers share a GPU.
     if not quick:
-        jax.config.update("jax_enable_compilation_cache", False)
+        _forget_compiled_code()
     print(f"Measured on {describe_machine()}, with {', '.join(_versions())}.\n")
     print_header("name", *COLUMNS)
     if failed := [name for name in names or table if not _print_rows(name, table[name])]:

@@ -27,9 +27,8 @@ import psutil
 import tyro
 
 import jaxvision
-from benchmarks import functions, style_transfer
+from benchmarks import functions, predictors, style_transfer
 from benchmarks.generated import QUICK, SCRATCH, jpeg, photograph, tiny_run, trained
-from benchmarks.predictors import predictor_row, sizes_of
 from benchmarks.timing import Row, duration, print_row
 from benchmarks.training import training_row, training_step
 from jaxvision import UserError, backend, cli, models, tasks
@@ -43,6 +42,7 @@ _ENVIRONMENT = {
     "YOLO_OFFLINE": "1",
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # The checks and PyTorch share the GPU.
 }
+_NO_WEIGHTS = "skipped: its weights are not in the cache"
 Cells = tuple[str, ...]
 
 
@@ -54,11 +54,11 @@ class Options:
     """Labelled boxes, on which YOLO trains for 60 s."""
     out: Path = Path("check-gpu.md")
     quick: bool = False
-    """Takes tiny sizes, one task and no peer, and accepts a CPU."""
+    """Takes tiny sizes and by default only four checks, and accepts a CPU."""
 
 
-def _has_peer(options: Options, *modules: str) -> bool:
-    return not options.quick and all(map(importlib.util.find_spec, ("torch", *modules)))
+def _has_peer(*modules: str) -> bool:
+    return all(map(importlib.util.find_spec, ("torch", *modules)))
 
 
 def _cells(row: Row) -> Cells:
@@ -69,11 +69,17 @@ def _cells(row: Row) -> Cells:
     return work, duration(ours.seconds), f"{name}: {duration(peer.seconds)}", ratio
 
 
-def _backbone(options: Options) -> str:
-    """Gives the peers' backbone if its weights are at hand."""
+def _is_at_hand(find_weights: Callable[[], object]) -> bool:
     with suppress(UserError):
-        if not options.quick and models.pretrained_weights("resnet18"):
-            return "resnet18"
+        return bool(find_weights())
+    return False
+
+
+def _backbone(options: Options) -> str:
+    """Gives the first of the usual backbones whose weights are at hand."""
+    for name in () if options.quick else ("mobilenetv3", "resnet18"):
+        if _is_at_hand(partial(models.pretrained_weights, name)):
+            return name
     return "tiny"
 
 
@@ -102,11 +108,13 @@ def train_and_restore(task: str, options: Options) -> Iterator[Cells]:
 
 
 def ops(options: Options) -> Iterator[Cells]:
-    count, peer = 50 if options.quick else 4000, _has_peer(options, "torchvision")
+    (count, keep), peer = (50, 30) if options.quick else (4000, 300), _has_peer("torchvision")
     yield _cells(functions.compare_iou(count, peer))
     for images, classes in ((1, 1), (32, 80)):
-        yield _cells(functions.compare_nms(functions.crowded, images, 2 * count, 30, classes, peer))
-    count, peer = 32 if options.quick else 1024, _has_peer(options, "pytorch_metric_learning")
+        yield _cells(
+            functions.compare_nms(functions.crowded, images, 2 * count, keep, classes, peer)
+        )
+    count, peer = 32 if options.quick else 1024, _has_peer("pytorch_metric_learning")
     yield _cells(functions.compare_triplets(count, peer))
 
 
@@ -115,37 +123,42 @@ def yolo_speed(options: Options) -> Iterator[Cells]:
     sizes += ("--image-size", 640, "--batch-size", 32, "--epochs", 50)
     run, step, predictor = trained("yolo", *(QUICK if options.quick else sizes)), None, None
     yield f"`yolo` on `{name}`, training", f"{training_step(run.folder)[0]:,.0f} images a second"
-    if _has_peer(options, "ultralytics"):
+    if _has_peer("ultralytics"):
         from benchmarks import torch_networks as peers
 
-        plan = sizes_of(run.folder)
+        plan = predictors.sizes_of(run.folder)
         step, predictor = peers.time_yolo11n_training(plan), peers.yolo11n_predictor(plan)
     yield _cells(training_row("`yolo` training", run, step, "YOLO11n"))
     ours = jaxvision.load(run.folder)
     for count in (1, 2 if options.quick else 64):
-        yield _cells(predictor_row("`yolo`", ours, count, predictor, "YOLO11n"))
+        yield _cells(predictors.predictor_row("`yolo`", ours, count, predictor, "YOLO11n"))
 
 
 def yolo_score(options: Options) -> Iterator[Cells]:
-    name = _backbone(options)
-    jaxvision.train(YoloConfig(data=options.data, out=SCRATCH / "run", seconds=60, backbone=name))
+    name, sizes = (
+        _backbone(options),
+        {"seconds": 20, "image_size": 32} if options.quick else {"seconds": 60},
+    )
+    jaxvision.train(YoloConfig(data=options.data, out=SCRATCH / "run", backbone=name, **sizes))
     scores = jaxvision.evaluate(SCRATCH / "run")
-    work = f"`yolo` on `{name}`, 60 s on {Path(options.data).name}"
+    work = f"`yolo` on `{name}`, {sizes['seconds']} s on {Path(options.data).name}"
     yield work, f"{scores['split']} AP {scores['ap']:.3f}"
 
 
 def style(options: Options) -> Iterator[Cells]:
-    config, pair = StylizeConfig(size=512), (str(jpeg(0)), str(jpeg(1)))
-    work = "`stylize` at 512 pixels"
-    try:
-        vgg_file(config.backbone)
-    except UserError:
-        yield work, "skipped: VGG's weights are not in the cache"
-        return
-    commands = [["-m", "jaxvision", "stylize", *pair]]
-    commands += [["-m", "benchmarks.peers.style", *pair, "--steps", 300]] * _has_peer(options)
-    results = (style_transfer.run_command(command, config, pair) for command in commands)
-    yield work, *(f"objective {value} in {seconds} s" for value, seconds, _ in results)
+    if _is_at_hand(partial(vgg_file, StylizeConfig.backbone)):
+        pair, size = (str(jpeg(0)), str(jpeg(1))), 32 if options.quick else 512
+        yield _cells(style_transfer.compare(pair, size, _has_peer("torchvision")))
+    else:
+        yield "`stylize`", _NO_WEIGHTS
+
+
+def detr(options: Options) -> Iterator[Cells]:
+    if _is_at_hand(partial(models.pretrained_weights, "resnet50-coco")):
+        counts = (1,) if options.quick else (1, 16)
+        yield from map(_cells, predictors.detr(counts, _has_peer("transformers", "timm")))
+    else:
+        yield "`detr-resnet50`", _NO_WEIGHTS
 
 
 Check = Callable[..., Iterator[Cells]]
@@ -155,7 +168,8 @@ VERIFYING: dict[str, Check] = {
     "test-bfloat16": partial(tests, "tests/test_accelerator.py", "-k", "yolo or faces or style"),
     **{task: partial(train_and_restore, task) for task in tasks.TASKS},
 }
-TIMING: dict[str, Check] = {check.__name__: check for check in (ops, yolo_speed, yolo_score, style)}
+_SECONDS_KEPT_FOR = {ops: 30, yolo_speed: 80, yolo_score: 85, style: 65, detr: 40}
+TIMING: dict[str, Check] = {check.__name__: check for check in _SECONDS_KEPT_FOR}
 _QUICK_CHECKS = ("device", "yolo", "ops", "yolo_speed")
 
 
@@ -204,11 +218,13 @@ def _rows(options: Options) -> Iterator[Cells]:
             yield from rows
     timed = [name for name in names if name in TIMING]
     for index, name in enumerate(timed):
-        deadline = began + _SECONDS_IN_ALL - 50 * (len(timed) - 1 - index)
-        yield from run_check(name, options, deadline)
+        kept = sum(_SECONDS_KEPT_FOR[TIMING[later]] for later in timed[index + 1 :])
+        yield from run_check(name, options, began + _SECONDS_IN_ALL - kept)
 
 
 def main(options: Options) -> None:
+    if unknown := set(options.checks) - {*VERIFYING, *TIMING}:
+        sys.exit(f"There is no check {unknown.pop()}, only {', '.join(VERIFYING | TIMING)}.")
     header, failed = [("check", "result", "peer", "ratio"), ("---",) * 4], False
     with options.out.open("w") as table:
         for cells in itertools.chain(header, _rows(options)):

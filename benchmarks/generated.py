@@ -86,7 +86,11 @@ def training_command(task: str, folder: Path, *options: object) -> list:
 def trained(task: str, *options: object) -> Trained:
     """Trains a short run. Speed hardly depends on how good its weights are."""
     folder = Path(tempfile.mkdtemp(dir=SCRATCH))
-    return Trained(folder, time_process(training_command(task, folder, *options)))
+    command, cache = (
+        training_command(task, folder, *options),
+        os.getenv("JAX_COMPILATION_CACHE_DIR"),
+    )
+    return Trained(folder, time_process(command, cache=cache))
 
 
 def small_detr(folder: Path) -> Path:

@@ -80,13 +80,16 @@ def _check_best_boxes(ours: Any, theirs: dict) -> None:
     assert alike.any(axis=1).all(), "the best boxes differ from those of `transformers`"
 
 
-def detr() -> Iterator[Row]:
-    from benchmarks.torch_networks import detr_predictor
+def detr(counts: tuple[int, ...] = (1, 4), with_peer: bool = True) -> Iterator[Row]:
+    ours, peer = partial(jaxvision.load("detr-resnet50"), score_threshold=0), None
+    if with_peer:
+        from benchmarks.torch_networks import detr_predictor
 
-    ours, peer = partial(jaxvision.load("detr-resnet50"), score_threshold=0), detr_predictor()
-    for count in (1, 4):
+        peer = detr_predictor()
+    for count in counts:
         row = predictor_row("`detr-resnet50` at 800 pixels", ours, count, peer, "transformers")
-        _check_best_boxes(row.ours.result[0], row.peer.result[0])
+        if row.peer:
+            _check_best_boxes(row.ours.result[0], row.peer.result[0])
         yield row
 
 

@@ -147,4 +147,5 @@ def detr_predictor() -> Callable:
         outputs = network(**processor(images, return_tensors="pt").to(DEVICE))
         return processor.post_process_object_detection(outputs, 0, [x.shape[:2] for x in images])
 
-    return predict
+    # On a CPU, a batch of such large images took longer than one after the other.
+    return predict if DEVICE == "cuda" else lambda images: [predict([x])[0] for x in images]
