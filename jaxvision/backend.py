@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -73,6 +74,7 @@ def _memory_limits() -> Iterator[int]:
                 yield int((_GROUPS / controller / folder / name).read_text())
 
 
+@cache
 def host_bytes() -> int:
     """Gives the memory of the machine, or of the container or job if that has less."""
     return min([psutil.virtual_memory().total, *_memory_limits()])

@@ -29,9 +29,9 @@ def test_a_jobs_limit_on_memory_counts(tmp_path, monkeypatch, line, file):
     monkeypatch.setattr(backend, "_OWN_GROUPS", own)
     monkeypatch.setattr(backend, "_GROUPS", tmp_path)
     limit.write_text("max\n")
-    assert backend.host_bytes() > 10**8
+    assert backend.host_bytes.__wrapped__() > 10**8
     limit.write_text("12345\n")
-    assert backend.host_bytes() == 12345
+    assert backend.host_bytes.__wrapped__() == 12345
 
 
 @pytest.mark.parametrize(
