@@ -11,6 +11,8 @@ from jaxvision.errors import UserError
 SMALLEST_SIDE = 16
 """VGG's deepest layers see an image at a sixteenth of its size."""
 LARGEST_SIDE = 16384
+STANDARD_SIDE = 256
+"""The long side from which the standard objective keeps a photograph's layout."""
 
 
 def _require_side(field: str, side: int | None) -> None:
@@ -28,7 +30,7 @@ def _require_weights(field: str, weights: tuple[float, ...] | None, count: int, 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ObjectiveConfig:
-    """What a good image is: J = alpha * content + beta * style + smoothness * variation."""
+    """The terms of the objective, alpha * content + beta * style, and the optional further two."""
 
     alpha: float = 1.0
     """The weight of the content cost."""
@@ -36,6 +38,8 @@ class ObjectiveConfig:
     """The weight of the style cost."""
     smoothness: float = 0.0
     """The weight of the total variation. Raise it to calm a grainy image."""
+    layout: float = 0.0
+    """The weight of the layout cost, which keeps the photograph's broad light and dark areas."""
     content_layers: tuple[str, ...] = ("relu4_2",)
     """Where the photograph's features are kept. Earlier layers keep more detail."""
     style_layers: tuple[str, ...] = ("relu1_1", "relu2_1", "relu3_1", "relu4_1", "relu5_1")
@@ -55,10 +59,14 @@ class ObjectiveConfig:
     def layers(self) -> tuple[str, ...]:
         return self.content_layers + self.style_layers
 
+    def objective_at(self, long_side: int) -> "ObjectiveConfig":
+        """Gives the objective for images of this size, with nothing left to derive."""
+        return self
+
     def check_objective(self, paintings: int) -> None:
         if not paintings:
             raise UserError("give at least one painting to take the style from")
-        for field in ("alpha", "beta", "smoothness"):
+        for field in ("alpha", "beta", "smoothness", "layout"):
             value = getattr(self, field)
             require(0 <= value < math.inf, field, "0 or more", value)
         for field in ("content_layers", "style_layers"):
@@ -72,6 +80,18 @@ class ObjectiveConfig:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class StylizeConfig(ObjectiveConfig):
+    """Weights and layers that are not given are derived from the size and the start."""
+
+    alpha: float | None = None  # type: ignore[assignment]
+    """The weight of the content cost. By default 1."""
+    beta: float | None = None  # type: ignore[assignment]
+    """The weight of the style cost. By default 100, but less under 256 pixels or from noise."""
+    layout: float | None = None  # type: ignore[assignment]
+    """The weight of the cost that keeps broad light and dark areas. 0 unless beta is lowered."""
+    content_layers: tuple[str, ...] | None = None  # type: ignore[assignment]
+    """Where the photograph's features are kept, such as relu4_2. Earlier layers keep more."""
+    style_layers: tuple[str, ...] | None = None  # type: ignore[assignment]
+    """Where the style is matched, such as relu1_1 to relu5_1. Later ones carry larger patterns."""
     size: int | None = None
     """The image's long side. By default the photograph's, up to 512 on a CPU and 1,024 else."""
     steps: int | None = None
@@ -81,7 +101,7 @@ class StylizeConfig(ObjectiveConfig):
     optimizer: Literal["lbfgs", "adam", "sgd"] = "lbfgs"
     """L-BFGS, Adam, or gradient descent with steps of a set length."""
     learning_rate: float | None = None
-    """The peak learning rate, for pixels from 0 to 1. By default, one that suits the optimiser."""
+    """The peak learning rate, for pixels from 0 to 1. By default it is derived."""
     coarse_to_fine: bool = True
     """Paint small versions first and refine them, so that every size has the same look."""
     weights: Path | None = None
@@ -93,8 +113,37 @@ class StylizeConfig(ObjectiveConfig):
     def start_file(self) -> Path | None:
         return None if self.start in ("content", "noise") else Path(self.start)
 
+    @property
+    def layers(self) -> tuple[str, ...]:
+        """The layers of the standard objective, which reach as deep as any that are derived."""
+        return self._over(ObjectiveConfig()).layers
+
+    def _over(self, defaults: ObjectiveConfig) -> ObjectiveConfig:
+        given = {name: value for name in vars(defaults) if (value := vars(self)[name]) is not None}
+        return dataclasses.replace(defaults, **given)
+
+    def objective_at(self, long_side: int, *, start_has_layout: bool = False) -> ObjectiveConfig:
+        """Gives the standard objective where that keeps the layout, and elsewhere a firmer one.
+
+        A small image has so few deep features that the painting's Gram matrices dictate their
+        places, and from noise deep features alone do not bring the layout back. A given alpha or
+        beta is a balance between the standard terms, so it leaves them as they are.
+        """
+        standard, has_layout = ObjectiveConfig(), start_has_layout or self.start == "content"
+        is_balanced = self.alpha is not None or self.beta is not None
+        if is_balanced or (has_layout and long_side >= STANDARD_SIDE):
+            return self._over(standard)
+        beta, layout = (30, 100) if has_layout else (8, 500)
+        firmer = ObjectiveConfig(
+            beta=beta * min(1, long_side / STANDARD_SIDE),
+            layout=layout,
+            content_layers=("relu3_1",),
+            style_layers=standard.style_layers[: None if self.layer_weights else -1],
+        )
+        return self._over(firmer)
+
     def check(self, paintings: int) -> None:
-        self.check_objective(paintings)
+        self._over(ObjectiveConfig()).check_objective(paintings)
         require_positive(self, "steps", "learning_rate")
         _require_side("size", self.size)
         require(self.seed >= 0, "seed", "0 or more", self.seed)

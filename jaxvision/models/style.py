@@ -13,7 +13,11 @@ from jaxvision.backend import compute_dtype
 from jaxvision.models.kernels.convolution import convolve
 from jaxvision.models.layers import normalize_images, random_kernel
 
-_STRIDE = 4
+STRIDE = 4
+
+Moments = tuple[Array, Array]
+"""The mean and the variance of each channel."""
+MomentsOf = Callable[[Array], Moments]
 
 _BORDER = ((0, 0), (1, 1), (1, 1), (0, 0))
 
@@ -42,6 +46,11 @@ def enlarging_convolve(x: Array, kernel: Array) -> Array:
     return y.reshape(batch, 2 * height + 2, 2 * width + 2, outputs)[:, 1:-1, 1:-1]
 
 
+def _moments(x: Array, axis: tuple[int, ...] = (1, 2)) -> Moments:
+    mean = x.mean(axis, keepdims=True)
+    return mean, ((x - mean) ** 2).mean(axis, keepdims=True)
+
+
 class _Conv(nnx.Module):
     """A convolution with each image's own normalisation (Ulyanov et al., 2016)."""
 
@@ -52,10 +61,10 @@ class _Conv(nnx.Module):
         self.kernel = random_kernel(rngs, (3, 3, inputs, outputs))
         self.scale, self.bias = nnx.Param(jnp.ones(outputs)), nnx.Param(jnp.zeros(outputs))
 
-    def __call__(self, x: Array) -> Array:
+    def __call__(self, x: Array, moments_of: MomentsOf) -> Array:
         y = self.convolve(x, self.kernel[...]).astype(jnp.float32)
-        y -= y.mean(axis=(1, 2), keepdims=True)
-        y *= jax.lax.rsqrt((y**2).mean(axis=(1, 2), keepdims=True) + 1e-5)
+        mean, variance = moments_of(y)
+        y = (y - mean) * jax.lax.rsqrt(variance + 1e-5)
         return (y * self.scale[...] + self.bias[...]).astype(x.dtype)
 
 
@@ -63,8 +72,8 @@ class _Residual(nnx.Module):
     def __init__(self, width: int, rngs: nnx.Rngs) -> None:
         self.first, self.second = _Conv(width, width, rngs), _Conv(width, width, rngs)
 
-    def __call__(self, x: Array) -> Array:
-        return x + self.second(jax.nn.relu(self.first(x)))
+    def __call__(self, x: Array, moments_of: MomentsOf) -> Array:
+        return x + self.second(jax.nn.relu(self.first(x, moments_of)), moments_of)
 
 
 class Painter(nnx.Module):
@@ -85,16 +94,38 @@ class Painter(nnx.Module):
         self.kernel = random_kernel(rngs, (3, 3, width, 3), gain=0.5)
         self.bias = nnx.Param(jnp.zeros(3))
 
-    def __call__(self, images: Array) -> Array:
+    @property
+    def reach(self) -> int:
+        """Bounds how many pixels away an input can change an output, given the moments."""
+        return STRIDE * (2 * len(self.middle.layers) + 4)
+
+    def moments(self, crops: Array) -> list[Moments]:
+        """Gives each layer's moments over a batch of crops, as if they were one image."""
+        found: list[Moments] = []
+
+        def pooled(x: Array) -> Moments:
+            found.append(_moments(x, (0, 1, 2)))
+            return found[-1]
+
+        self(crops, pooled)
+        return found
+
+    def with_moments(self, images: Array, moments: list[Moments]) -> Array:
+        """Stylizes images with each layer normalised by the given moments instead of its own."""
+        remaining = iter(moments)
+        return self(images, lambda _: next(remaining))
+
+    def __call__(self, images: Array, moments_of: MomentsOf = _moments) -> Array:
         _, height, width, _ = images.shape
-        spare = ((0, 0), (0, -height % _STRIDE), (0, -width % _STRIDE), (0, 0))
+        spare = ((0, 0), (0, -height % STRIDE), (0, -width % STRIDE), (0, 0))
         x = normalize_images(jnp.pad(images, spare, mode="edge"), self.dtype or compute_dtype())
-        x, seen = jax.nn.relu(self.first(x)), []
+        x, seen = jax.nn.relu(self.first(x, moments_of)), []
         for conv in self.down:
             seen.append(x)
-            x = jax.nn.relu(conv(x))
-        x = self.middle(x)
+            x = jax.nn.relu(conv(x, moments_of))
+        for block in self.middle.layers:
+            x = block(x, moments_of)
         for conv in self.up:
-            x = jax.nn.relu(conv(x)) + seen.pop()
+            x = jax.nn.relu(conv(x, moments_of)) + seen.pop()
         logits = _mirrored_convolve(x, self.kernel[...]).astype(jnp.float32) + self.bias[...]
         return 255 * jax.nn.sigmoid(logits[:, :height, :width])

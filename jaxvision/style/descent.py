@@ -19,6 +19,7 @@ from jaxtyping import Array
 from jaxvision import losses
 from jaxvision.style.objective import Costs, Objective
 from jaxvision.style.optimizers import OPTIMIZERS
+from jaxvision.style.programs import on_each_device
 
 _STIFF = 5
 """A sum of eigenvalues of this many times the mean one has half of its error seen at once."""
@@ -59,9 +60,10 @@ class DescentState(NamedTuple):
     best_total: Array
 
 
-@partial(jax.pmap, in_axes=(None, None, 0, 0), static_broadcasted_argnums=0)
-def begin(optimizer: str, objective: Objective, photograph: Array, pixels: Array) -> DescentState:
-    unknown = jnp.float32("inf")
+@on_each_device
+def begin(optimizer: str, objective: Objective, images: tuple[Array, Array]) -> DescentState:
+    """Gives the state before the first step, from a photograph and the pixels to start with."""
+    (photograph, pixels), unknown = images, jnp.float32("inf")
     return DescentState(
         content=objective.content_of(photograph[None]),
         pixels=pixels,
@@ -120,7 +122,7 @@ def _step(
     )
 
 
-@partial(jax.pmap, in_axes=(None,) * 6 + (0,), static_broadcasted_argnums=0)
+@on_each_device
 def advance(
     optimizer: str,
     objective: Objective,

@@ -34,6 +34,12 @@ def with_colours_of(photograph: np.ndarray, image: np.ndarray) -> np.ndarray:
     return np.asarray(Image.merge("YCbCr", [light, *hues]).convert("RGB"))
 
 
+def has_layout_of(photograph: np.ndarray, image: np.ndarray) -> bool:
+    """Tells whether the image has its broad edges where the photograph has, as a preview does."""
+    a, b = (np.ravel(np.gradient(resize(x, (32, 32)).mean(axis=-1))) for x in (photograph, image))
+    return bool(a @ b > 0.4 * np.linalg.norm(a) * np.linalg.norm(b))
+
+
 # Measured in float32. bfloat16 needs half as much for each pixel.
 _FIXED_BYTES = 1e9
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxvision.backend import on_cpu
-from jaxvision.config.style import StylizeConfig
+from jaxvision.config.style import STANDARD_SIDE, StylizeConfig
 from jaxvision.style.images import Shape, shape_at
 from jaxvision.style.optimizers import OPTIMIZERS
 
-_COARSEST_SIDE = 256
+_COARSEST_SIDE = STANDARD_SIDE
 _STEPS, _REFINING_STEPS_ON_CPU = 150, 60
 _STEPS_IN_A_CALL = 5
 _SLOW_PIXELS = 300_000
@@ -34,9 +34,11 @@ class Level(NamedTuple):
         return [*range(gap - self.earlier_steps % gap, steps, gap), steps]
 
 
-def _rates(config: StylizeConfig, steps: int) -> np.ndarray:
+def _rates(config: StylizeConfig, steps: int, from_afar: bool = False) -> np.ndarray:
     optimizer = OPTIMIZERS[config.optimizer]
-    peak = config.learning_rate or optimizer.learning_rate
+    peak = config.learning_rate or (
+        optimizer.rate_from_afar if from_afar else optimizer.learning_rate
+    )
     return np.linspace(peak, 0 if optimizer.decays else peak, steps, False, dtype=np.float32)
 
 
@@ -47,12 +49,14 @@ def _shapes(shape: Shape, coarsest: int) -> list[Shape]:
     return [*(shape_at(shape, side) for side in sides.tolist()), shape]
 
 
-def plan_levels(config: StylizeConfig, shape: Shape, start_side: int = 0) -> list[Level]:
+def plan_levels(
+    config: StylizeConfig, shape: Shape, start_side: int = 0, *, from_afar: bool = False
+) -> list[Level]:
     """`start_side` is that of a given start, which is not shrunk for the sake of coarser levels."""
     first, *finer = (
         _shapes(shape, max(_COARSEST_SIDE, start_side)) if config.coarse_to_fine else [shape]
     )
-    levels = [Level(first, _rates(config, config.steps or _STEPS), earlier_steps=0)]
+    levels = [Level(first, _rates(config, config.steps or _STEPS, from_afar), earlier_steps=0)]
     refining = _rates(config, config.steps or (_REFINING_STEPS_ON_CPU if on_cpu() else _STEPS))
     for size in finer:
         levels.append(Level(size, refining, levels[-1].last_step))

@@ -2,9 +2,11 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
@@ -12,6 +14,10 @@ from jaxvision import losses
 from jaxvision.config.style import ObjectiveConfig
 from jaxvision.models.vgg import Vgg
 from jaxvision.style.images import resize, shape_at
+from jaxvision.style.programs import jit_recent_shapes
+
+_LAYOUT = "layout"
+_THUMBNAIL = 24, 24
 
 
 class Costs(NamedTuple):
@@ -38,12 +44,18 @@ class Objective:
     alpha: Array
     beta: Array
     smoothness: Array
+    layout: Array | None = None
+    palette: Array | None = None
+    """The paintings' mean colour, and how the colour changes as they get lighter."""
     style_loss: Callable = dataclasses.field(
         default=losses.weighted_style_loss, metadata={"static": True}
     )
 
     def content_of(self, photographs: Array) -> dict[str, Array]:
-        return self.vgg(photographs, self.content_layers)
+        content = self.vgg(photographs, self.content_layers)
+        if self.palette is None:
+            return content
+        return content | {_LAYOUT: _layout_in(self.palette, photographs)}
 
     def features_of(self, images: Array) -> dict[str, Array]:
         return self.vgg(images, self.content_layers + self.style_layers)
@@ -53,18 +65,38 @@ class Objective:
         return self.costs(images, self.features_of(images), content)
 
     def costs(self, images: Array, features: dict[str, Array], content: dict[str, Array]) -> Costs:
-        content_cost = sum(losses.content_loss(features[name], content[name]) for name in content)
-        content_cost /= len(content)
+        layers = sorted(set(self.content_layers))
+        content_cost = sum(losses.content_loss(features[name], content[name]) for name in layers)
+        content_cost /= len(layers)
         style_features = [features[name] for name in self.style_layers]
         style_cost = self.style_loss(style_features, self.grams, self.layer_weights)
         total = losses.style_transfer_loss(
             content_cost, style_cost, alpha=self.alpha, beta=self.beta
         )
         total += self.smoothness * losses.total_variation(images / 255)
+        if self.layout is not None:
+            total += self.layout * losses.content_loss(_thumbnails(images), content[_LAYOUT])
         return Costs(total, self.alpha * content_cost, self.beta * style_cost)
 
 
-@jax.jit(static_argnames="layers")
+def _thumbnails(images: Array) -> Array:
+    return jax.image.resize(jnp.float32(images) / 255, (len(images), *_THUMBNAIL, 3), "linear")
+
+
+def _layout_in(palette: Array, photographs: Array) -> Array:
+    """Gives thumbnails with the photographs' light and dark areas in the paintings' colours."""
+    light = _thumbnails(photographs).mean(axis=-1, keepdims=True)
+    return palette[0] + palette[1] * jax.nn.standardize(light, axis=(1, 2), epsilon=1e-3)
+
+
+def _palette(painting: np.ndarray) -> np.ndarray:
+    """Regresses the colours of a painting's thumbnail on their standardised brightness."""
+    colours = resize(painting, _THUMBNAIL).reshape(-1, 3) / 255
+    light = colours.mean(axis=1) - colours.mean()
+    return np.stack([colours.mean(axis=0), light @ colours / len(light) / (light.std() + 1e-6)])
+
+
+@partial(jit_recent_shapes, static_argnums=2)
 def _grams(vgg: Vgg, painting: Array, layers: tuple[str, ...]) -> list[Array]:
     features = vgg(painting[None], layers)
     return [losses.gram_matrix(features[name][0]) for name in layers]
@@ -74,11 +106,13 @@ def make_objective(
     config: ObjectiveConfig, vgg: Vgg, paintings: Sequence[np.ndarray], long_side: int
 ) -> Objective:
     """The objective for images of this size. Styles blend as the mean of their Gram matrices."""
+    config = config.objective_at(long_side)
     scaled = [resize(p, shape_at(p.shape, long_side * config.style_scale)) for p in paintings]
     of_each = [_grams(vgg, painting, config.style_layers) for painting in scaled]
     grams = [np.average(layer, 0, config.blend) for layer in zip(*of_each, strict=True)]
     layer_weights = config.layer_weights or [1 / len(grams)] * len(grams)
     alpha, beta, smoothness = map(_on_device, (config.alpha, config.beta, config.smoothness))
+    palette = np.average(list(map(_palette, scaled)), 0, config.blend)
     return Objective(
         vgg=vgg,
         content_layers=config.content_layers,
@@ -88,6 +122,8 @@ def make_objective(
         alpha=alpha,
         beta=beta,
         smoothness=smoothness,
+        layout=_on_device(config.layout) if config.layout else None,
+        palette=_on_device(palette) if config.layout else None,
     )
 
 

@@ -17,6 +17,8 @@ _LONGEST_STEP = 0.03
 class PixelOptimizer(NamedTuple):
     direction: optax.GradientTransformation
     learning_rate: float
+    rate_from_afar: float
+    """The rate at the first size for a start, such as noise, that lacks the photograph's layout."""
     decays: bool
     """Whether the learning rate falls to 0 over the steps."""
     augmented: bool = False
@@ -61,7 +63,7 @@ _LBFGS = optax.chain(
 _ADAM = _fourier_preconditioned(optax.scale_by_adam(b1=0.9, b2=0.9, eps=1e-12))
 
 OPTIMIZERS = {
-    "lbfgs": PixelOptimizer(_LBFGS, 1.0, decays=False, augmented=True),
-    "adam": PixelOptimizer(_ADAM, 0.012, decays=True),
-    "sgd": PixelOptimizer(optax.stateless_with_tree_map(_to_unit_size), 0.02, decays=True),
+    "lbfgs": PixelOptimizer(_LBFGS, 1.0, 1.0, decays=False, augmented=True),
+    "adam": PixelOptimizer(_ADAM, 0.012, 0.025, decays=True),
+    "sgd": PixelOptimizer(optax.stateless_with_tree_map(_to_unit_size), 0.02, 0.05, decays=True),
 }

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from jaxvision.models.vgg import Vgg, layers_up_to, load_vgg
 from jaxvision.style.descent import AugmentedLagrangian, DescentState, advance, begin
 from jaxvision.style.images import (
     Shape,
+    has_layout_of,
     require_memory,
     resize,
     shape_at,
@@ -27,9 +28,11 @@ from jaxvision.style.images import (
 from jaxvision.style.levels import Level, plan_levels
 from jaxvision.style.objective import Costs, Objective, make_objective
 from jaxvision.style.optimizers import OPTIMIZERS
+from jaxvision.style.programs import KEPT_SHAPES
 from jaxvision.training.state import on_all_devices
 
 Images = Sequence[np.ndarray]
+_Augmented = tuple[Objective, list[AugmentedLagrangian]]
 
 
 class Progress(NamedTuple):
@@ -76,7 +79,7 @@ class Stylizer:
         layers_up_to(config.backbone, config.layers)
         self._paintings = list(map(read_image, paintings))
         self._start = read_image(config.start_file) if config.start_file else None
-        self._objectives: dict[int, tuple[Objective, list[AugmentedLagrangian]]] = {}
+        self._objective = lru_cache(KEPT_SHAPES)(self._make_objective)
 
     def __call__(self, photograph: ImageSource) -> np.ndarray:
         return deque(self.progress([photograph]), maxlen=1)[0].best()[0]
@@ -92,8 +95,9 @@ class Stylizer:
             require_memory("the painting", scaled, "--size or --style-scale")
         return shape
 
-    def levels(self, shape: Shape) -> list[Level]:
-        return plan_levels(self.config, shape, 0 if self._start is None else max(self._start.shape))
+    def levels(self, shape: Shape, *, from_afar: bool = False) -> list[Level]:
+        start_side = 0 if self._start is None else max(self._start.shape)
+        return plan_levels(self.config, shape, start_side, from_afar=from_afar)
 
     def progress(self, photographs: Sequence[ImageSource], every: int = 5) -> Iterator[Progress]:
         """Yields after each `every` steps, and sometimes between.
@@ -104,13 +108,21 @@ class Stylizer:
         shape, *others = set(map(self.shape_for, originals))
         if others:
             raise UserError("photographs that are painted together must have the same shape")
-        levels, full = self.levels(shape), _resize_all(originals, shape)
+        full = _resize_all(originals, shape)
+        has_layout = all(map(self._start_has_layout_of, full))
+        levels = self.levels(shape, from_afar=not has_layout)
         images, keep = self._first_images(originals, levels[0].shape), self.config.keep_colours
         for level in levels:
-            for step, state in self._descend(level, originals, images, every):
+            objective = self._objective(max(level.shape), has_layout)
+            for step, state in self._descend(objective, level, originals, images, every):
                 costs = jax.device_get(state.costs)
                 yield Progress(step, levels[-1].last_step, level, costs, state, full, keep)
             images = _as_images(state.best_pixels)
+
+    def _start_has_layout_of(self, photograph: np.ndarray) -> bool:
+        if self._start is None:
+            return self.config.start == "content"
+        return has_layout_of(photograph, self._start)
 
     def _first_images(self, photographs: Images, shape: Shape) -> Images:
         if self.config.start == "content":
@@ -119,22 +131,21 @@ class Stylizer:
         return [noise if self._start is None else self._start] * len(photographs)
 
     def _descend(
-        self, level: Level, photographs: Images, images: Images, every: int
+        self, augmented: _Augmented, level: Level, photographs: Images, images: Images, every: int
     ) -> Iterator[tuple[int, DescentState]]:
         optimizer, devices = self.config.optimizer, jax.local_devices()[: len(photographs)]
-        objective, lagrangians = on_all_devices(self._objective(max(level.shape)), devices)
+        objective, lagrangians = on_all_devices(augmented, devices)
         pixels = _resize_all(images, level.shape) / np.float32(255)
-        state = begin(optimizer, objective, _resize_all(photographs, level.shape), pixels)
+        state = begin(optimizer, objective, (_resize_all(photographs, level.shape), pixels))
         for first, last in pairwise([0, *level.pauses(every)]):
             state = advance(optimizer, objective, lagrangians, level.rates, first, last, state)
             yield level.earlier_steps + last, state
 
-    def _objective(self, long_side: int) -> tuple[Objective, list[AugmentedLagrangian]]:
-        if long_side not in self._objectives:
-            objective = make_objective(self.config, self._vgg, self._paintings, long_side)
-            augmented = objective.grams if OPTIMIZERS[self.config.optimizer].augmented else []
-            self._objectives[long_side] = objective, list(map(AugmentedLagrangian.of, augmented))
-        return self._objectives[long_side]
+    def _make_objective(self, long_side: int, start_has_layout: bool) -> _Augmented:
+        settings = self.config.objective_at(long_side, start_has_layout=start_has_layout)
+        objective = make_objective(settings, self._vgg, self._paintings, long_side)
+        augmented = objective.grams if OPTIMIZERS[self.config.optimizer].augmented else []
+        return objective, list(map(AugmentedLagrangian.of, augmented))
 
     @cached_property
     def _vgg(self) -> Vgg:

@@ -13,7 +13,7 @@ costs_of = jax.jit(lambda objective, x, y: objective(x[None], objective.content_
 
 
 def tiny(**settings):
-    return StylizeConfig(**{"backbone": "tiny", "steps": 40} | settings)
+    return StylizeConfig(**{"backbone": "tiny", "steps": 40, "beta": 100} | settings)
 
 
 def objective_for(*paintings, long_side=32, **settings):
