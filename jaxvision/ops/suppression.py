@@ -22,6 +22,8 @@ from jaxvision.ops.iou import box_iou, column_iou
 _DISCARDED = -jnp.inf
 # A CPU pays for every pair that it compares, an accelerator for every turn of a loop.
 _CPU_TILE, _ACCELERATOR_TILE = 32, 1024
+_CPU_SUPPRESSORS = 4
+"""How many of a tile's survivors meet all other boxes at a time. In a crowd, few survive."""
 _VOTES_AT_ONCE = 100
 
 
@@ -68,10 +70,11 @@ def _nms_within_tile(tile: _Boxes, remaining: Array, threshold: ScalarLike) -> A
 
 
 def _nms_one_image(
-    boxes: _Boxes, scores: Array, *, max_output: int, threshold: ScalarLike, tile: int
+    boxes: _Boxes, scores: Array, *, max_output: int, threshold: ScalarLike, tile: int, group: int
 ) -> Array:
-    def suppress(scores: Array, survivors: _Boxes) -> Array:
-        return jnp.where(survivors.overlap(boxes).max(axis=0) >= threshold, _DISCARDED, scores)
+    def suppress(survivors: Array, turn: Array, scores: Array) -> Array:
+        suppressors = boxes.take(lax.dynamic_slice_in_dim(survivors, turn * group, group)[:, None])
+        return jnp.where(suppressors.overlap(boxes).max(axis=0) >= threshold, _DISCARDED, scores)
 
     def take_tile(state: tuple) -> tuple:
         scores, kept, count, _ = state
@@ -85,8 +88,9 @@ def _nms_one_image(
         unfinished = remaining[-1] & (count + new < max_output)
         scores = scores.at[best].set(_DISCARDED)
         # Padding repeats the first survivor, which suppresses nothing new.
-        suppressors = boxes.take(jnp.where(survivors < 0, survivors[0], survivors)[:, None])
-        scores = lax.cond(unfinished, suppress, lambda scores, _: scores, scores, suppressors)
+        survivors = jnp.where(survivors < 0, survivors[0], survivors)
+        turns = jnp.where(unfinished, (new + group - 1) // group, 0)
+        scores = lax.fori_loop(0, turns, partial(suppress, survivors), scores)
         return scores, kept, count + new, unfinished
 
     start = (scores, jnp.full(max_output + tile, -1, jnp.int32), jnp.int32(0), jnp.bool(True))
@@ -122,7 +126,8 @@ def nms(
         return onnx.nms(boxes, scores, labels, max_output, iou_threshold)
     serial = backend.tuned_for_cpu()
     tile = min(_CPU_TILE if serial else _ACCELERATOR_TILE, count)
-    one_image = partial(_nms_one_image, max_output=max_output, threshold=iou_threshold, tile=tile)
+    sizes = {"tile": tile, "group": min(_CPU_SUPPRESSORS, tile) if serial else tile}
+    one_image = partial(_nms_one_image, max_output=max_output, threshold=iou_threshold, **sizes)
     candidates = _Boxes(to_columns(boxes), labels)
     return map_leading_axes(one_image, tuple(batch), candidates, scores, in_turn=serial)
 
