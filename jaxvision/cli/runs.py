@@ -103,7 +103,6 @@ class Predict(Command):
     def _results(self, run: Run, failures: list[UserError]) -> Iterator[dict[str, Any]]:
         from jaxvision.cli.samples import with_samples
         from jaxvision.data.io.outputs import list_images, output_paths
-        from jaxvision.exchange.labels import check_labelling, writing_labels
 
         images = list_images(with_samples(self.images, run))
         outputs = output_paths(images, self.out) if self.out else None
@@ -114,6 +113,8 @@ class Predict(Command):
         results = without_failures(reports, failures)
         if not self.labels:
             return results
+        from jaxvision.exchange.labels import check_labelling, writing_labels
+
         check_labelling(predictor, images, self.labels)
         return writing_labels(results, predictor.classes, self.labels, self.label_format)
 

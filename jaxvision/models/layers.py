@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from fnmatch import fnmatchcase
+from types import SimpleNamespace
 from typing import Any
 
 import jax
@@ -61,6 +62,17 @@ def zero_bias(size: int) -> nnx.Param:
     return nnx.Param(jax.device_put(np.zeros(size, np.float32)))
 
 
+def _batch_norm(channels: int, epsilon: float, rngs: nnx.Rngs) -> nnx.BatchNorm:
+    """Builds a BatchNorm from NumPy's arrays. Flax would compile its zeros for every width."""
+    # It draws two keys and uses neither, which is half the time of building a blank network.
+    keys: Any = SimpleNamespace(params=lambda: None) if blank.value else rngs
+    norm: Any = nnx.BatchNorm(1, momentum=0.9, epsilon=epsilon, rngs=keys)
+    norm.num_features = channels
+    for variable, value in (norm.scale, 1), (norm.bias, 0), (norm.mean, 0), (norm.var, 1):
+        variable.set_value(jax.device_put(np.full(channels, value, np.float32)))
+    return norm
+
+
 def space_to_depth(x: Array, factor: int) -> Array:
     """Moves each square of `factor` x `factor` pixels into the channels of one."""
     batch, height, width, channels = x.shape
@@ -93,8 +105,7 @@ class ConvNorm(nnx.Module):
         self.activation = activation if relu else None
         window = (size, size) if isinstance(size, int) else size
         self.kernel: nnx.Variable = random_kernel(rngs, (*window, inputs // groups, outputs))
-        batch_norm = norm and nnx.BatchNorm(outputs, momentum=0.9, epsilon=epsilon, rngs=rngs)
-        self.norm: Any = nnx.data(batch_norm or None)
+        self.norm: Any = nnx.data(_batch_norm(outputs, epsilon, rngs) if norm else None)
         self.bias: Any = nnx.data(None if norm else zero_bias(outputs))
 
     def __call__(self, x: Array) -> Array:

@@ -67,24 +67,28 @@ class AnchorGrid:
         return number[..., None] * per_cell + jnp.arange(per_cell)
 
 
-def _initial_anchors(key: Array, sizes: Array, weights: Array, count: int) -> Array:
-    """Seeds k-means as k-means++ does: from the shapes that earlier seeds fit worst."""
+def _initial_anchors(noise: Array, sizes: Array, weights: Array) -> Array:
+    """Seeds k-means as k-means++ does: from the shapes that earlier seeds fit worst.
 
-    def draw(distance: Array, key: Array) -> tuple[Array, Array]:
-        seed = sizes[jax.random.categorical(key, jnp.log(weights * (distance**2 + 1e-9)))]
+    Each row of Gumbel `noise` makes one draw.
+    """
+
+    def draw(distance: Array, noise: Array) -> tuple[Array, Array]:
+        seed = sizes[(jnp.log(weights * (distance**2 + 1e-9)) + noise).argmax()]
         return jnp.minimum(distance, 1 - shape_iou(sizes, seed[None])[:, 0]), seed
 
-    return jax.lax.scan(draw, jnp.ones_like(weights), jax.random.split(key, count))[1]
+    return jax.lax.scan(draw, jnp.ones_like(weights), noise)[1]
 
 
-def _kmeans(key: Array, sizes: Array, weights: Array, count: int) -> tuple[Array, Array]:
+def _kmeans(noise: Array, sizes: Array, weights: Array) -> tuple[Array, Array]:
     def recentre(_: int | Array, anchors: Array) -> Array:
         nearest = shape_iou(sizes, anchors).argmax(axis=1)
-        mass = jax.ops.segment_sum(weights, nearest, count)[:, None]
-        total = jax.ops.segment_sum(weights[:, None] * jnp.log(sizes), nearest, count)
+        sums = jax.ops.segment_sum(weighted, nearest, len(anchors))
+        total, mass = sums[:, :2], sums[:, 2:]
         return jnp.where(mass > 0, jnp.exp(total / jnp.where(mass > 0, mass, 1)), anchors)
 
-    anchors = jax.lax.fori_loop(0, 30, recentre, _initial_anchors(key, sizes, weights, count))
+    weighted = weights[:, None] * jnp.pad(jnp.log(sizes), ((0, 0), (0, 1)), constant_values=1)
+    anchors = jax.lax.fori_loop(0, 30, recentre, _initial_anchors(noise, sizes, weights))
     return anchors, (weights * shape_iou(sizes, anchors).max(axis=1)).sum()
 
 
@@ -107,8 +111,9 @@ def fit_anchors(
     """
 
     def fit(sizes: Array, weights: Array) -> Array:
-        starts = jax.random.split(key, 4)
-        tries, fits = jax.vmap(lambda key: _kmeans(key, sizes, weights, count))(starts)
+        # One draw serves all starts, since each use of a key compiles the generator again.
+        starts = jax.random.gumbel(key, (4, count, len(sizes)), jnp.float32)
+        tries, fits = jax.vmap(lambda noise: _kmeans(noise, sizes, weights))(starts)
         anchors = tries[fits.argmax()]
         return anchors[anchors.prod(axis=1).argsort()]
 

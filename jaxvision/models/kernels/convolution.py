@@ -2,10 +2,12 @@
 
 import math
 from functools import partial, reduce
+from itertools import starmap
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Array
 
 from jaxvision.backend import tuned_for_cpu
@@ -24,7 +26,7 @@ def _plain(x: Array, kernel: Array, stride: int, padded: bool, extra_rows: int =
     (top, left), layout = _border(kernel, padded), ("NHWC", "HWIO", "NHWC")
     padding = (top, top + extra_rows), (left, left)
     options: dict = {"dimension_numbers": layout, "feature_group_count": _groups(x, kernel)}
-    return jax.lax.conv_general_dilated(x, kernel, (stride,) * 2, padding, **options)
+    return lax.conv_general_dilated(x, kernel, (stride,) * 2, padding, **options)
 
 
 def _suits_winograd(x: Array, kernel: Array, stride: int) -> bool:
@@ -56,10 +58,10 @@ def _stacked_rows(
     """`[batch * rows * cells, -1]`. A cell holds `stride` columns, as tall as the kernel."""
     (batch, height, width, channels), (top, left) = x.shape, _border(kernel, padded)
     border = (0, 0, 0), (top, top, 0), (left, cells * stride - width - left, 0), (0, 0, 0)
-    x = jax.lax.pad(x, x.dtype.type(0), border)
+    x = lax.pad(x, x.dtype.type(0), border)
     x = x.reshape(batch, height + 2 * top, cells, stride * channels)
     shifted = [x[:, i : i + (rows - 1) * stride + 1 : stride] for i in range(len(kernel))]
-    return jax.lax.collapse(jnp.concatenate(shifted, axis=-1), 0, 3)
+    return lax.collapse(jnp.concatenate(shifted, axis=-1), 0, 3)
 
 
 def _as_one_product(x: Array, kernel: Array, stride: int, padded: bool, shape: tuple) -> Array:
@@ -100,11 +102,14 @@ def _depthwise(x: Array, kernel: Array, stride: int, padded: bool) -> Array:
     (top, left), (down, across, _, _) = _border(kernel, padded), kernel.shape
     x = jnp.pad(x, ((0, 0), (top, top), (left, left), (0, 0)))
     rows, columns = x.shape[1] - down + 1, x.shape[2] - across + 1
-    terms = (
-        x[:, i : i + rows : stride, j : j + columns : stride] * kernel[i, j, 0]
-        for i, j in np.ndindex(down, across)
-    )
-    return reduce(jnp.add, terms)
+
+    def shifted(i: int, j: int) -> Array:
+        ends = len(x), i + rows, j + columns, x.shape[-1]
+        return lax.slice(x, (0, i, j, 0), ends, (1, stride, stride, 1))
+
+    # A network has hundreds of these terms, and `lax` traces them several times as fast as `jnp`.
+    taps = lax.split(kernel.reshape(down * across, 1, 1, -1), [1] * (down * across))
+    return reduce(lax.add, map(lax.mul, starmap(shifted, np.ndindex(down, across)), taps))
 
 
 def convolve(x: Array, kernel: Array, stride: int = 1, *, padded: bool = True) -> Array:
