@@ -53,10 +53,14 @@ _ENOUGH_IMAGES = 3500
 _PLENTY_OF_IMAGES = 12000
 """From here on, training a further stage gains more than its cost loses."""
 
+_AMPLE_WORK = 1.3e13
+"""The multiply-adds of five minutes on two cores."""
+
 _SMALLEST_SIDE, _AMPLE_SIDE = 12, 52
 """In canvas pixels: small objects are lost below the first, and gain little above the second."""
 
-_NECK_COST = 3500
+NECK_COST = 3500
+"""About the multiply-adds of an FPN and its heads for one pixel."""
 _MOST_VIEWS = 32
 
 
@@ -119,13 +123,23 @@ def asked_long_side(request: training.Request, train: Dataset) -> int | None:
     return request.config.image_size or (max(kept["image_size"]) if has_canvas else None)
 
 
+def _wanted_images(kind: BackboneKind, dataset: Dataset, work: float, learns_fast: bool) -> float:
+    """Counts the images that a run should see before it spends time on larger ones."""
+    images = max(_ENOUGH_IMAGES if kind.pretrained else _PLENTY_OF_IMAGES, 3 * len(dataset))
+    # A head that learns fast does best if a short run saves on their number and their size alike.
+    return images * min(math.sqrt(work / _AMPLE_WORK), 1) if learns_fast else images
+
+
 def _long_side(
-    config: Any, kind: BackboneKind, dataset: Dataset, objects: Objects, shape: np.ndarray
+    config: Any, kind: BackboneKind, dataset: Dataset, objects: Objects, learns_fast: bool
 ) -> float:
-    cost = kind.training_cost(3, 3 * kind.pretrained, _NECK_COST) * shape.prod()
-    wanted_images = max(_ENOUGH_IMAGES if kind.pretrained else _PLENTY_OF_IMAGES, 3 * len(dataset))
-    affordable = math.sqrt(work_allowed(config.time_allowed) / wanted_images / cost)
-    needed, ample = (side / objects.side(0.1) for side in (_SMALLEST_SIDE, _AMPLE_SIDE))
+    work, shape = work_allowed(config.time_allowed), usual_shape(dataset.image_sizes())
+    cost = kind.training_cost(3, 3 * kind.pretrained, NECK_COST) * shape.prod()
+    affordable = math.sqrt(work / _wanted_images(kind, dataset, work, learns_fast) / cost)
+    needed, ample = (side / objects.side(0.1) for side in (_AMPLE_WORK = 1.3e13
+"""The multiply-adds of five minutes on two cores."""
+
+_SMALLEST_SIDE, _AMPLE_SIDE))
     usual = min(
         affordable, ample * (1 if on_cpu() else 2), 320 if on_cpu() and config.epochs else 640
     )
@@ -186,7 +200,7 @@ def _frozen_stages(
 
 def storing_pays(kind: BackboneKind, stages: int, frozen: int) -> bool:
     """Whether stored features would give over twice the steps, which makes up for fewer views."""
-    return frozen == stages and sum(kind.costs[:stages]) > 3 * (3 * _NECK_COST)
+    return frozen == stages and sum(kind.costs[:stages]) > 3 * (3 * NECK_COST)
 
 
 def most_views(config: Any, pays: bool = True) -> int:
@@ -212,12 +226,18 @@ def derive_basics(
     stages: int | None = None,
     mosaic: float | None = None,
     backbone: str = DEFAULT_BACKBONE,
+    learns_fast: bool = False,
 ) -> Basics:
-    """Derives all but a detector's head. `--init` keeps its backbone, stages and strides."""
+    """Derives all but a detector's head. `--init` keeps its backbone, stages and strides.
+
+    `learns_fast` says that on a pretrained backbone the head is useful after a few hundred steps.
+    """
     config, earlier = request.config, request.init.network if request.init else {}
     (backbone, kind), shape = request.choose_backbone(backbone), usual_shape(train.image_sizes())
     objects = measure_objects(train, shape, request.source_name)
-    long_side = asked_long_side(request, train) or _long_side(config, kind, train, objects, shape)
+    long_side = asked_long_side(request, train) or _long_side(
+        config, kind, train, objects, learns_fast and kind.pretrained
+    )
     canvas = canvas_of(long_side, shape)
     strides = tuple(
         sorted(set(earlier.get("strides", strides) or _strides(kind, objects, max(canvas))))
@@ -233,7 +253,7 @@ def derive_basics(
     def images_seen(frozen: int) -> float:
         if config.epochs:
             return config.epochs * len(train)
-        cost = kind.training_cost(depth, frozen, _NECK_COST) * math.prod(canvas)
+        cost = kind.training_cost(depth, frozen, NECK_COST) * math.prod(canvas)
         return work_allowed(config.time_allowed) / cost
 
     frozen = _frozen_stages(request.frozen_stages(), kind, depth, images_seen)

@@ -13,9 +13,13 @@ from flax import nnx
 from jaxtyping import Array
 
 from jaxvision import data, losses, models, ops, training
+from jaxvision.backend import on_cpu
+from jaxvision.config.backbones import BackboneKind
 from jaxvision.config.detection import YoloConfig
 from jaxvision.data.letterbox import Letterbox
 from jaxvision.detection.defaults import (
+    NECK_COST,
+    Basics,
     DetectorSpec,
     DetectorTraining,
     derive_anchors,
@@ -166,15 +170,21 @@ def _loss_and_precision(detector: Detector, dataset: data.Dataset, results: list
     return {"loss": loss, **average_precision(detector, dataset, list(found))}
 
 
+def _neck_width(kind: BackboneKind, basics: Basics) -> int:
+    """Chooses a narrow neck where a wide one would take most of a CPU's time at each step."""
+    stages, frozen = basics.network["stages"], basics.training.frozen_stages
+    is_most = on_cpu() and kind.training_cost(stages, frozen, head=0) < 3 * NECK_COST
+    return 128 if kind.pretrained and not is_most else 64
+
+
 def derive(
     request: training.Request[YoloConfig], train: data.Dataset, val: data.Dataset
 ) -> tuple[YoloSpec, YoloTraining]:
     config, earlier = request.config, request.earlier(YoloSpec)
     backbone, kind = request.choose_backbone(_BACKBONE)
-    basics = derive_basics(
-        request, train, val, strides=config.strides, mosaic=config.mosaic, backbone=backbone
-    )
-    width, depth = 128 if kind.pretrained else 64, 3 if len(basics.network["strides"]) == 1 else 2
+    asked: dict = {"strides": config.strides, "mosaic": config.mosaic}
+    basics = derive_basics(request, train, val, backbone=backbone, learns_fast=True, **asked)
+    width, depth = _neck_width(kind, basics), 3 if len(basics.network["strides"]) == 1 else 2
     spec = YoloSpec(
         **basics.network,
         anchors=derive_anchors(request, train, basics, config.anchors),

@@ -39,6 +39,16 @@ def test_more_time_buys_more_pixels_and_a_trained_backbone():
     assert long.frozen_stages < 2
 
 
+def test_a_short_run_keeps_small_objects_visible():
+    short, usual = (plan_for([100, 200, 300], seconds=seconds) for seconds in (40, 300))
+    assert short.image_size[1] >= usual.image_size[1] / 2
+
+
+def test_the_neck_is_narrow_where_it_would_be_most_of_the_work():
+    cases = {}, {"backbone": "resnet18"}, {"frozen_stages": 0}
+    assert [plan_for([100, 200], **options).neck_width for options in cases] == [64, 128, 128]
+
+
 def test_the_canvas_follows_the_images_and_the_pad_size_the_objects():
     plan = plan_for([100, 200, 300], size=(2000, 1000), image_size=320)
     assert (plan.image_size, plan.pad_size) == ((320, 160), 3)
