@@ -136,10 +136,7 @@ def _long_side(
     work, shape = work_allowed(config.time_allowed), usual_shape(dataset.image_sizes())
     cost = kind.training_cost(3, 3 * kind.pretrained, NECK_COST) * shape.prod()
     affordable = math.sqrt(work / _wanted_images(kind, dataset, work, learns_fast) / cost)
-    needed, ample = (side / objects.side(0.1) for side in (_AMPLE_WORK = 1.3e13
-"""The multiply-adds of five minutes on two cores."""
-
-_SMALLEST_SIDE, _AMPLE_SIDE))
+    needed, ample = (side / objects.side(0.1) for side in (_SMALLEST_SIDE, _AMPLE_SIDE))
     usual = min(
         affordable, ample * (1 if on_cpu() else 2), 320 if on_cpu() and config.epochs else 640
     )
