@@ -4,7 +4,7 @@ strict: true
 theme: readthedocs
 hooks: [docs/hooks.py]
 exclude_docs: |
-  hooks.py
+  *.py
   __pycache__/
 validation:
   anchors: warn
@@ -26,22 +26,26 @@ plugins:
 
 nav:
   - index.md
-  - detection.md
-  - rcnn.md
-  - sliding-windows.md
-  - localizer.md
-  - models.md
-  - faces.md
-  - landmarks.md
-  - style.md
-  - data.md
-  - training.md
-  - accelerators.md
-  - exchange.md
-  - ideas.md
-  - pytorch.md
-  - performance.md
-  - reliability.md
-  - architecture.md
-  - extending.md
-  - api.md
+  - Tasks:
+      - detection.md
+      - faces.md
+      - landmarks.md
+      - style.md
+  - Using it:
+      - models.md
+      - data.md
+      - training.md
+      - accelerators.md
+      - exchange.md
+      - pytorch.md
+  - For study:
+      - ideas.md
+      - localizer.md
+      - sliding-windows.md
+      - rcnn.md
+  - Reference:
+      - performance.md
+      - reliability.md
+      - architecture.md
+      - extending.md
+      - api.md

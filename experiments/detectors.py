@@ -3,7 +3,7 @@
     python -m experiments.detectors [--source DATA] [--seeds 0 1 2] [--seconds S] [--quick]
 
 On the raccoon photographs YOLO and Faster R-CNN lead on both counts, and R-CNN is by far the
-slowest; docs/rcnn.md and docs/performance.md have the figures. Each of the five trains for 150 s.
+slowest; docs/performance.md has the figures. Each of the five trains for 150 s.
 The times include selective search. Sliding windows train `tiny`, and the others `--backbone`.
 """
 

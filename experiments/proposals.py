@@ -3,7 +3,8 @@
     python -m experiments.proposals [--source DATA] [--seeds 0 1 2] [--image-size N] [--images N]
 
 On two CPU cores the street scenes take about 15 s, and 300 proposals reach a recall of 0.98 at
-IoU 0.5. docs/rcnn.md has the table. Nothing is trained: seed n takes the nth set of `--images`.
+IoU 0.5. docs/performance.md has the table. Nothing is trained: seed n takes the nth set of
+`--images`.
 """
 
 from concurrent.futures import ThreadPoolExecutor

@@ -3,7 +3,7 @@
     python -m experiments.sliding_windows [--source DATA] [--seeds 0 1 2] [--epochs N] [--quick]
 
 Both forms find the same boxes, and the convolutional one gains most at the finest stride.
-docs/sliding-windows.md has the table, which takes about two minutes on two CPU cores.
+docs/performance.md has the table, which takes about two minutes on two CPU cores.
 """
 
 from pathlib import Path

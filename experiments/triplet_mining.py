@@ -3,7 +3,7 @@
     python -m experiments.triplet_mining [--source DATA] [--seeds 0 1 2] [--seconds S] [--quick]
 
 In under a minute on two CPU cores semi-hard triplets lead, since ArcFace must first learn its
-centres. docs/faces.md has the table for LFWcrop's validation people.
+centres. docs/performance.md has the table for LFWcrop's validation people.
 """
 
 from pathlib import Path
