@@ -24,7 +24,8 @@ RECORDS = {path.stem: json.loads(path.read_text()) for path in sorted(FIXTURES.g
 
 
 @pytest.fixture
-def stored(tmp_path):
+def stored(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     return shutil.copytree(FIXTURES, tmp_path / "stored")
 
 

@@ -39,10 +39,10 @@ class Calibration(NamedTuple):
     positive_distance: float | None = None
     """The mean distance of two photographs of one person."""
     positive_deviation: float | None = None
-    upside_down_distance: float | None = None
-    """A typical image is farther than this from itself upside down."""
-    noise_distance: float | None = None
-    """A typical image is farther than this from the mean embedding of random patterns."""
+    stillness_limit: float | None = None
+    """The highest value of each sign of `strangeness` at which an image is trusted."""
+    pattern_limit: float | None = None
+    strangeness_limit: float | None = None
 
     @classmethod
     def among(cls, values: dict[str, Any]) -> "Calibration":
@@ -57,12 +57,6 @@ class Calibration(NamedTuple):
         """The standard deviation of strangers' distances, if they were normal about 2."""
         rate = min(self.false_accept_rate, 0.25)
         return max((_STRANGERS - self.threshold) / -NormalDist().inv_cdf(rate), 0.05)
-
-    @property
-    def noise_limit(self) -> float:
-        """The `noise_distance`, or for a run without one, a distance that few strangers reach."""
-        estimate = _STRANGERS - 2 * self.negative_deviation
-        return estimate if self.noise_distance is None else self.noise_distance
 
     def with_positives_from(self, auc: float) -> "Calibration":
         """Estimates one person's distances by the binormal model, for a run that stored none."""
@@ -168,8 +162,13 @@ class _Stored(msgspec.Struct):
     threshold_decay: float
     positive_distance: float | None = None
     positive_deviation: float | None = None
-    upside_down_distance: float | None = None
-    noise_distance: float | None = None
+    stillness_limit: float | None = None
+    pattern_limit: float | None = None
+    strangeness_limit: float | None = None
+
+
+def is_recalibrated(run: Path) -> bool:
+    return (run / _FILE).exists()
 
 
 def save_calibration(run: Path, fingerprint: str, calibration: Calibration) -> None:

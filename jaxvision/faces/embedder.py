@@ -5,7 +5,7 @@ import hashlib
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -19,10 +19,13 @@ from jaxvision.backend import on_cpu
 from jaxvision.data.identities.batches import ORIENTATIONS, orient
 from jaxvision.data.io.images import ImageSource, image_size, read_image, without_profile
 from jaxvision.errors import UserError
+from jaxvision.faces import strangeness
 from jaxvision.faces.alignment import COPY, Align, open_aligner
-from jaxvision.faces.calibration import Calibration, read_calibration
+from jaxvision.faces.calibration import Calibration, is_recalibrated, read_calibration
 from jaxvision.faces.finding import ALIGNMENT_VERSION, Aligned, FaceFinder
-from jaxvision.faces.typicality import TypicalImages, random_patterns
+from jaxvision.faces.recovery import Known, recover
+from jaxvision.faces.strangeness import Judgement, measure_limits
+from jaxvision.faces.typicality import TypicalImages
 from jaxvision.inference import Predictor, Prepared, is_several
 from jaxvision.models.faces.facenet import FACENET, FaceNet
 from jaxvision.models.faces.sface import SFACE, SFace
@@ -33,8 +36,6 @@ from jaxvision.training.checkpoints import to_arrays
 PUBLISHED_NETWORKS = (FACENET, SFACE)
 """Backbones that are a whole network, which is not built from `models.Backbone`."""
 _SMALLEST_FACE = 12
-_UPSIDE_DOWN_RARITY = 100
-"""Where no limit was measured, an image upside down must fail a gallery of this size."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -73,6 +74,11 @@ class FacesSpec(training.BackboneSpec):
         """Whether the threshold holds for any camera, so that images need not be typical."""
         return self.backbone == SFACE
 
+    @property
+    def has_signs(self) -> bool:
+        """Whether the signs of `strangeness` apply. A stretched drawing is still the same one."""
+        return not (self.is_robust or self.drawings)
+
     def prepare(self, source: ImageSource, align: Align | None = None) -> np.ndarray:
         """Reads an image as the network takes it. Profiles are ignored, so galleries stay valid."""
         if align:
@@ -106,7 +112,6 @@ class FacesSpec(training.BackboneSpec):
         align = open_aligner(Run.open(run.folder / COPY)) if self.aligned else None
         embedder, validated = Embedder(model, self, align), training.best_figures(run)
         embedder.calibration = read_calibration(run.folder, lambda: embedder.fingerprint, validated)
-        embedder.typical = TypicalImages.read(run.folder)
         return embedder
 
     def class_axes(self) -> dict[str, training.ClassAxis]:
@@ -114,14 +119,64 @@ class FacesSpec(training.BackboneSpec):
         return {"head.centres": training.ClassAxis(0, list(classes))}
 
 
-def _embed(spec: FacesSpec, model: Siamese, images: Array) -> Array:
-    views = jnp.stack([orient(images, view) for view in range(spec.views)], axis=1)
-    embeddings = model(views.reshape(-1, *images.shape[1:]))
+def _embed_views(model: Siamese, views: list[Array]) -> tuple[Array, Array]:
+    """Gives unit vectors `[batch, views, size]`, and their mean squares before normalising."""
+    images = jnp.stack(views, axis=1).reshape(-1, *views[0].shape[1:])
+    if type(model) is Siamese:
+        features = model.features(images)
+        embeddings, power = ops.l2_normalize(features), jnp.square(features).mean(axis=1)
+    else:
+        embeddings, power = model(images), jnp.ones(len(images))
     embeddings = embeddings if model.whitening is None else model.whitening(embeddings)
-    embeddings = embeddings.reshape(len(images), spec.views, -1)
+    return embeddings.reshape(len(views[0]), len(views), -1), power.reshape(-1, len(views))
+
+
+def _embed(spec: FacesSpec, model: Siamese, images: Array) -> Array:
+    embeddings, _ = _embed_views(model, [orient(images, view) for view in range(spec.views)])
     # A mirrored face is the same face, so its views agree. A drawing's each tell something else.
     joined = embeddings.reshape(len(images), -1) if spec.drawings else embeddings.sum(axis=1)
     return ops.l2_normalize(joined)
+
+
+def _examine(spec: FacesSpec, model: Siamese, images: Array) -> tuple[Array, Array, Array]:
+    """Gives the embeddings, their mean cosine to stretched copies, and their power."""
+    views = [orient(images, view) for view in range(spec.views)]
+    embeddings, power = _embed_views(model, views + strangeness.stretched(images))
+    own, copies = jnp.split(embeddings, [spec.views], axis=1)
+    to_stretched = (own[:, 0] * copies.mean(axis=1)).sum(axis=1)
+    return ops.l2_normalize(own.sum(axis=1)), to_stretched, power[:, 0]
+
+
+class _Examiner(Predictor[tuple]):
+    """Embeds prepared images, and gives the signs of their strangeness too."""
+
+    def __init__(self, embedder: "Embedder") -> None:
+        batch_size = max(embedder.batch_size // 2, 1)
+        super().__init__(embedder.model, _examine, embedder.spec, batch_size=batch_size)
+        self.spec = embedder.spec
+        self._patterns: np.ndarray | None = None
+
+    def prepare(self, image: Any) -> Prepared:
+        return Prepared(image)
+
+    def _columns(self, images: Sequence[np.ndarray]) -> list[np.ndarray]:
+        rows = self.stream_prepared(self.prepare(images[i]) for i in range(len(images)))
+        return [np.stack(column) for column in zip(*rows, strict=True)]
+
+    def _mean_pattern(self, singly: bool) -> np.ndarray:
+        """Gives the mean embedding of random patterns, in the shape that is compiled already."""
+        if self.spec.backbone in PUBLISHED_NETWORKS:  # Its faces are not centred about zero.
+            return np.zeros(self.spec.output_size, np.float32)
+        patterns = strangeness.random_patterns(self.spec.image_size)
+        batches = [[pattern] for pattern in patterns] if singly else [patterns]
+        total = np.concatenate([self._columns(batch)[0] for batch in batches]).sum(axis=0)
+        return total / np.linalg.norm(total)
+
+    def examine(self, images: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        embeddings, to_stretched, power = self._columns(images)
+        if self._patterns is None:
+            self._patterns = self._mean_pattern(singly=len(images) == 1)
+        return embeddings, strangeness.signs_of(to_stretched, embeddings @ self._patterns, power)
 
 
 def name_of(image: ImageSource) -> str:
@@ -138,8 +193,12 @@ class Face(NamedTuple):
     embedding: np.ndarray
     dominant: bool
     """Whether it clearly leads the image's other faces by size and centrality."""
-    doubt: str | None
-    """Why the model's threshold does not hold for it. Such a face matches nobody."""
+    judgement: Judgement
+
+    @property
+    def doubt(self) -> str | None:
+        """Why the model's threshold does not hold for it at all. Such a face matches nobody."""
+        return None if self.judgement.trust else self.judgement.cause
 
 
 class Embedder(Predictor[np.ndarray]):
@@ -151,7 +210,6 @@ class Embedder(Predictor[np.ndarray]):
     TASK = "faces"
     calibration: Calibration | None = None
     """Set when a run is loaded. An imported model has none at first."""
-    typical: TypicalImages | None = None
 
     def __init__(
         self, model: Siamese | FaceNet | SFace, spec: FacesSpec, align: Align | None = None
@@ -176,15 +234,21 @@ class Embedder(Predictor[np.ndarray]):
         return digest.hexdigest()[:16]
 
     @cached_property
-    def noise(self) -> np.ndarray | None:
-        """The mean embedding of random patterns. A small network puts all that is strange near it.
+    def known(self) -> Known:
+        """What the images look like that the threshold was measured on, as far as can be told."""
+        if not self.run or self.spec.is_robust:
+            return Known()
+        typical = TypicalImages.read(self.run.folder)
+        if typical or is_recalibrated(self.run.folder):  # Perhaps on another camera than its own.
+            return Known(typical)
+        prepare = partial(self.spec.prepare, align=self.align)
+        return recover(
+            self.run, self.fingerprint, prepare, lambda val: measure_limits(self.examine(val)[1])
+        )
 
-        It is None for drawings and for the published networks.
-        """
-        if self.spec.drawings or self.spec.backbone in PUBLISHED_NETWORKS:
-            return None
-        mean = self.embed_prepared(random_patterns(self.spec.image_size)).mean(axis=0)
-        return mean / np.linalg.norm(mean)
+    @cached_property
+    def _examiner(self) -> _Examiner:
+        return _Examiner(self)
 
     @cached_property
     def face(self) -> "MainFace":
@@ -230,6 +294,12 @@ class Embedder(Predictor[np.ndarray]):
         """Embeds images that `spec.prepare` made."""
         return np.stack(list(self.stream_prepared(Prepared(images[i]) for i in range(len(images)))))
 
+    def examine(self, images: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        """Works as `embed_prepared`, and also gives each image's signs of `strangeness`, if any."""
+        if self.spec.has_signs:
+            return self._examiner.examine(images)
+        return self.embed_prepared(images), np.zeros((len(images), 0))
+
 
 def _require_face(image: ImageSource, faces: list[Aligned]) -> list[Aligned]:
     if not faces:
@@ -244,8 +314,7 @@ class EveryFace(Predictor[Any]):
 
     def __init__(self, embedder: Embedder) -> None:
         super().__init__(embedder.model, _embed, embedder.spec, batch_size=embedder.batch_size)
-        self.embedder, spec = embedder, embedder.spec
-        self._turns = (1,) if spec.is_robust or spec.drawings else (1, -1)
+        self.embedder = embedder
 
     def prepare(self, image: ImageSource) -> Prepared:
         return Prepared(self.embedder.locate(image, every=True))
@@ -254,35 +323,26 @@ class EveryFace(Predictor[Any]):
         """Embeds the faces of several images together, so that the batches are full."""
         items = iter(prepared)
         while window := list(itertools.islice(items, 4 * self.depth)):
-            faces = (face for x in window if isinstance(x, Prepared) for face in x.inputs)
-            crops = (Prepared(face.pixels[::turn]) for face in faces for turn in self._turns)
-            embeddings = super().stream_prepared(crops, **options)
+            crops = [face.pixels for x in window if isinstance(x, Prepared) for face in x.inputs]
+            examined = zip(*self.embedder.examine(crops), strict=True) if crops else iter(())
             for item in window:
-                yield self._result(item.inputs, embeddings) if isinstance(item, Prepared) else item
+                yield self._result(item.inputs, examined) if isinstance(item, Prepared) else item
 
-    def _result(self, faces: list[Aligned], embeddings: Iterator[np.ndarray]) -> Any:
-        views = [[next(embeddings) for _ in self._turns] for _ in faces]
+    def _result(self, faces: list[Aligned], examined: Iterator[tuple]) -> Any:
         return [
-            Face(face.box, face.points, own[0], face.dominant, self._doubt(face, *own))
-            for face, own in zip(faces, views, strict=True)
+            Face(face.box, face.points, embedding, face.dominant, self._judge(face, signs))
+            for face, (embedding, signs) in zip(faces, examined, strict=False)
         ]
 
-    def _doubt(self, face: Aligned, upright: np.ndarray, upside_down: Any = None) -> str | None:
-        typical, calibration = self.embedder.typical, self.embedder.calibration
+    def _judge(self, face: Aligned, signs: np.ndarray) -> Judgement:
+        (typical, limits), calibration = self.embedder.known, self.embedder.calibration
         if self.embedder.finder and (face.box[2:] - face.box[:2]).max() < _SMALLEST_FACE:
-            return f"its face is smaller than {_SMALLEST_FACE} pixels"
+            return Judgement(0, f"its face is smaller than {_SMALLEST_FACE} pixels")
         if typical and (doubt := typical.doubt(face.pixels)):
-            return doubt
-        if upside_down is None or calibration is None:
-            return None
-        limit = calibration.upside_down_distance
-        limit = calibration.threshold_for(_UPSIDE_DOWN_RARITY) if limit is None else limit
-        if np.square(upright - upside_down).sum() < limit:
-            return "the model sees no face in it, as it matches itself upside down"
-        noise = self.embedder.noise
-        if noise is not None and np.square(upright - noise).sum() < calibration.noise_limit:
-            return "the model takes it for a random pattern, as it is unlike the faces it knows"
-        return None
+            return Judgement(0, doubt)
+        if calibration and len(signs):
+            return strangeness.judge(signs, calibration._replace(**limits or {}))
+        return Judgement()
 
 
 class MainFace(EveryFace):
@@ -291,5 +351,5 @@ class MainFace(EveryFace):
     def prepare(self, image: ImageSource) -> Prepared:
         return Prepared(_require_face(image, self.embedder.locate(image)))
 
-    def _result(self, faces: list[Aligned], embeddings: Iterator[np.ndarray]) -> Face:
-        return super()._result(faces, embeddings)[0]
+    def _result(self, faces: list[Aligned], examined: Iterator[tuple]) -> Face:
+        return super()._result(faces, examined)[0]

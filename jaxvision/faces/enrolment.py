@@ -73,8 +73,8 @@ def _several_people(
     if calibration.odds_of_strangers(means[odd], shared, shared) > math.log(_ODDS * count):
         cause = f"it does not look like the other photographs of {name!r}"
         return f"{sources[odd]}: {cause} (distance {means[odd]:.3f})"
-    # Beyond three photographs, a mix-up grows likelier beforehand.
-    needed = math.log(_ODDS) * min(1, 3 / pairs)
+    # Five photographs say enough that the likelier of the two may decide.
+    needed = np.interp(count, (3, 5), (math.log(_ODDS), 0))
     if calibration.odds_of_strangers(means.mean(), 2 / count, 1 / pairs) > needed:
         cause = f"the {count} photographs of {name!r} look like several people"
         return f"{sources[odd]}: {cause} (mean distance {means.mean():.3f}), this one the most"

@@ -30,7 +30,7 @@ from jaxvision.faces.alignment import (
 from jaxvision.faces.embedder import PUBLISHED_NETWORKS, FacesSpec
 from jaxvision.faces.leakage import new_people
 from jaxvision.faces.objective import FacesTraining, make_loss
-from jaxvision.faces.validation import fit_typical, make_validation, read_sample
+from jaxvision.faces.validation import make_validation, read_sample
 from jaxvision.models.faces.facenet import FACENET, FaceNet
 from jaxvision.models.faces.sface import SFACE, SFace
 
@@ -204,7 +204,7 @@ def _centre_on_people(model: Any, spec: FacesSpec, portraits: Portraits) -> None
 
 
 def _save_typical(train: Portraits, val: Portraits, path: Path) -> None:
-    fit_typical(train, val).save(path)
+    typicality.fit_typical(train, val).save(path)
 
 
 def make_recipe(request: training.Request[FacesConfig]) -> training.Recipe:

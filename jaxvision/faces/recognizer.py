@@ -63,16 +63,26 @@ class Identification(NamedTuple):
         return self.name is not None
 
 
+def _refusal(face: Face, distance: float, calibrated: float | None) -> str | None:
+    """Says why a face cannot match at this distance. `calibrated` is a threshold not the user's."""
+    trust, cause = face.judgement
+    if trust and calibrated and trust * calibrated < distance <= calibrated:
+        return f"{cause}, so it must be within {trust * calibrated:.3f}"
+    return face.doubt
+
+
 def compare(
     embedder: Embedder, first: ImageSource, second: ImageSource, *, threshold: float | None = None
 ) -> Comparison:
     """Tells whether the most prominent faces of two images show the same person."""
     require_threshold(threshold)
-    threshold = embedder.require_calibration().threshold if threshold is None else threshold
+    calibrated = None
+    if threshold is None:
+        threshold = calibrated = embedder.require_calibration().threshold
     (a,), (b,) = embedder.face([first]), embedder.face([second])
     distance = float(np.square(a.embedding - b.embedding).sum())
-    doubts = (f"{name_of(x)}: {face.doubt}" for x, face in ((first, a), (second, b)) if face.doubt)
-    refusal = next(doubts, None)
+    causes = ((x, _refusal(face, distance, calibrated)) for x, face in ((first, a), (second, b)))
+    refusal = next((f"{name_of(image)}: {cause}" for image, cause in causes if cause), None)
     match = distance <= threshold and not refusal
     return Comparison(match, distance, threshold, (box_of(a), box_of(b)), refusal)
 
@@ -201,12 +211,12 @@ class Recognizer(Gallery):
 
     def _search(self, enrolled: Enrolled, face: Any, threshold: float | None) -> Identification:
         require_threshold(threshold)
+        calibrated, box, refusal = None, None, None
         if threshold is None:
-            threshold = self._calibration().threshold_for(len(enrolled.names))
-        is_face = isinstance(face, Face)
-        embedding, box, doubt = (
-            (face.embedding, box_of(face), face.doubt) if is_face else (face, None, None)
-        )
-        name, distance = enrolled.nearest(np.asarray(embedding, np.float32))
-        is_match = distance <= threshold and not doubt
-        return Identification(name if is_match else None, distance, threshold, box, doubt)
+            threshold = calibrated = self._calibration().threshold_for(len(enrolled.names))
+        embedding = face.embedding if isinstance(face, Face) else np.asarray(face, np.float32)
+        name, distance = enrolled.nearest(embedding)
+        if isinstance(face, Face):
+            box, refusal = box_of(face), _refusal(face, distance, calibrated)
+        is_match = distance <= threshold and not refusal
+        return Identification(name if is_match else None, distance, threshold, box, refusal)

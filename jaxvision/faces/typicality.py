@@ -13,11 +13,13 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
+from jaxvision.data import Portraits
 from jaxvision.data.io.images import read_image
+from jaxvision.data.io.ledger import drafted
 from jaxvision.errors import UserError
 
 FILE = "typical_images.npz"
-SAMPLE = 2000
+_SAMPLE = 2000
 _FEWEST = 30
 _SIDE, _CELLS = 32, 8
 _QUANTILES = (0.996, 1, 1)
@@ -83,18 +85,6 @@ def _scrambled(images: np.ndarray) -> np.ndarray:
     return np.stack([np.roll(x, shift, (0, 1)) for x, shift in zip(turned, shifts, strict=True)])
 
 
-def random_patterns(side: int, count: int = 32) -> list[np.ndarray]:
-    """Makes fixed images of nothing, with detail at every scale. Every second one is grey."""
-    rng, patterns = np.random.RandomState(0), []  # Its stream is the same in every NumPy.
-    for index in range(count):
-        octaves = (rng.randint(256, size=(n, n, 3), dtype=np.uint8) for n in (2, 4, 8, 16, 32))
-        noise = np.sum([read_image(x, size=(side, side)) - 127.5 for x in octaves], axis=0)
-        grey = noise.mean(axis=-1, keepdims=True)
-        pattern = 120 + 0.65 * grey + 0.2 * (index % 2) * (noise - grey)
-        patterns.append(pattern.clip(0, 255).astype(np.uint8))
-    return patterns
-
-
 class TypicalImages(NamedTuple):
     """Gaussians of the images' layout and tone, and Fisher's discriminant from scrambled ones."""
 
@@ -141,7 +131,7 @@ class TypicalImages(NamedTuple):
         return _CAUSES[failed[0]] if len(failed) else None
 
     def save(self, path: Path) -> None:
-        with path.open("wb") as file:
+        with drafted(path) as draft, draft.open("wb") as file:
             np.savez(file, *(array.astype(np.float32) for array in self))
 
     @classmethod
@@ -153,3 +143,10 @@ class TypicalImages(NamedTuple):
                 return cls(*arrays.values())
         except (ValueError, TypeError, EOFError, zipfile.BadZipFile):
             raise UserError(f"{run / FILE}: damaged; delete it and calibrate") from None
+
+
+def fit_typical(*sets: Portraits) -> TypicalImages:
+    """Learns what is typical from an even sample of each set, which takes no labels or weights."""
+    most = _SAMPLE // len(sets)
+    images = [one[i] for one in sets for i in range(0, len(one), 1 + (len(one) - 1) // most)]
+    return TypicalImages.fit(images)

@@ -6,12 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from jaxvision import metrics, training
 from jaxvision.config.faces import DEFAULT_FALSE_ACCEPT_RATE, require_rate
 from jaxvision.data import People, Portraits
-from jaxvision.data.io.ledger import drafted
 from jaxvision.errors import UserError, concerning
 from jaxvision.faces import typicality
 from jaxvision.faces.alignment import copy_run
@@ -25,14 +22,13 @@ from jaxvision.faces.calibration import (
 from jaxvision.faces.embedder import Embedder, FacesSpec
 from jaxvision.faces.leakage import leakage_of
 from jaxvision.faces.protocols import every_pair
+from jaxvision.faces.recovery import Known
+from jaxvision.faces.strangeness import measure_limits
 from jaxvision.run import Run
 
 _CALIBRATION_IMAGES = 4000
 _ENOUGH_TO_CHOOSE = 50
 """With fewer people, luck would pick the best checkpoint, so the last is kept."""
-_TURNED_IMAGES = 256
-_TAKEN_FOR_NOISE = 0.01
-"""The share of typical images that are refused for their likeness to random patterns."""
 _IMAGES_EACH = 10
 """Pairs grow as the square of this, so more would let a few people decide the metrics."""
 
@@ -48,41 +44,14 @@ def read_sample(prepare: Callable, people: People, rate: float, total: int) -> P
     return portraits
 
 
-def _upside_down_distance(
-    embedder: Embedder, portraits: Portraits, embeddings: np.ndarray
-) -> float:
-    """Gives a distance a little below the least between an image and itself upside down."""
-    chosen = range(0, len(portraits), 1 + len(portraits) // _TURNED_IMAGES)
-    turned = embedder.embed_prepared([portraits[index][::-1] for index in chosen])
-    return 0.9 * float(np.square(turned - embeddings[chosen]).sum(axis=1).min())
-
-
 def measure(embedder: Embedder, portraits: Portraits, rate: float) -> dict[str, Any]:
     """Gives the AUC, the share of same pairs accepted, and the fields of the `Calibration`."""
-    embeddings = embedder.embed_prepared(portraits)
+    embeddings, signs = embedder.examine(portraits)
     distances, same = every_pair(embeddings, portraits.people.labels)
     curve, calibration = metrics.roc(distances, same), calibrate(distances, same, rate)
-    if not (embedder.spec.is_robust or embedder.spec.drawings):
-        # A few images would set the limit too high.
-        limit = min(
-            _upside_down_distance(embedder, portraits, embeddings), calibration.threshold_for(10)
-        )
-        calibration = calibration._replace(upside_down_distance=limit)
-    if embedder.noise is not None:
-        limit = float(np.quantile(2 - 2 * embeddings @ embedder.noise, _TAKEN_FOR_NOISE))
-        # Few images cannot show so small a share, and would set the limit too high.
-        is_measured = len(embeddings) * _TAKEN_FOR_NOISE >= 3
-        limit = limit if is_measured else min(0.95 * limit, calibration.noise_limit)
-        calibration = calibration._replace(noise_distance=limit)
+    calibration = calibration._replace(**measure_limits(signs))
     scores = {"auc": curve.auc(), "true_accept_rate": curve.true_accepts_at(rate)}
     return scores | {name: x for name, x in calibration._asdict().items() if x is not None}
-
-
-def fit_typical(*sets: Portraits) -> typicality.TypicalImages:
-    """Learns what is typical from an even sample of each set, which takes no labels or weights."""
-    most = typicality.SAMPLE // len(sets)
-    images = [one[i] for one in sets for i in range(0, len(one), 1 + (len(one) - 1) // most)]
-    return typicality.TypicalImages.fit(images)
 
 
 def make_validation(
@@ -91,15 +60,15 @@ def make_validation(
     return training.Validation(
         lambda model: measure(spec.predictor(model, {}), portraits, rate),
         score="auc",
-        cost=0.35 * spec.views * len(portraits) / batch_size,
+        cost=0.35 * (spec.views + 2 * spec.has_signs) * len(portraits) / batch_size,
         prefers_last=len(portraits.people.groups) < _ENOUGH_TO_CHOOSE,
+        unlogged=tuple(Calibration._field_defaults),
     )
 
 
 def _store(embedder: Embedder, folder: Path) -> None:
-    if embedder.typical:
-        with drafted(folder / typicality.FILE) as draft:
-            embedder.typical.save(draft)
+    if typical := embedder.known.typical:
+        typical.save(folder / typicality.FILE)
     save_calibration(folder, embedder.fingerprint, embedder.require_calibration())
 
 
@@ -134,7 +103,7 @@ def recalibrate(
     portraits = read_sample(prepare, people, rate, _CALIBRATION_IMAGES)
     measured = measure(embedder, portraits, rate)
     embedder.calibration = Calibration.among(measured)
-    embedder.typical = None if embedder.spec.is_robust else fit_typical(portraits)
+    embedder.known = Known(None if embedder.spec.is_robust else typicality.fit_typical(portraits))
     if out:
         copy_run(run.folder, Path(out))
     _store(embedder, Path(out or run))

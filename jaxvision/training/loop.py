@@ -48,6 +48,8 @@ class Validation(NamedTuple):
     """Keep the last checkpoint, unless it scores worse than a validated start."""
     start: int = 0
     """The best checkpoint up to this step gives way only to one that scores at least as well."""
+    unlogged: tuple[str, ...] = ()
+    """Metrics that are stored with the best checkpoint, but left out of the log."""
 
     @property
     def noise(self) -> float:
@@ -211,9 +213,10 @@ class _Loop:
     def validate(self, state: TrainState, done: int) -> None:
         model, best = state.model(), self._checkpoints.best
         if metrics := on_first(lambda: self._validation.measure(model)):
-            self._log.write(done, "val", metrics)
+            logged = {k: v for k, v in metrics.items() if k not in self._validation.unlogged}
+            self._log.write(done, "val", logged)
             when = f"step {done}/{self._budget.steps}" if done else "at the start"
-            say(f"{when}  validation: {_format(metrics)}")
+            say(f"{when}  validation: {_format(logged)}")
         if best and best["step"] >= done:
             return  # A resumed run has come this way before.
         if (stored := self._validation.as_best(metrics, best)) is not None:

@@ -19,7 +19,8 @@ from jaxvision.data import People, PeopleSplits, read_image
 from jaxvision.data.cartoons import draw_face
 from jaxvision.data.io.outputs import write_image
 from jaxvision.faces import leakage
-from jaxvision.faces.typicality import random_patterns
+from jaxvision.faces.calibration import Calibration
+from jaxvision.faces.strangeness import Judgement, random_patterns
 from jaxvision.models.faces.siamese import Siamese
 from jaxvision.run import Run
 from jaxvision.training import request
@@ -240,16 +241,51 @@ def test_what_is_no_typical_face_is_neither_enrolled_nor_named(gallery):
     assert all(one.name is None and one.refusal for one in found)
 
 
-@pytest.mark.parametrize(("is_stored", "caught"), [(False, 0.8), (True, 0.4)])
-def test_noise_is_doubted_and_faces_are_not_even_without_typical_images(run, is_stored, caught):
-    """A stored run has only an estimate of the limit, which errs toward accepting."""
-    embedder = jaxvision.load(run)
-    limits = {"upside_down_distance": 0} | ({"noise_distance": None} if is_stored else {})
-    embedder.typical, embedder.calibration = None, embedder.calibration._replace(**limits)
-    unseen = embedder.face(random_patterns(32, 64)[32:])
-    typical = embedder.face([draw_face(person, 0) for person in range(600, 700)])
-    assert np.mean(["random pattern" in (face.doubt or "") for face in unseen]) > caught
-    assert np.mean([bool(face.doubt) for face in typical]) < 0.05
+def as_released(run, folder, data):
+    """Copies a run, and takes away what version 0.1.0 did not store."""
+    copy = shutil.copytree(run, folder, ignore=shutil.ignore_patterns("typical_images.npz"))
+    config = json.loads((copy / "config.json").read_text())
+    config["settings"]["data"] = data
+    (copy / "config.json").write_text(json.dumps(config))
+    embedder = jaxvision.load(copy)
+    embedder.calibration = Calibration(*embedder.calibration[:5])
+    return embedder
+
+
+def doubted(embedder, images):
+    return np.mean([bool(face.doubt) for face in embedder.face(images)])
+
+
+def test_a_stored_run_doubts_what_is_no_face_by_its_weights_alone(run, tmp_path):
+    embedder = as_released(run, tmp_path / "run", str(tmp_path / "gone"))
+    assert doubted(embedder, [np.full((9, 9, 3), x, np.uint8) for x in (0, 128, 255)]) == 1
+    assert doubted(embedder, random_patterns(32, 64)[32:]) > 0.6
+    assert doubted(embedder, [draw_face(person, 0) for person in range(600, 700)]) < 0.05
+    assert embedder.known == (None, None)
+
+
+def test_a_stored_run_learns_from_its_data_once_and_stays_as_it_is(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    embedder = as_released(run, tmp_path / "run", "synthetic")
+    files = set(embedder.run.folder.rglob("*"))
+    assert doubted(embedder, [on_a_wall(person) for person in range(600, 610)]) == 1
+    assert doubted(embedder, [draw_face(person, 0) for person in range(600, 700)]) < 0.05
+    assert set(embedder.run.folder.rglob("*")) == files
+    later = as_released(run, tmp_path / "moved", str(tmp_path / "gone"))
+    assert later.known.typical and later.known.limits == embedder.known.limits
+
+
+def test_a_nearly_strange_image_must_come_nearer_unless_the_threshold_is_given(gallery):
+    face = gallery.embedder.face(draw_face(ANN, 1))
+    _, distance, threshold, *_ = found = gallery.search(face)
+    odd = face._replace(judgement=Judgement(0.9 * distance / threshold, "it is odd"))
+    assert found and not gallery.search(odd) and gallery.search(odd, threshold=threshold)
+    assert gallery.search(odd).refusal == f"it is odd, so it must be within {0.9 * distance:.3f}"
+
+
+def test_the_limits_are_stored_but_not_logged(run, embedder):
+    row = next(row for row in read_log(run) if row["split"] == "val")
+    assert "threshold" in row and "pattern_limit" not in row and embedder.calibration.pattern_limit
 
 
 def test_a_second_name_and_several_people_under_one_name_are_refused(gallery):

@@ -83,6 +83,10 @@ class Siamese(nnx.Module):
         self.whitening = Whitening(size)
         self.head: Any = nnx.data(head)
 
-    def __call__(self, images: Array) -> Array:
+    def features(self, images: Array) -> Array:
+        """Gives the embedding before it is made of unit length."""
         features = features_of(self.backbone, images)[-1].reshape(len(images), -1)
-        return ops.l2_normalize(self.norm(features.astype(jnp.float32) @ self.projection[...]))
+        return self.norm(features.astype(jnp.float32) @ self.projection[...])
+
+    def __call__(self, images: Array) -> Array:
+        return ops.l2_normalize(self.features(images))
