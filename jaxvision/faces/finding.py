@@ -1,8 +1,8 @@
 """Finding the faces in a photograph with YuNet, and aligning each by its five points."""
 
 import math
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
@@ -22,17 +22,19 @@ from jaxvision.inference import Prepared
 _EYES, _NOSE = [(38.2946, 51.6963), (73.5318, 51.5014)], (56.0252, 71.7366)
 TEMPLATE = np.array([*_EYES, _NOSE, (41.5493, 92.3655), (70.7299, 92.2041)], np.float32) / 112
 """Where the five points belong, as shares of the square's side. It is ArcFace's layout."""
-ALIGNMENT_VERSION = 1
+ALIGNMENT_VERSION = 2
 """Part of a gallery's fingerprint. Raise it with any change here that moves the embeddings."""
 FILL = 0
 """For what lies outside the image. Grey or repeated edges bring strangers' tight crops nearer."""
 
 _GLANCE = 128
-"""The side of the canvas of the first, quick search, and of the second look at each face."""
+"""The side of the canvas of the first, quick search."""
 _CLEAR_AT_A_GLANCE = 28
 """With a face of this many pixels there, none that the glance misses could rival it."""
-_SECOND_LOOK_SPAN = 78.4
-"""The aligned square's side in the second look, which leaves room around the face."""
+_SECOND_LOOK, _SECOND_LOOK_SPAN = 128, 78.4
+"""The side of the canvas of the second look at each face, and of the aligned square in it."""
+_MOST_LOOKS, _SETTLED, _OVERSHOOT = 4, math.radians(3), 1.5
+"""YuNet sees only a third of a face's tilt, so a look that turns the points is followed by more."""
 _SHARPEST_SAMPLING = 1.25
 """How many pixels the warp may step over. An image with more is first reduced."""
 _SMALLEST_SIDE = 112
@@ -87,14 +89,13 @@ def _warp(patch: Array, template: np.ndarray, points: Array, side: int) -> tuple
     return ops.warp_affine(patch, matrix[None], size=(side, side), fill=FILL), matrix
 
 
-@partial(jax.jit, static_argnames=("graph", "side"))
 def _align(graph: Any, weights: Any, patch: Array, points: Array, side: int) -> tuple[Array, ...]:
     """Looks at the face again, upright and at a fixed size, and warps it by the better points.
 
     These are the mean of all the cells that see it, and no longer depend on how it was found.
     """
-    template = _GLANCE / 2 + (TEMPLATE - 0.5) * _SECOND_LOOK_SPAN
-    upright, matrix = _warp(patch, template, points, _GLANCE)
+    template = _SECOND_LOOK / 2 + (TEMPLATE - 0.5) * _SECOND_LOOK_SPAN
+    upright, matrix = _warp(patch, template, points, _SECOND_LOOK)
     _, scores, seen = (x[0] for x in nnx.merge(graph, weights).candidates(upright))
     scores = jnp.where(abs(seen - template).max(axis=(1, 2)) < _SECOND_LOOK_SPAN / 4, scores, 0)
     votes = scores[:, None, None] ** 4
@@ -103,6 +104,21 @@ def _align(graph: Any, weights: Any, patch: Array, points: Array, side: int) -> 
     points = x * matrix[:, 0] + y * matrix[:, 1] + matrix[:, 2]
     face = _warp(patch, TEMPLATE * side, points, side)[0][0]
     return jnp.rint(face).astype(jnp.uint8), points, scores.max()
+
+
+@lru_cache(maxsize=4)
+def _compiled_align(graph: Any) -> Callable:
+    """Binds the graph, which as a static argument would take 0.4 ms to hash in every call."""
+    return jax.jit(partial(_align, graph), static_argnames="side")
+
+
+def _turned_further(before: np.ndarray, after: np.ndarray) -> np.ndarray | None:
+    """Turns points on in the way that a look has turned them, or gives None if they are settled."""
+    old, new = ((points - points.mean(axis=0)) @ [1, 1j] for points in (before, after))
+    if abs(turn := np.angle(old.conj() @ new)) < _SETTLED:
+        return None
+    further = new * np.exp(1j * _OVERSHOOT * turn)
+    return (after.mean(axis=0) + np.stack([further.real, further.imag], 1)).astype(np.float32)
 
 
 def _prominence(boxes: np.ndarray, size: np.ndarray) -> np.ndarray:
@@ -116,20 +132,31 @@ class FaceFinder:
     """Finds and aligns faces, as squares of a given side."""
 
     def __init__(self, detector: FaceDetector) -> None:
-        self.detector, self._graph = detector, nnx.graphdef(detector.model)
+        self.detector, self._align = detector, _compiled_align(nnx.graphdef(detector.model))
 
     def _search(self, photograph: _Photograph, canvas: tuple[int, int]) -> Detections:
         letterbox = Letterbox(tuple(photograph.size.tolist()), canvas)
         pixels = photograph.at_least(letterbox.scaled[0] / letterbox.original[0])
         return next(self.detector.stream_prepared([Prepared(letterbox.paint(pixels), letterbox)]))
 
+    def _settle(self, patch: np.ndarray, start: Any, side: int) -> list[np.ndarray]:
+        """Repeats `_align` until the face is upright, and gives the last look that saw it."""
+        looks: list[list[np.ndarray]] = []
+        while start is not None and len(looks) < _MOST_LOOKS:
+            outputs = self._align(self.detector.weights, patch, start, side=side)
+            _, points, score = look = list(map(np.asarray, outputs))
+            if score < _CONFIRMING_SCORE:
+                return looks[-1] if looks else look
+            looks.append(look)
+            start = _turned_further(start, points)
+        return looks[-1]
+
     def _aligned(self, photograph: _Photograph, found: Detections, side: int) -> Aligned:
         points, sampled = np.asarray(found.points)[0], max(side, _SMALLEST_SIDE)
         spread = points.std(axis=0) @ points.std(axis=0) / TEMPLATE.var(axis=0).sum()
         scale = min(1, _SHARPEST_SAMPLING * sampled / max(math.sqrt(spread), 1))
         patch, gain, shift = photograph.patch(points.mean(axis=0), scale, 2 * sampled + 32)
-        inputs = patch, np.float32(points * gain - shift), sampled
-        pixels, points, score = map(np.asarray, _align(self._graph, self.detector.weights, *inputs))
+        pixels, points, score = self._settle(patch, np.float32(points * gain - shift), sampled)
         points = np.asarray((points + shift) / gain, np.float32)
         return Aligned(read_image(pixels, size=(side, side)), found.boxes[0], points, float(score))
 

@@ -36,8 +36,8 @@ def stretched(images: Array) -> list[Array]:
 
     def moved(phase: float) -> np.ndarray:
         places = np.arange(side)
-        places = places + _STRETCH * side * np.sin(2 * np.pi * _WAVES * places / side + phase)
-        return np.rint(places).clip(0, side - 1).astype(int)
+        shifts = _STRETCH * side * np.sin(2 * np.pi * _WAVES * places / side + phase)
+        return np.rint(places + shifts).clip(0, side - 1).astype(int)
 
     return [images[:, moved(phase)][:, :, moved(phase + np.pi / 2)] for phase in (0, np.pi)]
 

@@ -111,6 +111,13 @@ def test_a_face_is_the_same_whether_huge_tight_tilted_or_small(sface, photo, tmp
     assert distance(only.embedding, found[0].embedding) < 0.05
 
 
+def test_a_tilted_face_is_set_upright(sface, photo):
+    tilts = np.array([0, 30, -30])
+    found = sface.face([Image.open(photo(EVE)).rotate(tilt) for tilt in tilts])
+    eyes = np.array([(face.points[1] - face.points[0]) @ [1, -1j] for face in found])
+    np.testing.assert_allclose(np.angle(eyes / eyes[0], deg=True), tilts, atol=8)
+
+
 def test_mixed_sizes_compile_nothing_new(sface, photo, compilations):
     def embed(sides):
         for side in sides:
@@ -178,9 +185,10 @@ def test_the_fingerprint_covers_the_finder_and_the_alignment(sface, monkeypatch)
     other.weights["stem"]["bias"] += 1
     aligners = sface.align, None, finding.FaceFinder(other)
     prints = [faces.Embedder(sface.model, sface.spec, align).fingerprint for align in aligners]
+    assert prints[0] == sface.fingerprint
     monkeypatch.setattr(faces.embedder, "ALIGNMENT_VERSION", 0)
     prints.append(faces.Embedder(sface.model, sface.spec, sface.align).fingerprint)
-    assert prints[0] == sface.fingerprint and len(set(prints)) == 4
+    assert len(set(prints)) == 4
 
 
 @pytest.fixture(scope="module")
@@ -218,6 +226,18 @@ def test_fine_tuning_keeps_the_finder_and_its_start(few_people, photo, tmp_path,
     start = next(row for row in read_log(tmp_path) if row["split"] == "val")
     assert start["step"] == 0 and best_figures(tmp_path)["auc"] >= start["auc"] > 0.9
     assert jaxvision.load(tmp_path).face(photo(ADA)).points.shape == (5, 2)
+
+
+def test_a_new_network_is_trained_on_faces_that_yunet_aligns(
+    few_people, photo, tmp_path, adam_for_muon
+):
+    settings = {"data": str(few_people), "out": tmp_path, "epochs": 1, "batch_size": 4}
+    jaxvision.train(FacesConfig(align=Path("yunet"), image_size=32, **settings))
+    embedder, image = jaxvision.load(tmp_path), Image.open(photo(ADA))
+    upright, tilted = (embedder.prepare(x).inputs / 255 for x in (image, image.rotate(25)))
+    assert upright.shape == (32, 32, 3) and np.abs(upright - tilted).mean() < 0.06
+    with pytest.raises(UserError, match="found no face"):
+        embedder(Image.new("RGB", (200, 200)))
 
 
 def test_both_models_export(sface, photo, tmp_path):
