@@ -20,10 +20,10 @@ _SPEC = FacesSpec(
 )
 _CALIBRATION = Calibration(
     false_accept_rate=0.005,
-    threshold=1.359,
-    threshold_decay=0.0433,
-    positive_distance=0.650,
-    positive_deviation=0.196,
+    threshold=1.358,
+    threshold_decay=0.0437,
+    positive_distance=0.648,
+    positive_deviation=0.194,
 )
 """What `faces calibrate` measures on four LFW photographs each of 200 people outside `DevTest`."""
 
