@@ -3,12 +3,9 @@
 import hashlib
 import json
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from types import SimpleNamespace
 
-import huggingface_hub.constants
 import numpy as np
 import pytest
 
@@ -20,49 +17,16 @@ from jaxvision.config.pretrained import PRETRAINED, Pretrained
 from jaxvision.faces import FacesSpec
 from jaxvision.models.weights import fetch_weights
 from jaxvision.run import Run
+from tests.hub import serving
 
 CONTENT = b"7"
 PUBLISHED = Published("some/toy", sha256=hashlib.sha256(CONTENT).hexdigest())
 
 
-class Hub(BaseHTTPRequestHandler):
-    def do_HEAD(self):
-        self.server.requests += 1
-        self.send_response(200 if self.server.content else 404)
-        self.send_header("X-Repo-Commit", "a" * 40)
-        self.send_header("ETag", '"weights"')
-        self.send_header("Content-Length", str(len(self.server.content)))
-        self.end_headers()
-
-    def do_GET(self):
-        self.do_HEAD()
-        self.wfile.write(self.server.content)
-
-    def log_message(self, *arguments):
-        pass
-
-
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Hub)
-    server.content, server.requests = CONTENT, 0
-    address = f"http://127.0.0.1:{server.server_port}"
-    constants = {
-        "ENDPOINT": address,
-        "HUGGINGFACE_CO_URL_TEMPLATE": address + "/{repo_id}/resolve/{revision}/{filename}",
-        "HF_HUB_CACHE": str(tmp_path / "hub"),
-        "HF_HUB_OFFLINE": False,
-        "HF_HUB_DISABLE_IMPLICIT_TOKEN": True,
-        "HF_HUB_DISABLE_TELEMETRY": True,
-    }
-    for name, value in constants.items():
-        monkeypatch.setattr(huggingface_hub.constants, name, value)
-    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-    monkeypatch.delenv("JAXVISION_WEIGHTS", raising=False)
-    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-    yield server
-    server.shutdown()
-    server.server_close()
+    with serving(CONTENT, tmp_path / "hub", monkeypatch) as server:
+        yield server
 
 
 @pytest.fixture

@@ -38,6 +38,8 @@ def print_json_list(items: Iterable[Any]) -> None:
 def _cell(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.3f}" if 0 < abs(value) <= 1 else f"{value:g}"
+    if value and isinstance(value, list) and isinstance(value[0], list):
+        return " ".join(f"({_cell(point)})" for point in value)
     if isinstance(value, list):
         rest = len(value) - _LONGEST_LIST
         return ", ".join(map(_cell, value[:_LONGEST_LIST])) + f" and {rest:,} more" * (rest > 0)

@@ -15,7 +15,7 @@ _MOST_LABEL_ERRORS = 100
 _LABEL_PROBLEMS = {
     mistakes.BACKGROUND: "no label",
     mistakes.WRONG_CLASS: "another class",
-    mistakes.LOOSE_BOX: "another box",
+    mistakes.LOOSE_BOX: "labelled with a different box",
 }
 
 

@@ -16,8 +16,8 @@ from jaxvision.faces.embedder import Embedder
 from jaxvision.faces.leakage import leakage_of
 from jaxvision.faces.protocols import draw_pairs, draw_trials, open_set_trial
 from jaxvision.inference import Prepared
-from jaxvision.inference.threads import map_ahead
 from jaxvision.run import Run
+from jaxvision.threads import map_ahead
 
 _WORST_OF_EACH_KIND = 8
 _FARTHEST = np.float32(4)

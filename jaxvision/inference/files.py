@@ -16,7 +16,7 @@ from jaxvision.data.io.outputs import write_image
 from jaxvision.data.io.video import Video, VideoWriter, is_video
 from jaxvision.errors import UserError
 from jaxvision.inference.predictor import Predictor, Prepared
-from jaxvision.inference.threads import map_ahead, prefetch
+from jaxvision.threads import map_ahead, prefetch
 
 Report = dict[str, Any] | UserError
 Describe = Callable[[Any], dict[str, Any]]

@@ -18,8 +18,8 @@ from jaxvision.data.io.images import ImageSource
 from jaxvision.data.io.outputs import list_images
 from jaxvision.data.io.video import Video, is_video
 from jaxvision.errors import UserError
-from jaxvision.inference.threads import map_ahead, prefetch
 from jaxvision.run import Run
+from jaxvision.threads import map_ahead, prefetch
 
 Result = TypeVar("Result")
 Compute = Callable[..., Any]

@@ -7,7 +7,6 @@ seed alone, so a resumed run computes the same ones again, and nothing is kept o
 import dataclasses
 import math
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +21,7 @@ from jaxvision.console import say, track
 from jaxvision.data.batches import bytes_of, shuffled_batches
 from jaxvision.models.layers import freeze
 from jaxvision.run import Clock, Run
+from jaxvision.threads import map_ahead
 from jaxvision.training.distributed import on_first
 from jaxvision.training.state import RUNNING, TrainState
 
@@ -97,8 +97,7 @@ def feature_function(trunk: nnx.Module) -> Callable[[np.ndarray, int], Any]:
 def in_lanes(function: Callable[[int], Any], count: int) -> Iterator[Any]:
     """Maps the indices below `count`, several at once. The first goes alone, as it compiles."""
     yield from map(function, range(count)[:1])
-    with ThreadPoolExecutor(lanes()) as pool:
-        yield from pool.map(function, range(1, count))  # Closing it cancels the rest.
+    yield from map_ahead(function, range(1, count), 2 * lanes(), threads=lanes())
 
 
 def _row_maker(recipe: "Recipe", loss: StagedLoss, trunk: nnx.Module) -> Callable[[int], list]:
@@ -174,6 +173,6 @@ def with_stored_features(recipe: "Recipe", model: nnx.Module, run: Run, clock: C
         return recipe
     rows = [row for batch in batches for row in batch]
     views, size = len(batches) / recipe.steps_per_epoch, bytes_of(rows)
-    say(f"Stored the frozen features of {views:.1f} views of each image, in {size / 1e6:.0f} MB.")
+    say(f"Stored {size / 1e6:.0f} MB of frozen features. Views of each image: {views:.1f}.")
     stored = shuffled_batches(rows, len(batches[0]), seed=recipe.config.seed)
     return dataclasses.replace(recipe, loss_fn=loss.on_stored, batches=stored)

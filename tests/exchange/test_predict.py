@@ -14,7 +14,7 @@ from jaxvision.cli.output import print_json_list, print_prediction
 from jaxvision.data.io.outputs import write_image
 from jaxvision.data.io.video import Video, VideoWriter
 from jaxvision.inference.files import predict_files
-from jaxvision.inference.threads import map_ahead, prefetch
+from jaxvision.threads import map_ahead, prefetch
 
 
 @pytest.fixture

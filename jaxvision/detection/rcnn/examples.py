@@ -13,7 +13,7 @@ from jaxvision.console import track
 from jaxvision.data.batches import ImageCache
 from jaxvision.data.proposals import cached_selective_search, propose_on_canvas
 from jaxvision.detection.rcnn.predictor import RcnnSpec
-from jaxvision.inference.threads import map_ahead
+from jaxvision.threads import map_ahead
 
 _CACHE_BYTES = 1 << 27
 _PIXELS_SEARCHED_A_SECOND = 3e5
