@@ -53,8 +53,8 @@ _ENOUGH_IMAGES = 3500
 _PLENTY_OF_IMAGES = 12000
 """From here on, training a further stage gains more than its cost loses."""
 
-_AMPLE_WORK = 1.3e13
-"""The multiply-adds of five minutes on two cores."""
+_AMPLE_WORK = 6e12
+"""The multiply-adds of 150 seconds on two cores."""
 
 _SMALLEST_SIDE, _AMPLE_SIDE = 12, 52
 """In canvas pixels: small objects are lost below the first, and gain little above the second."""
@@ -126,8 +126,8 @@ def asked_long_side(request: training.Request, train: Dataset) -> int | None:
 def _wanted_images(kind: BackboneKind, dataset: Dataset, work: float, learns_fast: bool) -> float:
     """Counts the images that a run should see before it spends time on larger ones."""
     images = max(_ENOUGH_IMAGES if kind.pretrained else _PLENTY_OF_IMAGES, 3 * len(dataset))
-    # A head that learns fast does best if a short run saves on their number and their size alike.
-    return images * min(math.sqrt(work / _AMPLE_WORK), 1) if learns_fast else images
+    # A head that learns fast does best if a short run saves on their number more than their size.
+    return images * min(work / _AMPLE_WORK, 1) ** 0.75 if learns_fast else images
 
 
 def _long_side(
