@@ -1,4 +1,4 @@
-"""`predict` and `export` as whole processes."""
+"""`predict` as a whole process, beside Ultralytics' YOLO11n."""
 
 import sys
 import tempfile
@@ -37,12 +37,7 @@ def predict(quick: bool) -> Iterator[Row]:
 def predict_folder() -> Iterator[Row]:
     """The larger folder finds the code that the smaller has compiled."""
     run, folder = trained("yolo").folder, Path(tempfile.mkdtemp(dir=SCRATCH))
-    for count, measure in ((50, time_command), (500, time_process)):
+    for count, measure in ((30, time_command), (300, time_process)):
         ours = measure([*JAXVISION, "predict", run, photographs(count)], cache=folder)
         work = f"`predict` with `yolo`, {count} photographs of mixed sizes, second use"
         yield Row(work, ours, _time_yolo11n(run, photographs(count)), "YOLO11n")
-
-
-def export() -> Iterator[Row]:
-    command = [*JAXVISION, "export", trained("yolo").folder, "--format", "onnx"]
-    yield Row("`export` of `yolo` to ONNX, first use", time_process(command))

@@ -20,7 +20,6 @@ from jaxvision import models, ops
 from jaxvision.run import Run
 from jaxvision.tasks import TASKS
 
-NARROW_RCNN = "torchvision, at our widths and counts"
 _TILE = 640
 
 
@@ -96,10 +95,10 @@ def detr(counts: tuple[int, ...] = (1, 4), with_peer: bool = True) -> Iterator[R
 def faster_rcnn() -> Iterator[Row]:
     from benchmarks import torch_networks as peers
 
-    plan = sizes_of(run := trained("faster-rcnn").folder)
-    peer = peers.faster_rcnn_predictor(peers.narrow_faster_rcnn(plan))
-    work = f"`faster-rcnn` on `{plan.backbone}` at {max(plan.image_size)} pixels"
-    yield predictor_row(work, jaxvision.load(run), 1, peer, NARROW_RCNN)
+    ours = _untrained("faster-rcnn", image_size=320, epochs=1)
+    peer = peers.faster_rcnn_predictor(peers.narrow_faster_rcnn(ours.plan))
+    work = f"`faster-rcnn` on `{ours.plan.backbone}` at 320 pixels"
+    yield predictor_row(work, ours, 1, peer, "torchvision, at our widths and counts")
 
 
 def fast_rcnn() -> Iterator[Row]:

@@ -100,13 +100,6 @@ def faster_rcnn_predictor(network: Any) -> Callable:
     return torch.inference_mode()(lambda images: network([_tensor(x) / 255 for x in images]))
 
 
-def time_faster_rcnn_training(network: Any, plan: Any, count: int) -> Timing:
-    network, images = network.to(DEVICE).train(), list(_noise(count, 3, *plan.image_size))
-    corners, labels = 200 * _noise(count, _OBJECTS, 2), torch.ones(_OBJECTS, device=DEVICE).long()
-    targets = [{"boxes": torch.hstack([x, x + 50]), "labels": labels} for x in corners]
-    return _time_steps(network.parameters(), lambda: sum(network(images, targets).values()), count)
-
-
 def resnet18_predictor(size: tuple[int, int], outputs: int) -> Callable:
     network = resnet18(outputs).eval()
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.generated import QUICK, SCRATCH, Trained, scenes, trained
-from benchmarks.predictors import NARROW_RCNN, describe_yolo, sizes_of
+from benchmarks.predictors import describe_yolo, sizes_of
 from benchmarks.timing import JAXVISION, Row, Timing, time_process, with_cache_in
 from jaxvision import data
 from jaxvision.run import Run
@@ -42,14 +42,6 @@ def yolo() -> Iterator[Row]:
     yield training_row(
         f"training {describe_yolo(plan)}", run, time_yolo11n_training(plan), "YOLO11n"
     )
-
-
-def faster_rcnn() -> Iterator[Row]:
-    from benchmarks import torch_networks as peers
-
-    plan = sizes_of((run := trained("faster-rcnn")).folder)
-    peer = peers.time_faster_rcnn_training(peers.narrow_faster_rcnn(plan), plan, plan.batch_size)
-    yield training_row(f"training `faster-rcnn` on `{plan.backbone}`", run, peer, NARROW_RCNN)
 
 
 def faces() -> Iterator[Row]:
