@@ -82,3 +82,20 @@ def test_an_export_is_the_same_from_any_machine(run, tmp_path, monkeypatch):
     assert texts[0] == texts[1]
     products = [line for line in texts[0] if "convolution" in line or "dot_general" in line]
     assert products and all("HIGHEST" in line and "bf16" not in line for line in products)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["yunet", "sface", "detr-resnet50"])
+def test_a_pretrained_model_lowers_and_gives_what_float32_does(name, real_data):
+    image = min((real_data / "lfw_photos" / "people").glob("*/*.jpg"))
+    predictor = jaxvision.load(name, image_size=128 if name == "detr-resnet50" else None)
+    batch = jax.tree.map(lambda x: x[None], predictor.example((250, 250)))
+    text = lowered_text(predictor.function, predictor.weights, batch, predictor.options())
+    assert "f64" not in text and "lapack" not in text and "callback" not in text
+    found = predictor(image)
+    with backend.portable(True):
+        exact = predictor(image)
+    if name == "sface":  # A gallery that a CPU made must match on a GPU.
+        assert found @ exact > 0.99
+    else:
+        assert ops.box_iou(found.boxes[:1], exact.boxes).max() > 0.9
