@@ -86,6 +86,8 @@ class StylizeConfig(ObjectiveConfig):
     """The weight of the content cost. By default 1."""
     beta: float | None = None  # type: ignore[assignment]
     """The weight of the style cost. By default 100, but less under 256 pixels or from noise."""
+    smoothness: float | None = None  # type: ignore[assignment]
+    """The weight of the total variation, which calms a grainy image. 0 unless from noise."""
     layout: float | None = None  # type: ignore[assignment]
     """The weight of the cost that keeps broad light and dark areas. 0 unless beta is lowered."""
     content_layers: tuple[str, ...] | None = None  # type: ignore[assignment]
@@ -133,9 +135,10 @@ class StylizeConfig(ObjectiveConfig):
         is_balanced = self.alpha is not None or self.beta is not None
         if is_balanced or (has_layout and long_side >= STANDARD_SIDE):
             return self._over(standard)
-        beta, layout = (30, 100) if has_layout else (8, 500)
+        beta, smoothness, layout = (20, 0, 200) if has_layout else (8, 20, 500)
         firmer = ObjectiveConfig(
             beta=beta * min(1, long_side / STANDARD_SIDE),
+            smoothness=smoothness,
             layout=layout,
             content_layers=("relu3_1",),
             style_layers=standard.style_layers[: None if self.layer_weights else -1],
