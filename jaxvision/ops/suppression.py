@@ -126,8 +126,10 @@ def nms(
         return onnx.nms(boxes, scores, labels, max_output, iou_threshold)
     serial = backend.tuned_for_cpu()
     tile = min(_CPU_TILE if serial else _ACCELERATOR_TILE, count)
-    sizes = {"tile": tile, "group": min(_CPU_SUPPRESSORS, tile) if serial else tile}
-    one_image = partial(_nms_one_image, max_output=max_output, threshold=iou_threshold, **sizes)
+    group = min(_CPU_SUPPRESSORS, tile) if serial else tile
+    one_image = partial(
+        _nms_one_image, max_output=max_output, threshold=iou_threshold, tile=tile, group=group
+    )
     candidates = _Boxes(to_columns(boxes), labels)
     return map_leading_axes(one_image, tuple(batch), candidates, scores, in_turn=serial)
 
