@@ -10,7 +10,8 @@ def plain(x, kernel, stride, padded):
         [(padded * ((n - 1) // 2),) * 2 for n in kernel.shape[:2]],
         ("NHWC", "HWIO", "NHWC"),
     )
-    return jax.lax.conv_general_dilated(x, kernel, (stride,) * 2, padding, None, None, layout)
+    options = {"dimension_numbers": layout, "feature_group_count": x.shape[-1] // kernel.shape[2]}
+    return jax.lax.conv_general_dilated(x, kernel, (stride,) * 2, padding, **options)
 
 
 @pytest.mark.parametrize(
@@ -52,6 +53,20 @@ def test_a_wide_layer_that_does_not_train_takes_winograd_and_gives_the_same(padd
     np.testing.assert_allclose(fast(x, kernel), plain(x, kernel, 1, padded), rtol=1e-4)
     toward_a_later_layer = jax.jit(jax.grad(lambda w, x: (w * fast(x, kernel)).sum()))
     assert "convolution" not in toward_a_later_layer.lower(1.0, x).as_text()
+
+
+def test_a_depthwise_convolution_has_the_plain_gradients_for_a_batch_of_any_size():
+    rng = np.random.default_rng(0)
+    x, kernel = rng.random((2, 7, 6, 4), "f"), rng.random((5, 3, 1, 4), "f")
+    any_batch = jax.ShapeDtypeStruct((*jax.export.symbolic_shape("batch"), 7, 6, 4), x.dtype)
+
+    def gradients(function):
+        return jax.jit(jax.grad(lambda *arrays: (function(*arrays) ** 2).sum(), (0, 1)))
+
+    ours = jax.export.export(gradients(lambda x, kernel: convolve(x, kernel, 2)))(any_batch, kernel)
+    reference = gradients(lambda x, kernel: plain(x, kernel, 2, True))(x, kernel)
+    for found, expected in zip(ours.call(x, kernel), reference, strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-4)
 
 
 def test_the_gradient_under_shard_map_is_that_of_the_whole_batch():

@@ -104,7 +104,7 @@ def _depthwise(x: Array, kernel: Array, stride: int, padded: bool) -> Array:
     rows, columns = x.shape[1] - down + 1, x.shape[2] - across + 1
 
     def shifted(i: int, j: int) -> Array:
-        ends = len(x), i + rows, j + columns, x.shape[-1]
+        ends = x.shape[0], i + rows, j + columns, x.shape[-1]
         return lax.slice(x, (0, i, j, 0), ends, (1, stride, stride, 1))
 
     # A network has hundreds of these terms, and `lax` traces them several times as fast as `jnp`.
