@@ -25,6 +25,7 @@ from typing import Annotated
 import jax
 import psutil
 import tyro
+from huggingface_hub import try_to_load_from_cache
 
 import jaxvision
 from benchmarks import functions, predictors, style_transfer
@@ -33,6 +34,7 @@ from benchmarks.timing import Row, duration, print_row
 from benchmarks.training import training_row, training_step
 from jaxvision import UserError, backend, cli, models, tasks
 from jaxvision.config import YoloConfig
+from jaxvision.config.backbones import DETR_WEIGHTS
 from jaxvision.config.style import StylizeConfig
 from jaxvision.models.vgg import vgg_file
 
@@ -153,10 +155,17 @@ def style(options: Options) -> Iterator[Cells]:
         yield "`stylize`", _NO_WEIGHTS
 
 
+def _is_detr_cached_for_the_peer() -> bool:
+    """Tells whether `transformers` can load DETR offline. We download only the weights."""
+    files = DETR_WEIGHTS.file, "config.json", "preprocessor_config.json"
+    return all(isinstance(try_to_load_from_cache(DETR_WEIGHTS.repository, x), str) for x in files)
+
+
 def detr(options: Options) -> Iterator[Cells]:
     if _is_at_hand(partial(models.pretrained_weights, "resnet50-coco")):
         counts = (1,) if options.quick else (1, 16)
-        yield from map(_cells, predictors.detr(counts, _has_peer("transformers", "timm")))
+        with_peer = _has_peer("transformers", "timm") and _is_detr_cached_for_the_peer()
+        yield from map(_cells, predictors.detr(counts, with_peer))
     else:
         yield "`detr-resnet50`", _NO_WEIGHTS
 

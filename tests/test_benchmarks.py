@@ -1,5 +1,6 @@
 """The quick mode of the benchmarks."""
 
+import huggingface_hub.constants
 import pytest
 
 from benchmarks import check_gpu
@@ -23,6 +24,19 @@ def test_the_check_of_a_gpu_goes_on_after_a_failure(tmp_path):
     assert "CPU" in device and "| ap 0." in trained
     assert "FAILED" in failed and "missing" in failed
     assert len(timed) == 8 and not any("FAILED" in row for row in timed)
+
+
+def test_detr_is_timed_alone_if_the_peer_would_need_the_network(tmp_path, monkeypatch):
+    repository, asked = tmp_path / "models--facebook--detr-resnet-50", []
+    (files := repository / "snapshots" / "main").mkdir(parents=True)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(check_gpu, "_has_peer", lambda *modules: True)
+    monkeypatch.setattr(check_gpu, "_is_at_hand", lambda find_weights: True)
+    monkeypatch.setattr(check_gpu.predictors, "detr", lambda _, peer: asked.append(peer) or ())
+    for name in ("model.safetensors", "config.json", "preprocessor_config.json"):
+        (files / name).touch()
+        list(check_gpu.detr(check_gpu.Options()))
+    assert asked == [False, False, True]
 
 
 def test_a_check_that_hangs_is_stopped():
