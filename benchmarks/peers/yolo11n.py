@@ -14,7 +14,9 @@ from typing import Any
 import torch
 
 _FOLDER = tempfile.TemporaryDirectory()
-_THREADS = min(8, os.cpu_count())
+# As `backend.usable_cores`, whose import of JAX would add to the peer's time.
+_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+_THREADS = min(8, _CORES)
 TRAINING = {"plots": False, "pretrained": False, "val": False, "project": _FOLDER.name}
 
 
