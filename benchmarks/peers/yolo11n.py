@@ -40,9 +40,15 @@ def predict(weights: str, images: str, size: str) -> None:
     deque(open_model(weights).predict(images, imgsz=int(size), stream=True), maxlen=0)
 
 
+def _leave_at_once(_: Any) -> None:
+    """Ends the process without unloading PyTorch, as ours is killed at its first step."""
+    _FOLDER.cleanup()
+    os._exit(0)
+
+
 def first_step(data: str, size: str, batch: str) -> None:
     model = open_model()
-    model.add_callback("on_train_batch_end", lambda _: sys.exit())
+    model.add_callback("on_train_batch_end", _leave_at_once)
     model.train(data=data, imgsz=int(size), batch=int(batch), **TRAINING)
 
 
