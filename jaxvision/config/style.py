@@ -97,7 +97,7 @@ class StylizeConfig(ObjectiveConfig):
     size: int | None = None
     """The image's long side. By default the photograph's, up to 512 on a CPU and 1,024 else."""
     steps: int | None = None
-    """Steps at each size from coarse to fine. By default 150, but a CPU refines with 60."""
+    """Steps at each size from coarse to fine. By default 150, or on a CPU as few as 60."""
     start: str = "content"
     """What to start from: "content", "noise", or an image file."""
     optimizer: Literal["lbfgs", "adam", "sgd"] = "lbfgs"

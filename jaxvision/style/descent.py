@@ -25,6 +25,7 @@ _STIFF = 5
 """A sum of eigenvalues of this many times the mean one has half of its error seen at once."""
 
 _MULTIPLIER_RATE = 0.15
+"""Twice this is faster on real paintings, but diverges on plain patterns such as stripes."""
 
 
 class AugmentedLagrangian(NamedTuple):

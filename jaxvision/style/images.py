@@ -43,7 +43,7 @@ def has_layout_of(photograph: np.ndarray, image: np.ndarray) -> bool:
 # Measured in float32. bfloat16 needs half as much for each pixel.
 _FIXED_BYTES = 1e9
 
-VGG_BYTES_PER_PIXEL = 2600
+VGG_BYTES_PER_PIXEL = 2800
 """For VGG-16's value and gradient, with L-BFGS's history."""
 
 

@@ -11,7 +11,10 @@ from jaxvision.style.images import Shape, shape_at
 from jaxvision.style.optimizers import OPTIMIZERS
 
 _COARSEST_SIDE = STANDARD_SIDE
-_STEPS, _REFINING_STEPS_ON_CPU = 150, 60
+_STEPS, _REFINING_STEPS = 110, 60
+"""On a CPU. In the first of these, L-BFGS does as well as 300 steps of a plain L-BFGS."""
+_AMPLE_STEPS = 150
+"""On an accelerator, and at the first size for the slower optimisers."""
 _STEPS_IN_A_CALL = 5
 _SLOW_PIXELS = 300_000
 """From here on a CPU's step takes so long that Ctrl-C should not have to wait for several."""
@@ -56,8 +59,9 @@ def plan_levels(
     first, *finer = (
         _shapes(shape, max(_COARSEST_SIDE, start_side)) if config.coarse_to_fine else [shape]
     )
-    levels = [Level(first, _rates(config, config.steps or _STEPS, from_afar), earlier_steps=0)]
-    refining = _rates(config, config.steps or (_REFINING_STEPS_ON_CPU if on_cpu() else _STEPS))
+    steps = _STEPS if on_cpu() and config.optimizer == "lbfgs" else _AMPLE_STEPS
+    levels = [Level(first, _rates(config, config.steps or steps, from_afar), earlier_steps=0)]
+    refining = _rates(config, config.steps or (_REFINING_STEPS if on_cpu() else _AMPLE_STEPS))
     for size in finer:
         levels.append(Level(size, refining, levels[-1].last_step))
     return levels

@@ -55,15 +55,16 @@ def _to_unit_size(gradient: Array, _: object) -> Array:
     return gradient / (optax.tree.norm(gradient) / math.sqrt(gradient.size) + 1e-30)
 
 
-# A line search would cost further passes through VGG, and the whole step is nearly always good.
+# A line search would cost further passes through VGG. The kinks of its ReLUs make the cost seem
+# more curved than it is, so a step somewhat longer than L-BFGS's own is nearly always good.
 _LBFGS = optax.chain(
-    _fourier_preconditioned(optax.scale_by_lbfgs(memory_size=8)),
+    _fourier_preconditioned(optax.scale_by_lbfgs(memory_size=16)),
     optax.clip_by_block_rms(_LONGEST_STEP),
 )
 _ADAM = _fourier_preconditioned(optax.scale_by_adam(b1=0.9, b2=0.9, eps=1e-12))
 
 OPTIMIZERS = {
-    "lbfgs": PixelOptimizer(_LBFGS, 1.0, 1.0, decays=False, augmented=True),
+    "lbfgs": PixelOptimizer(_LBFGS, 1.5, 1.5, decays=False, augmented=True),
     "adam": PixelOptimizer(_ADAM, 0.012, 0.025, decays=True),
     "sgd": PixelOptimizer(optax.stateless_with_tree_map(_to_unit_size), 0.02, 0.05, decays=True),
 }

@@ -1,5 +1,6 @@
 """Compiling for images of any size in a bounded amount of memory."""
 
+import itertools
 from collections.abc import Callable, Hashable
 from functools import lru_cache, partial, wraps
 from typing import Any
@@ -12,6 +13,8 @@ from jaxvision.training.state import DEVICE_AXIS
 
 KEPT_SHAPES = 8
 """Enough for all the sizes that one image goes through from coarse to fine."""
+_PROGRAMS_BETWEEN_CLEARINGS = 48
+_programs = itertools.count(1)
 
 
 def jit_recent_shapes(function: Callable, **options: Any) -> Callable:
@@ -23,6 +26,8 @@ def jit_recent_shapes(function: Callable, **options: Any) -> Callable:
 
     @lru_cache(KEPT_SHAPES)
     def compiled(shapes: tuple) -> Callable:
+        if next(_programs) % _PROGRAMS_BETWEEN_CLEARINGS == 0:
+            jax.clear_caches()  # Nothing less frees the traces of inner functions, megabytes each.
         return jax.jit(partial(function), **options)
 
     @wraps(function)

@@ -17,7 +17,7 @@ def test_the_size_doubles_from_level_to_level():
     assert long_sides((1536, 2048), coarse_to_fine=False) == [2048]
 
 
-@pytest.mark.parametrize(("steps", "expected"), [(None, [150, 210]), (7, [7, 14])])
+@pytest.mark.parametrize(("steps", "expected"), [(None, [110, 170]), (7, [7, 14])])
 def test_only_the_default_steps_are_fewer_when_refining(steps, expected):
     levels = plan_levels(StylizeConfig(steps=steps), (384, 512))
     assert [level.last_step for level in levels] == expected

@@ -1,6 +1,7 @@
 """Memory depends neither on the number of sizes nor on the size of a photograph."""
 
 import gc
+import itertools
 
 import jax
 import numpy as np
@@ -11,6 +12,11 @@ from jaxvision import data
 from jaxvision.models.style import Painter
 from jaxvision.style import predictor, programs, tiles
 from jaxvision.style.predictor import OnePassStylizer
+
+
+@pytest.fixture(autouse=True)
+def no_clearing_is_due(monkeypatch):
+    monkeypatch.setattr(programs, "_programs", itertools.count(1))
 
 
 def live_programs():
