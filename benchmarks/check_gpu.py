@@ -147,7 +147,7 @@ def yolo_score(options: Options) -> Iterator[Cells]:
     yield work, f"{scores['split']} AP {scores['ap']:.3f}"
 
 
-def style(options: Options) -> Iterator[Cells]:
+def stylize(options: Options) -> Iterator[Cells]:
     if _is_at_hand(partial(vgg_file, StylizeConfig.backbone)):
         pair, size = (str(jpeg(0)), str(jpeg(1))), 32 if options.quick else 512
         yield _cells(style_transfer.compare(pair, size, _has_peer("torchvision")))
@@ -161,7 +161,7 @@ def _is_detr_cached_for_the_peer() -> bool:
     return all(isinstance(try_to_load_from_cache(DETR_WEIGHTS.repository, x), str) for x in files)
 
 
-def detr(options: Options) -> Iterator[Cells]:
+def detr_speed(options: Options) -> Iterator[Cells]:
     if _is_at_hand(partial(models.pretrained_weights, "resnet50-coco")):
         counts = (1,) if options.quick else (1, 16)
         with_peer = _has_peer("transformers", "timm") and _is_detr_cached_for_the_peer()
@@ -177,7 +177,7 @@ VERIFYING: dict[str, Check] = {
     "test-bfloat16": partial(tests, "tests/test_accelerator.py", "-k", "yolo or faces or style"),
     **{task: partial(train_and_restore, task) for task in tasks.TASKS},
 }
-_SECONDS_KEPT_FOR = {ops: 30, yolo_speed: 80, yolo_score: 85, style: 65, detr: 40}
+_SECONDS_KEPT_FOR = {ops: 30, yolo_speed: 80, yolo_score: 85, stylize: 65, detr_speed: 40}
 TIMING: dict[str, Check] = {check.__name__: check for check in _SECONDS_KEPT_FOR}
 _QUICK_CHECKS = ("device", "yolo", "ops", "yolo_speed")
 

@@ -35,10 +35,14 @@ def test_detr_is_timed_alone_if_the_peer_would_need_the_network(tmp_path, monkey
     monkeypatch.setattr(check_gpu.predictors, "detr", lambda _, peer: asked.append(peer) or ())
     for name in ("model.safetensors", "config.json", "preprocessor_config.json"):
         (files / name).touch()
-        list(check_gpu.detr(check_gpu.Options()))
+        list(check_gpu.detr_speed(check_gpu.Options()))
     assert asked == [False, False, True]
 
 
 def test_a_check_that_hangs_is_stopped():
     rows = check_gpu.run_check("yolo", check_gpu.Options(quick=True), deadline=0)
     assert rows == [("yolo", "FAILED: it ran out of time")]
+
+
+def test_no_timing_hides_the_check_of_a_task():
+    assert not check_gpu.VERIFYING.keys() & check_gpu.TIMING.keys()
