@@ -73,5 +73,6 @@ def with_prediction_time(recipe: training.Recipe) -> training.Recipe:
     detector = recipe.spec.predictor(model, {})
     image = np.zeros((*detector.canvas, 3), np.uint8)
     seconds = min(timeit.repeat(lambda: detector(image), number=1, repeat=4))
-    summary = f"{recipe.summary}\n  one prediction takes {1000 * seconds:.0f} ms"
+    each = " for each tile" if getattr(recipe.spec, "tiling", None) else ""
+    summary = f"{recipe.summary}\n  one prediction takes {1000 * seconds:.0f} ms{each}"
     return dataclasses.replace(recipe, summary=summary)

@@ -123,23 +123,18 @@ def asked_long_side(request: training.Request, train: Dataset) -> int | None:
     return request.config.image_size or (max(kept["image_size"]) if has_canvas else None)
 
 
-def _wanted_images(kind: BackboneKind, dataset: Dataset, work: float, learns_fast: bool) -> float:
-    """Counts the images that a run should see before it spends time on larger ones."""
-    images = max(_ENOUGH_IMAGES if kind.pretrained else _PLENTY_OF_IMAGES, 3 * len(dataset))
-    # A head that learns fast does best if a short run saves on their number more than their size.
-    return images * min(work / _AMPLE_WORK, 1) ** 0.75 if learns_fast else images
-
-
 def _long_side(
     config: Any, kind: BackboneKind, dataset: Dataset, objects: Objects, learns_fast: bool
 ) -> float:
     work, shape = work_allowed(config.time_allowed), usual_shape(dataset.image_sizes())
     cost = kind.training_cost(3, 3 * kind.pretrained, NECK_COST) * shape.prod()
-    affordable = math.sqrt(work / _wanted_images(kind, dataset, work, learns_fast) / cost)
+    wanted_images = max(_ENOUGH_IMAGES if kind.pretrained else _PLENTY_OF_IMAGES, 3 * len(dataset))
+    affordable = math.sqrt(work / wanted_images / cost)
+    # A head that learns fast does best if a short run saves on images more than on their size.
+    share = min(work / _AMPLE_WORK, 1) ** 0.75 if learns_fast else 1
     needed, ample = (side / objects.side(0.1) for side in (_SMALLEST_SIDE, _AMPLE_SIDE))
-    usual = min(
-        affordable, ample * (1 if on_cpu() else 2), 320 if on_cpu() and config.epochs else 640
-    )
+    largest = 320 if on_cpu() and config.epochs else 640
+    usual = min(affordable / math.sqrt(share), ample * (1 if on_cpu() else 2), largest)
     # Small objects may claim a larger canvas than the time suggests, but not at any price.
     side = max(usual, min(needed, 2 * affordable, 1280), 128)
     least = tile_canvas() if isinstance(dataset, Tiles) else 128

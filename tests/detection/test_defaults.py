@@ -44,6 +44,10 @@ def test_a_short_run_keeps_small_objects_visible():
     assert short.image_size[1] >= usual.image_size[1] / 2
 
 
+def test_small_objects_leave_a_short_run_some_steps():
+    assert plan_for([40, 50, 60], seconds=40).image_size[1] <= 320
+
+
 def test_the_neck_is_narrow_where_it_would_be_most_of_the_work():
     cases = {}, {"backbone": "resnet18"}, {"frozen_stages": 0}
     assert [plan_for([100, 200], **options).neck_width for options in cases] == [64, 128, 128]
