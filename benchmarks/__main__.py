@@ -51,10 +51,13 @@ BENCHMARKS: dict[str, Benchmark] = {
     "style": predictors.style,
     **{name: partial(rows, quick=False) for name, rows in _WITH_A_QUICK_FORM.items()},
     "predict-folder": commands.predict_folder,
+    "evaluate": commands.evaluate,
+    "faces-group": faces.group_command,
     "faces-compare": faces.compare_command,
     "stylize": style_transfer.stylize,
     "first-step-large": partial(training.first_step, 3000, quick=False),
     "train-yolo": training.yolo,
+    "train-detr": training.detr,
     "train-faces": training.faces,
 }
 QUICK = {name: partial(rows, quick=True) for name, rows in _WITH_A_QUICK_FORM.items()}

@@ -199,6 +199,11 @@ def identify() -> Iterator[Row]:
     yield Row(f"`identify` a photograph among {len(strangers):,} people", ours)
 
 
+def group_command() -> Iterator[Row]:
+    command = *JAXVISION, "faces", "group", "sface", *(paths := _photographs()), "--json"
+    yield Row(f"`faces group sface`, {len(paths)} photographs, second use", time_command(command))
+
+
 def compare_command() -> Iterator[Row]:
     command = *JAXVISION, "faces", "compare", "sface", *_photographs()[:2], "--json"
     yield Row("`faces compare sface`, second use", time_command(command))

@@ -22,7 +22,7 @@ SCRATCH = Path(_SCRATCH.name)
 USUAL = (480, 640)
 QUICK = ("--backbone", "tiny", "--image-size", 32, "--epochs", 2)
 _SCENES = data.load("synthetic")[:64]
-_SIZE_BATCH_EPOCHS = {"yolo": (320, 8, 4), "faces": (64, 128, 5)}
+_SIZE_BATCH_EPOCHS = {"yolo": (320, 8, 4), "detr": (320, 4, 2), "faces": (64, 128, 5)}
 """Each makes about 30 steps."""
 
 

@@ -44,6 +44,10 @@ def yolo() -> Iterator[Row]:
     )
 
 
+def detr() -> Iterator[Row]:
+    yield training_row("training `detr` at 320 pixels, on stored features", trained("detr"))
+
+
 def faces() -> Iterator[Row]:
     from benchmarks.torch_networks import time_triplet_training
 
