@@ -1,4 +1,5 @@
-# Needs only Python 3.11 or later: uv installs itself into .tools, and the rest into .venv.
+# Any python3 installs uv into .tools. uv finds or downloads the Python that .python-version names,
+# and installs the rest into .venv.
 PYTHON ?= python3
 UV := .tools/bin/uv
 DRIVER_CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA [A-Z ]*Version: \([0-9]*\)\..*/\1/p')
@@ -25,7 +26,7 @@ test-all: $(UV)
 
 # The tests, on the lowest version of each dependency that pyproject.toml allows.
 test-lowest: $(UV)
-	$(UV) venv --clear --python 3.11 .venv-lowest
+	$(UV) venv --clear .venv-lowest
 	$(UV) pip install --python .venv-lowest --resolution lowest-direct --editable ".[onnx]" --group dev
 	PATH="$(abspath .venv-lowest/bin):$$PATH" $(PYTEST)
 

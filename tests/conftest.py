@@ -16,8 +16,6 @@ if DEVICE != "cpu":
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Commands share the GPU.
 # Most tests compile for longer than they run, and so do the commands that they start.
 QUICK_COMPILING = {"JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
-if jax.__version_info__ < (0, 11):  # Its older code generator takes half the time.
-    QUICK_COMPILING["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false"
 if DEVICE == "cpu":
     os.environ.update(QUICK_COMPILING)
     jax.config.update("jax_disable_most_optimizations", True)
