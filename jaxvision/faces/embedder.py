@@ -321,8 +321,7 @@ class EveryFace(Predictor[Any]):
 
     def stream_prepared(self, prepared: Iterable[Any], **options: Any) -> Iterator[Any]:
         """Embeds the faces of several images together, so that the batches are full."""
-        items = iter(prepared)
-        while window := list(itertools.islice(items, 4 * self.depth)):
+        for window in itertools.batched(prepared, 4 * self.depth):
             crops = [face.pixels for x in window if isinstance(x, Prepared) for face in x.inputs]
             examined = zip(*self.embedder.examine(crops), strict=True) if crops else iter(())
             for item in window:

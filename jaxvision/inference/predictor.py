@@ -5,7 +5,7 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import lru_cache, partial
-from itertools import chain, cycle, islice
+from itertools import batched, chain, cycle, islice
 from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
@@ -134,8 +134,8 @@ class Predictor(abc.ABC, Generic[Result]):
         self, prepared: Iterable[Prepared | UserError], **options: Any
     ) -> Iterator[Any]:
         """As `stream`, for images that have been through `prepare`."""
-        items, run = iter(prepared), partial(self._run_window, options=self.options(**options))
-        lists = iter(lambda: list(islice(items, self.batch_size)), [])
+        run = partial(self._run_window, options=self.options(**options))
+        lists = map(list, batched(prepared, self.batch_size))
         # The weights are copied here, since JAX fails if several threads copy one array at once.
         windows = ((self._weights_on(d), w) for d, w in zip(cycle(self.devices), lists))
         first = list(islice(windows, self.lanes))
