@@ -27,7 +27,7 @@ from benchmarks.timing import (
     print_row,
 )
 
-Benchmark = Callable[..., Iterator[Row]]
+type Benchmark = Callable[..., Iterator[Row]]
 _WITH_A_QUICK_FORM: dict[str, Benchmark] = {
     "iou": functions.iou,
     "nms": functions.nms,

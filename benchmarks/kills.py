@@ -26,7 +26,7 @@ from jaxvision.training import best_figures, loop
 from jaxvision.training.checkpoints import read_arrays, saved
 from jaxvision.training.logs import read_log
 
-Main = Callable[[Sequence[str]], None]
+type Main = Callable[[Sequence[str]], None]
 
 # Each life is forked from a process that has done the imports, which are much of its cost.
 _FORKS = multiprocessing.get_context("forkserver")

@@ -3,12 +3,9 @@
 import re
 from collections.abc import Iterable
 from contextvars import ContextVar
-from typing import TypeVar
 
 from rich import progress
 from rich.console import Console
-
-Item = TypeVar("Item")
 
 # File and class names pass through here, so nothing is read as markup.
 stderr = Console(stderr=True, markup=False, emoji=False, highlight=False)
@@ -42,7 +39,7 @@ def progress_bar() -> progress.Progress:
     )
 
 
-def track(items: Iterable[Item], description: str, total: int) -> Iterable[Item]:
+def track[Item](items: Iterable[Item], description: str, total: int) -> Iterable[Item]:
     with progress_bar() as bar:
         yield from bar.track(
             items, total, task_id=bar.add_task(description, total=total, status="")

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import metadata
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import msgspec
 
@@ -50,9 +50,6 @@ _RUNS = ("init", "align")
 _DATA_PLACES = ("data", "images", "backgrounds")
 
 _LIBRARIES = ("jaxvision", "jax", "flax", "optax", "orbax-checkpoint", "grain", "numpy")
-
-Part = TypeVar("Part")
-Config = TypeVar("Config", bound=TrainConfig)
 
 
 class _Version(msgspec.Struct):
@@ -260,7 +257,7 @@ class Run:
             self.settings |= {"epochs": config.epochs, "seconds": config.seconds}
             self.finished, self.steps = False, None
 
-    def as_first_planned(self, config: Config) -> Config:
+    def as_first_planned[Config: TrainConfig](self, config: Config) -> Config:
         """Gives the config with the run's first length, on which its choice of images may hang."""
         if not self.earlier_ends:
             return config
@@ -285,7 +282,7 @@ class Run:
         if not self.network:
             self.network, self.training = as_json(spec), as_json(training) or {}
 
-    def read(self, part: Literal["network", "training"], kind: type[Part]) -> Part:
+    def read[Part](self, part: Literal["network", "training"], kind: type[Part]) -> Part:
         """Gives the stored spec or training settings as the task's dataclass."""
         try:
             return msgspec.convert(getattr(self, part), kind)

@@ -5,13 +5,9 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice, repeat
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Done = TypeVar("Done")
 
 
-def map_ahead(
+def map_ahead[Item, Done](
     function: Callable[[Item], Done], items: Iterable[Item], depth: int, threads: int | None = None
 ) -> Iterator[Done]:
     """`map` on other threads, never more than `depth` items ahead. One thread works in order."""
@@ -27,7 +23,7 @@ def map_ahead(
             pool.shutdown(cancel_futures=True)
 
 
-def prefetch(items: Iterator[Item], depth: int) -> Iterator[Item]:
+def prefetch[Item](items: Iterator[Item], depth: int) -> Iterator[Item]:
     """Draws `items`, none of which is None, on another thread."""
     for item in map_ahead(lambda _: next(items, None), repeat(None), depth, threads=1):
         if item is None:

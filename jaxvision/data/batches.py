@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import numpy as np
@@ -21,8 +21,6 @@ CACHE_BYTES = 1 << 30
 """How much is read before the first step. A CPU hardly waits for input, so it keeps no more."""
 _FEWEST_READERS = 8
 """On few cores, threads still help by waiting for several files at once."""
-
-Item = TypeVar("Item")
 
 
 class Batch(NamedTuple):
@@ -75,7 +73,7 @@ class ImageCache:
                 pass
 
 
-class CachedSequence(Sequence[Item]):
+class CachedSequence[Item](Sequence[Item]):
     """Training examples, of which `paint` makes the images. Those that are not cached stream."""
 
     def __init__(self, count: int, cache_bytes: int | None = None) -> None:

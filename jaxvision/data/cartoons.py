@@ -49,7 +49,8 @@ class _Cartoon:
             oval(x, y, 0.035 * self.eye, 0.035 * self.eye, light * self.iris)
         oval(0.5, 0.63, 0.04 * self.nose, 0.06 * self.nose, 0.75 * skin)
         oval(0.5, 0.8, self.mouth, self.opening, light * np.array([150, 40, 50]))
-        return image.rotate(self.turn, translate=tuple(self.shift), fillcolor=self.wall).reduce(2)
+        right, down = self.shift
+        return image.rotate(self.turn, translate=(right, down), fillcolor=self.wall).reduce(2)
 
     def points(self) -> np.ndarray:
         upright = np.array(

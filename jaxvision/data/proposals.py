@@ -11,7 +11,7 @@ from jaxvision.config.pretrained import cache_folder
 from jaxvision.data.io.ledger import drafted
 from jaxvision.data.letterbox import Letterbox
 
-Search = Callable[[np.ndarray], np.ndarray]
+type Search = Callable[[np.ndarray], np.ndarray]
 
 
 def _ranked(boxes: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -18,8 +18,6 @@ from jaxvision.data.io.folders import UNSPLIT, Folder, Surroundings, folder_of, 
 from jaxvision.data.io.images import ImageSource
 from jaxvision.data.io.video import is_video
 from jaxvision.errors import UserError
-
-Data = TypeVar("Data")
 
 _USUAL_SPLITS = ("train", "val", "test", "trainval", "pairs", "evaluation", UNSPLIT)
 
@@ -65,7 +63,9 @@ class Source(NamedTuple):
     """Where its files lie, each of which is either used or counted."""
 
 
-def lazily(read: Callable[[Any], Data], parts: Mapping[str, Any]) -> dict[str, Callable[[], Data]]:
+def lazily[Data](
+    read: Callable[[Any], Data], parts: Mapping[str, Any]
+) -> dict[str, Callable[[], Data]]:
     return {split: cache(partial(read, part)) for split, part in parts.items()}
 
 
@@ -92,7 +92,7 @@ def file_of(locate: Callable[[], ImageSource]) -> str | None:
     return os.path.abspath(source) if isinstance(source, str | os.PathLike) else None  # noqa: PTH100
 
 
-class BaseSplits(ABC, Generic[Data]):
+class BaseSplits[Data](ABC):
     """The splits of a source: a name or path, a data set, or a mapping from splits to data sets."""
 
     kind: ClassVar[type]

@@ -17,7 +17,7 @@ from jax.interpreters import batching
 from jax2onnx.plugins.plugin_system import PrimitiveLeafPlugin, register_primitive
 from jaxtyping import Array, ScalarLike
 
-Node = Callable[..., Any]
+type Node = Callable[..., Any]
 """`node("Gather", x, [0, 2], axis=1)` adds an operator. Inputs may be constants."""
 
 _DISCARDED = np.float32(-np.inf)

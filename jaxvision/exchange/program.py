@@ -7,7 +7,7 @@ from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
 from jaxvision.inference import Predictor
 
-Arrays = dict[str, jax.ShapeDtypeStruct]
+type Arrays = dict[str, jax.ShapeDtypeStruct]
 
 
 class Program(NamedTuple):

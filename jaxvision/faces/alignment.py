@@ -17,7 +17,7 @@ from jaxvision.faces.finding import FaceFinder
 from jaxvision.run import Run
 from jaxvision.training import Request
 
-Align = Callable[[ImageSource, int], np.ndarray]
+type Align = Callable[[ImageSource, int], np.ndarray]
 """An image of a face as an aligned square of the given side."""
 
 COPY = "alignment"

@@ -118,7 +118,7 @@ def for_gallery(calibration: Calibration, distances: np.ndarray) -> Calibration 
     If far more of them pass than the rate allows, this camera needs a stricter threshold, which
     they then give. None means that they are too few for that.
     """
-    rate, passing = calibration.false_accept_rate, (distances <= calibration.threshold).sum()
+    rate, passing = calibration.false_accept_rate, int((distances <= calibration.threshold).sum())
     expected = rate * len(distances)
     # One pair may be twins, or forced in.
     if passing < 2 or _excess(passing, expected) < _BEYOND_CHANCE:

@@ -17,7 +17,7 @@ from jaxvision.faces.enrolment import SAME_PHOTOGRAPH, objection, photographs_by
 from jaxvision.faces.gallery import Enrolled, Gallery, NobodyEnrolledError, checked_name
 from jaxvision.inference import is_several
 
-Box = tuple[float, ...]
+type Box = tuple[float, ...]
 _PEOPLE_MEASURED = 500
 
 

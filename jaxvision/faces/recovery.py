@@ -20,7 +20,7 @@ _LIMITS_FILE = "limits.json"
 _IMAGES = 500
 """How many are read of the training people, and of the validation people."""
 
-Measure = Callable[[Portraits], dict[str, float]]
+type Measure = Callable[[Portraits], dict[str, float]]
 
 
 class Known(NamedTuple):

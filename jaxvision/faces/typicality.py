@@ -80,7 +80,7 @@ def _as_jpeg(image: np.ndarray) -> np.ndarray:
 def _scrambled(images: np.ndarray) -> np.ndarray:
     """Turns and rolls each image, which keeps its textures and destroys its layout."""
     rng = np.random.default_rng(0)
-    shifts = rng.integers(_SIDE // 8, _SIDE - _SIDE // 8, (len(images), 2))
+    shifts = rng.integers(_SIDE // 8, _SIDE - _SIDE // 8, (len(images), 2)).tolist()
     turned = (np.rot90(image, int(rng.integers(4))) for image in images)
     return np.stack([np.roll(x, shift, (0, 1)) for x, shift in zip(turned, shifts, strict=True)])
 

@@ -18,10 +18,10 @@ from jaxvision.errors import UserError
 from jaxvision.inference.predictor import Predictor, Prepared
 from jaxvision.threads import map_ahead, prefetch
 
-Report = dict[str, Any] | UserError
-Describe = Callable[[Any], dict[str, Any]]
-Draw = Callable[[np.ndarray, Any], np.ndarray | Image.Image]
-Keep = Callable[[str, int | None, np.ndarray, Any], None]
+type Report = dict[str, Any] | UserError
+type Describe = Callable[[Any], dict[str, Any]]
+type Draw = Callable[[np.ndarray, Any], np.ndarray | Image.Image]
+type Keep = Callable[[str, int | None, np.ndarray, Any], None]
 
 
 @dataclasses.dataclass(frozen=True)

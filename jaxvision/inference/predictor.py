@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import lru_cache, partial
 from itertools import batched, chain, cycle, islice
 from pathlib import Path
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import numpy as np
@@ -21,8 +21,7 @@ from jaxvision.errors import UserError
 from jaxvision.run import Run
 from jaxvision.threads import map_ahead, prefetch
 
-Result = TypeVar("Result")
-Compute = Callable[..., Any]
+type Compute = Callable[..., Any]
 
 
 class Prepared(NamedTuple):
@@ -50,7 +49,7 @@ def _compile(compute: Compute, settings: Hashable, graph: Any) -> tuple[Any, Any
     return predict, jax.jit(predict)
 
 
-class Predictor(abc.ABC, Generic[Result]):
+class Predictor[Result](abc.ABC):
     """Takes an image or a list of them: uint8 arrays, Pillow images or paths.
 
     An image goes through `prepare` on the host, then `compute(settings, model, inputs,

@@ -15,9 +15,9 @@ from jaxvision.models.layers import normalize_images, random_kernel
 
 STRIDE = 4
 
-Moments = tuple[Array, Array]
+type Moments = tuple[Array, Array]
 """The mean and the variance of each channel."""
-MomentsOf = Callable[[Array], Moments]
+type MomentsOf = Callable[[Array], Moments]
 
 _BORDER = ((0, 0), (1, 1), (1, 1), (0, 0))
 

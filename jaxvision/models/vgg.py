@@ -98,7 +98,7 @@ class Vgg(nnx.Module):
         return {name: features[name] for name in names}
 
 
-Weights = dict[Layer, tuple[np.ndarray, np.ndarray]]
+type Weights = dict[Layer, tuple[np.ndarray, np.ndarray]]
 
 
 def _read_weights(layers: list[Layer], tensors: Tensors) -> Weights:

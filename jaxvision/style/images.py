@@ -9,7 +9,7 @@ from jaxvision.backend import compute_dtype, device_bytes
 from jaxvision.config.style import SMALLEST_SIDE
 from jaxvision.errors import UserError
 
-Shape = tuple[int, int]
+type Shape = tuple[int, int]
 
 
 def shape_at(shape: tuple[int, ...], long_side: float) -> Shape:

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import jax.numpy as jnp
 import numpy as np
@@ -54,7 +54,7 @@ class OnePassStylizer(Predictor[np.ndarray]):
 
     def _whole_or_in_tiles(self, weights: dict, photographs: np.ndarray, options: dict) -> Any:
         if self._can_tile and math.prod(photographs.shape[1:3]) > _MOST_WHOLE_PIXELS:
-            model = nnx.merge(self._graph, weights)
+            model = cast(Painter, nnx.merge(self._graph, weights))
             return np.stack([paint_in_tiles(model, photograph) for photograph in photographs])
         return _compile(self.function)(weights, photographs, options)
 

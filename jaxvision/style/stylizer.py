@@ -31,8 +31,8 @@ from jaxvision.style.optimizers import OPTIMIZERS
 from jaxvision.style.programs import KEPT_SHAPES
 from jaxvision.training.state import on_all_devices
 
-Images = Sequence[np.ndarray]
-_Augmented = tuple[Objective, list[AugmentedLagrangian]]
+type Images = Sequence[np.ndarray]
+type _Augmented = tuple[Objective, list[AugmentedLagrangian]]
 
 
 class Progress(NamedTuple):

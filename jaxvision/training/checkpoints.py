@@ -21,7 +21,7 @@ from jaxvision.errors import UserError
 from jaxvision.models.layers import Constant, conv_blocks
 from jaxvision.run import FORMAT_VERSION, Run, require_known_format
 
-Arrays = dict[str, np.ndarray]
+type Arrays = dict[str, np.ndarray]
 CHECKSUM = "crc-32"
 """Stored among the arrays. Orbax itself does not notice a changed byte in their values."""
 VERSION = "format-version"

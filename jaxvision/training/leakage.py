@@ -18,7 +18,7 @@ from jaxvision.data.splits import IN_MEMORY, BaseSplits
 from jaxvision.errors import UserError
 from jaxvision.run import Run
 
-OpenSplits = Callable[[Any], BaseSplits]
+type OpenSplits = Callable[[Any], BaseSplits]
 
 _FILE, _HELD_OUT = "images.npz", "held_out"
 

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from flax import nnx
 
@@ -27,11 +27,6 @@ from jaxvision.training.optimizers import default_optimizer
 from jaxvision.training.recipe import Recipe
 from jaxvision.training.spec import Spec
 
-Config = TypeVar("Config", bound=TrainConfig)
-AnySpec = TypeVar("AnySpec", bound=Spec)
-Training = TypeVar("Training")
-Opened = TypeVar("Opened", bound=BaseSplits)
-
 _FOLDED_RATE = 0.1
 """A factor on the learning rate of layers whose BatchNorm is folded into the convolution."""
 
@@ -45,7 +40,7 @@ def backbone_weights(config: TrainConfig, backbone: str, clock: Clock) -> Path |
 
 
 @dataclasses.dataclass(kw_only=True)
-class Request(Generic[Config]):
+class Request[Config: TrainConfig]:
     """A config, the user's own parts, and the run in the config's folder. It writes nothing."""
 
     config: Config
@@ -64,7 +59,7 @@ class Request(Generic[Config]):
     def source_name(self) -> str:
         return self.config.data or "the given data"
 
-    def open_data(self, open_splits: Callable[[Any], Opened]) -> Opened:
+    def open_data[Opened: BaseSplits](self, open_splits: Callable[[Any], Opened]) -> Opened:
         """Opens the given data, or else the config's, split as the run has it.
 
         A download does not count on the clock.
@@ -102,7 +97,7 @@ class Request(Generic[Config]):
             raise UserError(f"{earlier.name}: {wanted}")
         return earlier
 
-    def earlier(self, kind: type[AnySpec]) -> AnySpec | None:
+    def earlier[AnySpec: Spec](self, kind: type[AnySpec]) -> AnySpec | None:
         """Gives the spec of the run that `--init` names, whose network the new run keeps."""
         return self.init.read("network", kind) if self.init else None
 
@@ -139,7 +134,7 @@ class Request(Generic[Config]):
         asked = getattr(self.config, "frozen_stages", None)
         return self.init.training.get("frozen_stages") if asked is None and self.init else asked
 
-    def plan(
+    def plan[AnySpec: Spec, Training](
         self,
         spec: type[AnySpec],
         training: type[Training],

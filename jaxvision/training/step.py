@@ -20,10 +20,10 @@ from jaxvision.training.state import (
     spread,
 )
 
-Metrics = dict[str, Array]
-LossFn = Callable[..., Array | tuple[Array, Metrics]]
-Step = Callable[[TrainState, Any], tuple[TrainState, Metrics]]
-Schedule = Callable[[Array, Array], Array]
+type Metrics = dict[str, Array]
+type LossFn = Callable[..., Array | tuple[Array, Metrics]]
+type Step = Callable[[TrainState, Any], tuple[TrainState, Metrics]]
+type Schedule = Callable[[Array, Array], Array]
 
 
 def _inside_the_step() -> bool:

@@ -38,7 +38,7 @@ class ImageInfo(NamedTuple):
         )
 
 
-Object = tuple[Any, Any, Any, Any, Any, Any, bool]
+type Object = tuple[Any, Any, Any, Any, Any, Any, bool]
 """An object as it is written: its class, `xyxy`, rotation in degrees and `difficult` flag."""
 
 

@@ -4,15 +4,13 @@ import dataclasses
 import hashlib
 from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from jaxvision.data.io.images import ImageSource, naming
 from jaxvision.data.splits import in_fixed_order
 from jaxvision.errors import UserError
-
-Result = TypeVar("Result")
 
 
 class Face(NamedTuple):
@@ -21,7 +19,7 @@ class Face(NamedTuple):
     """Where the image is, for messages."""
     locate: Callable[[], ImageSource]
 
-    def read(self, reader: Callable[[ImageSource], Result]) -> Result:
+    def read[Result](self, reader: Callable[[ImageSource], Result]) -> Result:
         """Applies `reader` to the image. An error names the image even if it has no path."""
         with naming(self.origin):
             return reader(self.locate())

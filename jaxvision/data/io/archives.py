@@ -53,7 +53,7 @@ def text_of(file: str | Member) -> str:
     return as_text(file.read_bytes(), file)
 
 
-Files = dict[str, str | Member]
+type Files = dict[str, str | Member]
 """Files by their place below the root, with `/`, where an archive counts as a folder."""
 
 

@@ -11,7 +11,6 @@ from functools import cache, cached_property, lru_cache
 from itertools import chain, filterfalse, takewhile
 from operator import eq
 from pathlib import Path, PurePosixPath
-from typing import TypeVar
 
 from jaxvision.console import say
 from jaxvision.data.io.images import IMAGE_SUFFIXES
@@ -104,8 +103,6 @@ _FILLER = re.compile(
 """Words that leave no doubt about the split in a name such as `test_images`."""
 
 _SAMPLE = 20
-
-AnyFile = TypeVar("AnyFile", str, Path)
 
 
 def _words(name: str) -> list[str]:
@@ -276,7 +273,9 @@ class Folder:
         """Returns the split that a file's folders name, or with `names_count` its own name."""
         return self._split_of(path if names_count else folder_of(os.fspath(path)))
 
-    def by_split(self, files: Iterable[AnyFile], *, names_count: bool) -> dict[str, list[AnyFile]]:
+    def by_split[AnyFile: (str, Path)](
+        self, files: Iterable[AnyFile], *, names_count: bool
+    ) -> dict[str, list[AnyFile]]:
         """Groups files by `split_of`.
 
         Files of no split are training data. But beside the splits' annotation files, or beside a

@@ -32,7 +32,7 @@ from jaxvision.data.io.resizing import resize
 from jaxvision.data.io.text import read_bytes
 from jaxvision.errors import UserError
 
-ImageSource = str | os.PathLike | bytes | Image.Image | np.ndarray
+type ImageSource = str | os.PathLike | bytes | Image.Image | np.ndarray
 """A file's path or its contents, a Pillow image, or pixels."""
 
 IMAGE_SUFFIXES = (

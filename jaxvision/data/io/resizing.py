@@ -16,7 +16,7 @@ _WHOLE_PIXELS, _STRIP_PIXELS = 1 << 22, 1 << 19
 _THREADS = 2
 """That copy holds the GIL, so more would only wait."""
 
-Extent = tuple[float, float]
+type Extent = tuple[float, float]
 """The height and width of the part to resize, from the top left corner."""
 
 

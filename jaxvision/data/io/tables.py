@@ -56,9 +56,9 @@ class Columns(NamedTuple):
         return self._replace(lines=[self.lines[row] for row in rows], cells=cells)
 
 
-_Records = Iterator[tuple[int, list[str]]]
+type _Records = Iterator[tuple[int, list[str]]]
 
-_Body = tuple[Sequence[int], list[list[str]]]
+type _Body = tuple[Sequence[int], list[list[str]]]
 """The line of each row, and the columns."""
 
 

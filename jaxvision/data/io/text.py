@@ -7,7 +7,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from xml.etree import ElementTree
 
 import msgspec
@@ -17,7 +17,7 @@ from jaxvision.data.io import limits
 from jaxvision.data.io.limits import check_file_size
 from jaxvision.errors import UserError
 
-File = str | Path
+type File = str | Path
 
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
@@ -72,10 +72,7 @@ def read_lines(path: File) -> list[tuple[int, str]]:
     return numbered_lines(read_text(path))
 
 
-Document = TypeVar("Document")
-
-
-def read_json(path: File, kind: type[Document]) -> Document:
+def read_json[Document](path: File, kind: type[Document]) -> Document:
     """Decodes just the fields of `kind`, which skips the masks that make COCO files large."""
     data = read_bytes(path)
     text = data if data.isascii() else _decoded(data, path)

@@ -26,7 +26,7 @@ from jaxvision.data.io.text import class_name, parse_number, read_json
 from jaxvision.data.keypoints import Subject, Subjects, box_around, subjects_filling, whole_image
 from jaxvision.errors import UserError
 
-Locate = Callable[[str, Path, str], Callable]
+type Locate = Callable[[str, Path, str], Callable]
 """From an image's name, the label file and the place in it, to what reads that image."""
 
 _NOT_LABELLED = ("", "na", "n/a", "#n/a", "nan", "null", "none")

@@ -18,7 +18,7 @@ from jaxvision.data.keypoints.formats import Locate
 from jaxvision.data.splits import BaseSplits, Source, in_fixed_order, lazily
 from jaxvision.errors import UserError
 
-Readers = dict[str, Callable[[], Subjects]]
+type Readers = dict[str, Callable[[], Subjects]]
 
 _TABLES = (".csv", ".tsv")
 

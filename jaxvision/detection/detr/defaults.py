@@ -33,7 +33,7 @@ _TRANSFORMER_COST, _LAYER_COST = 14000, 1.8e8
 _AMPLE_SIDE = 96
 """In canvas pixels: objects gain little from being larger than this."""
 
-Source = tuple[DetrSpec, models.Detr]
+type Source = tuple[DetrSpec, models.Detr]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -19,7 +19,7 @@ from jaxvision.models.detection.heads import (
     select_proposals,
 )
 
-Candidates = tuple[Array, Array, Array]
+type Candidates = tuple[Array, Array, Array]
 """Boxes, scores and labels before non-maximum suppression."""
 
 _MIN_SIDE = 1e-2

@@ -9,14 +9,11 @@ transforms lose too many digits, and accelerators have faster convolutions of th
 """
 
 import math
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
-
-Kernel = TypeVar("Kernel", np.ndarray, Array)
 
 _TILE, _WINDOW = 4, 6
 
@@ -44,7 +41,7 @@ def _along_both_axes(transform: np.ndarray) -> np.ndarray:
     return np.kron(transform, transform).astype(np.float32)
 
 
-def transform_kernel(kernel: Kernel) -> Kernel:
+def transform_kernel[Kernel: (np.ndarray, Array)](kernel: Kernel) -> Kernel:
     """`[3, 3, inputs, outputs]` to `[36, inputs, outputs]`. A NumPy kernel compiles nothing."""
     return (_along_both_axes(_KERNEL) @ kernel.reshape(9, -1)).reshape(-1, *kernel.shape[2:])
 

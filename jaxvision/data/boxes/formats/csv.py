@@ -84,7 +84,7 @@ class _Objects(NamedTuple):
     crowd: np.ndarray
 
 
-_Part = tuple[_Layout, Columns]
+type _Part = tuple[_Layout, Columns]
 
 
 def _find_layout(header: Collection[str]) -> _Layout | None:

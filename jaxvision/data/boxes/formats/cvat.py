@@ -17,7 +17,7 @@ from jaxvision.data.io.text import File, parse_number, read_start, read_xml
 from jaxvision.data.splits import Problem, Source, lazily
 from jaxvision.errors import UserError
 
-_Image = tuple[str, Element]
+type _Image = tuple[str, Element]
 
 _CORNERS = ("xtl", "ytl", "xbr", "ybr")
 

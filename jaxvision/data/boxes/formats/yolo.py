@@ -237,7 +237,7 @@ _KEYS = {key: re.compile(rb"\b%s[\"']?\s*[:=]" % key.encode()) for key in ("name
 
 _NAMES_FILES = ("classes.txt", "names.txt", "labels.txt")
 
-_Places = dict[str, list[Path]]
+type _Places = dict[str, list[Path]]
 """The folders or list files of each split."""
 
 
