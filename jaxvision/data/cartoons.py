@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -49,8 +50,8 @@ class _Cartoon:
             oval(x, y, 0.035 * self.eye, 0.035 * self.eye, light * self.iris)
         oval(0.5, 0.63, 0.04 * self.nose, 0.06 * self.nose, 0.75 * skin)
         oval(0.5, 0.8, self.mouth, self.opening, light * np.array([150, 40, 50]))
-        right, down = self.shift
-        return image.rotate(self.turn, translate=(right, down), fillcolor=self.wall).reduce(2)
+        shift: Any = tuple(self.shift)  # Pillow takes fractions, though it declares integers.
+        return image.rotate(self.turn, translate=shift, fillcolor=self.wall).reduce(2)
 
     def points(self) -> np.ndarray:
         upright = np.array(
