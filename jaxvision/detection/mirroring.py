@@ -125,7 +125,7 @@ def _differ_by_side(examples: Iterable[Example], num_classes: int) -> np.ndarray
     """Marks the pairs of classes that keep to opposite sides of anything, or of each other."""
     votes = np.zeros((2, num_classes, num_classes + 1), int)  # An image has one vote on each pair.
     for classes, sides in (_sides_in(x) for x in examples if not x.crowd.all()):
-        votes[:, classes[:, None], np.append(classes, -1)] += [sides < 0, sides > 0]
+        votes[:, classes[:, None], np.append(classes, [-1])] += [sides < 0, sides > 0]
     total = votes.sum(axis=0)
     proven = _beyond_chance(votes, total - votes, int(np.count_nonzero(total)))
     left, right = proven & (votes >= _ONE_SIDED * total)

@@ -200,7 +200,7 @@ def confusion_matrix(diagnosis: Diagnosis, num_classes: int) -> np.ndarray:
     free = (kinds[pairs.detection] >= 0) & unfound[pairs.target] & (pairs.overlap >= _FOREGROUND)
     confused = _match_greedily(pairs, free, truth.crowd, len(kinds))
     unfound[confused[confused >= 0]] = False
-    rows = np.append(truth.labels, num_classes)[np.where(kinds == RIGHT, targets, confused)]
+    rows = np.append(truth.labels, [num_classes])[np.where(kinds == RIGHT, targets, confused)]
     matrix = np.zeros((num_classes + 1, num_classes + 1), int)
     np.add.at(matrix, (rows[kinds != IGNORED], found.labels[kinds != IGNORED]), 1)
     np.add.at(matrix[:, -1], truth.labels[unfound], 1)

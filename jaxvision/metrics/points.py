@@ -45,7 +45,7 @@ def presence_threshold(objects: np.ndarray, backgrounds: np.ndarray) -> float:
     0.1875
     """
     scores = np.unique(np.concatenate([objects, backgrounds, [0, 1]]))
-    candidates = np.append((scores[1:] + scores[:-1]) / 2, 0.5)
+    candidates = np.append((scores[1:] + scores[:-1]) / 2, [0.5])
     missed, refused = (np.sort(x).searchsorted(candidates, "right") for x in (objects, backgrounds))
     errors = missed + len(backgrounds) - refused
     good = candidates[errors <= errors.min() + np.sqrt(errors.min())]
