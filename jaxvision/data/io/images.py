@@ -18,7 +18,6 @@ from PIL import (
     GifImagePlugin,
     Image,
     ImageCms,
-    ImageOps,
     JpegImagePlugin,
     PngImagePlugin,
     PpmImagePlugin,
@@ -62,6 +61,17 @@ _ORIENTATIONS_BUT_UPRIGHT = (
     re.compile(rb"\x12\x01(?!\x03\0\x01\0\0\0\x01\0).\0", re.DOTALL),
     re.compile(rb'tiff:Orientation(?!(="|>)1)'),  # XMP.
 )
+
+_TO_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+"""By EXIF orientation. `ImageOps.exif_transpose` rewrites all tags, and fails on any empty one."""
 
 
 def _from_pixels(source: object) -> Image.Image:
@@ -110,7 +120,7 @@ def _opened(source: ImageSource) -> Iterator[Image.Image]:
         raise UserError(f"{name}: it has more pixels than the limit of {MAX_PIXELS:,}") from None
     except UnidentifiedImageError:
         raise UserError(f"{name}: not an image in any of {', '.join(_OPENERS)}") from None
-    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:
+    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError, IndexError) as error:
         cause = " ".join(str(getattr(error, "strerror", None) or error).split())
         raise UserError(f"{name}: cannot read the image: {cause}") from None
 
@@ -118,7 +128,10 @@ def _opened(source: ImageSource) -> Iterator[Image.Image]:
 def _orientation(image: Image.Image) -> int:
     if image.format == "PNG" and "exif" not in image.info:
         return 1  # Pillow would decode all the pixels to look behind them.
-    return image.getexif().get(ExifTags.Base.Orientation, 1)
+    try:
+        return image.getexif().get(ExifTags.Base.Orientation, 1)
+    except IndexError:  # The tag has no value.
+        return 1
 
 
 def _is_sideways(image: Image.Image) -> bool:
@@ -151,8 +164,8 @@ def _transform_to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform 
 
 def _to_rgb(image: Image.Image, srgb: bool) -> Image.Image:
     profile = image.info.get("icc_profile") if srgb else None
-    if _orientation(image) != 1:
-        image = ImageOps.exif_transpose(image)
+    if image.format != "TIFF" and (orientation := _orientation(image)) in _TO_UPRIGHT:
+        image = image.transpose(_TO_UPRIGHT[orientation])  # Pillow turns a TIFF as it decodes it.
     if image.mode.startswith(("I", "F")):
         image = _to_eight_bits(image)
     if image.has_transparency_data:
