@@ -85,7 +85,7 @@ CASES = [
     ("declares entities", entities, "utf-16"),
     ("aliases expand beyond", aliases),
     ("nested too deeply", lambda folder: write(folder / "a.yaml", "names:\n" + "- " * 100_000)),
-    ("recursion", lambda f: write(f / "instances.json", '{"info": ' + "[" * 100_000)),
+    ("nested too deeply", lambda f: write(f / "instances.json", '{"info": ' + "[" * 2_000_000)),
     ("the limit is 600,000,000", archive, limits.MAX_MEMBER_BYTES + 1),
     ("200 times its size", archive, 500_000_000, 9),
     ("not packed with deflate", archive, 10, 1, zipfile.ZIP_BZIP2),

@@ -78,7 +78,9 @@ def read_json[Document](path: File, kind: type[Document]) -> Document:
     text = data if data.isascii() else _decoded(data, path)
     try:
         return msgspec.json.decode(text, type=kind, strict=False)
-    except (msgspec.DecodeError, RecursionError) as error:
+    except RecursionError:
+        raise UserError(f"{path}: it is nested too deeply") from None
+    except msgspec.DecodeError as error:
         raise UserError(f"{path}: {error}") from None
 
 
