@@ -154,7 +154,7 @@ class Gallery:
             )
         address = f"{self.path.absolute().as_uri()}?mode=rw"
         database = sqlite3.connect(
-            address, _WAIT_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+            address, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False, uri=True
         )
         database.execute("PRAGMA secure_delete = ON")
         database.execute("PRAGMA temp_store = MEMORY")
