@@ -14,7 +14,7 @@ from tests.marks import slow_unless
 
 pytestmark = pytest.mark.usefixtures("accelerator", "adam_for_muon")
 IMAGE = photograph(3, (96, 128))
-STEPS = 20
+STEPS = 40
 # What an accelerator derives for these would keep a CPU busy for minutes.
 SMALL = {"proposals": 16, "sampled_regions": 8, "width": 16, "head_width": 16, "shapes": 2}
 
