@@ -72,7 +72,7 @@ def _nms_within_tile(tile: _Boxes, remaining: Array, threshold: ScalarLike) -> A
 def _nms_one_image(
     boxes: _Boxes, scores: Array, *, max_output: int, threshold: ScalarLike, tile: int, group: int
 ) -> Array:
-    def suppress(survivors: Array, turn: Array, scores: Array) -> Array:
+    def suppress(survivors: Array, turn: ScalarLike, scores: Array) -> Array:
         suppressors = boxes.take(lax.dynamic_slice_in_dim(survivors, turn * group, group)[:, None])
         return jnp.where(suppressors.overlap(boxes).max(axis=0) >= threshold, _DISCARDED, scores)
 
