@@ -71,7 +71,7 @@ def test_the_commands_parse():
 def test_the_functions_and_experiments_that_are_named_exist():
     text = whole_manual()
     names = re.findall(r"`((?:ops|losses|metrics|models|faces|training)\.(?!jsonl)[\w.]+)", text)
-    experiments = re.findall(r"python -m experiments\.(\w+)", text)
+    experiments = re.findall(r"python -m experiments\.(?!NAME\b)(\w+)", text)
     assert len(names) > 50 and len(experiments) > 5
     assert all(pkgutil.resolve_name(f"jaxvision.{name}") for name in names)
     assert all((ROOT / f"experiments/{name}.py").exists() for name in experiments)
