@@ -24,7 +24,7 @@ def lowered_text(function, *arguments):
     return "".join(traced.lower(lowering_platforms=(name,)).as_text() for name in ("cuda", "tpu"))
 
 
-@pytest.fixture(scope="module", params=slow_unless(tasks.TASKS, "yolo", "faster-rcnn", "style"))
+@pytest.fixture(scope="module", params=slow_unless(tasks.TASKS, "yolo", "style"))
 def config(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param)
     return cli.parse([*tiny_run(request.param, folder), "--out", str(folder / "run")])

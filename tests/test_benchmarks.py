@@ -16,6 +16,16 @@ def test_a_benchmark_prints_a_table(name, capsys):
 
 
 def test_the_check_of_a_gpu_goes_on_after_a_failure(tmp_path):
+    checks = ("yolo_score", "device")
+    options = check_gpu.Options(checks, str(tmp_path / "missing"), tmp_path / "table", quick=True)
+    with pytest.raises(SystemExit, match="True"):
+        check_gpu.main(options)
+    _, _, failed, device = options.out.read_text().splitlines()
+    assert "FAILED" in failed and "missing" in failed and "CPU" in device
+
+
+@pytest.mark.slow
+def test_the_check_of_a_gpu_trains_and_times(tmp_path):
     checks = ("device", "yolo", "yolo_score", "ops", "yolo_speed")
     options = check_gpu.Options(checks, str(tmp_path / "missing"), tmp_path / "table", quick=True)
     with pytest.raises(SystemExit, match="True"):

@@ -26,6 +26,7 @@ def last_number(line):
     return float(re.findall(r"\d\.\d+", line)[-1])
 
 
+@pytest.mark.slow
 def test_yolo_from_parts_learns_and_leaves_an_ordinary_run(source, tmp_path, capsys, command):
     yolo.main(source, tmp_path, epochs=12, quick=True)
     ap50 = last_number(capsys.readouterr().out)
