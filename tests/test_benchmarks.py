@@ -16,12 +16,13 @@ def test_a_benchmark_prints_a_table(name, capsys):
 
 
 def test_the_check_of_a_gpu_goes_on_after_a_failure(tmp_path):
-    checks = ("yolo_score", "device")
+    checks = ("yolo_score", "ops")
     options = check_gpu.Options(checks, str(tmp_path / "missing"), tmp_path / "table", quick=True)
     with pytest.raises(SystemExit, match="True"):
         check_gpu.main(options)
-    _, _, failed, device = options.out.read_text().splitlines()
-    assert "FAILED" in failed and "missing" in failed and "CPU" in device
+    _, _, failed, *later = options.out.read_text().splitlines()
+    assert "FAILED" in failed and "missing" in failed
+    assert later and not any("FAILED" in row for row in later)
 
 
 @pytest.mark.slow
