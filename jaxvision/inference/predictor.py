@@ -31,6 +31,10 @@ class Prepared(NamedTuple):
     """What `finish` needs to find the way back to the image."""
 
 
+type Window = tuple[Prepared | UserError, ...]
+"""As many neighbouring images as a batch holds."""
+
+
 def is_several(images: Any) -> bool:
     return isinstance(images, list | tuple) or getattr(images, "ndim", 0) == 4
 
@@ -134,9 +138,9 @@ class Predictor[Result](abc.ABC):
     ) -> Iterator[Any]:
         """As `stream`, for images that have been through `prepare`."""
         run = partial(self._run_window, options=self.options(**options))
-        lists = map(list, batched(prepared, self.batch_size))
+        numbered = enumerate(batched(prepared, self.batch_size))
         # The weights are copied here, since JAX fails if several threads copy one array at once.
-        windows = ((self._weights_on(d), w) for d, w in zip(cycle(self.devices), lists))
+        windows = ((self._weights_on(d), *w) for d, w in zip(cycle(self.devices), numbered))
         first = list(islice(windows, self.lanes))
         if len(first) > 1:
             done = map_ahead(run, chain(first, windows), self.lanes, threads=self.lanes)
@@ -155,18 +159,23 @@ class Predictor[Result](abc.ABC):
             self._copies[device] = self.weights, jax.device_put(self.weights, device)
         return self._copies[device][1]
 
-    def _run_window(self, work: tuple[dict, list[Prepared | UserError]], options: dict) -> list:
-        weights, window = work
+    def _run_window(self, work: tuple[dict, int, Window], options: dict) -> list:
+        weights, number, window = work
         results: list[Any] = list(window)
+        # A list's last image would compile a second program if it went alone.
+        is_rest = number > 0 and len(window) == 1
         for group in _by_shape(window):
-            found = self._run(weights, group.values(), options)
+            size = 1 if len(group) == 1 and not is_rest else self.batch_size
+            found = self._run(weights, group.values(), size, options)
             for index, result in zip(group, found, strict=True):
                 results[index] = result
         return results
 
-    def _run(self, weights: dict, prepared: Iterable[Prepared], options: dict) -> Iterator[Result]:
+    def _run(
+        self, weights: dict, prepared: Iterable[Prepared], size: int, options: dict
+    ) -> Iterator[Result]:
         inputs, contexts = zip(*prepared, strict=True)
-        spare = 0 if len(inputs) == 1 else self.batch_size - len(inputs)
+        spare = size - len(inputs)
         batch = jax.tree.map(lambda *rows: np.stack(rows), *inputs, *inputs[-1:] * spare)
         outputs, structure = jax.tree.flatten(self.program(weights, batch, options))
         rows = zip(*map(np.array, outputs), strict=True)
@@ -174,7 +183,7 @@ class Predictor[Result](abc.ABC):
             yield self.finish(jax.tree.unflatten(structure, row), context)
 
 
-def _by_shape(window: list[Prepared | UserError]) -> Iterable[dict[int, Prepared]]:
+def _by_shape(window: Window) -> Iterable[dict[int, Prepared]]:
     groups: dict[tuple, dict[int, Prepared]] = defaultdict(dict)
     for index, item in enumerate(window):
         if isinstance(item, Prepared):

@@ -108,6 +108,14 @@ def test_a_list_equals_its_images_and_nothing_recompiles(predictor):
     assert predictor.program._cache_size() == 2
 
 
+def test_the_last_image_of_a_list_needs_no_program_of_its_own(run):
+    predictor, sizes = jaxvision.load(run), []
+    program = predictor.program
+    predictor.program = lambda *arguments: sizes.append(len(arguments[1])) or program(*arguments)
+    predictor([data.load("synthetic")[0].image] * (predictor.batch_size + 1))
+    assert sizes == [predictor.batch_size] * 2 != [1, 1]
+
+
 def test_predict_reports_a_bad_image_and_does_the_rest(run, streets, tmp_path, command, predictor):
     photos = shutil.copytree(streets / "val2017", tmp_path / "photos")
     (photos / "3.png").write_text("not an image")
