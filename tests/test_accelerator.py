@@ -10,6 +10,7 @@ import jaxvision
 from benchmarks.generated import photograph, tiny_run
 from jaxvision import backend, cli, ops, tasks, training
 from jaxvision.exchange import export
+from tests.exchange.untrained import write_run
 from tests.marks import slow_unless
 
 pytestmark = pytest.mark.usefixtures("accelerator", "adam_for_muon")
@@ -24,7 +25,7 @@ def lowered_text(function, *arguments):
     return "".join(traced.lower(lowering_platforms=(name,)).as_text() for name in ("cuda", "tpu"))
 
 
-@pytest.fixture(scope="module", params=slow_unless(tasks.TASKS, "yolo", "style"))
+@pytest.fixture(scope="module", params=slow_unless(tasks.TASKS, "yolo"))
 def config(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param)
     return cli.parse([*tiny_run(request.param, folder), "--out", str(folder / "run")])
@@ -70,8 +71,8 @@ def test_the_predictor_lowers_and_gives_what_float32_does(run):
         assert 0 < np.linalg.norm(found - exact) < 0.05 * np.linalg.norm(exact)
 
 
-@pytest.mark.parametrize("config", ["faster-rcnn"], indirect=True)
-def test_an_export_is_the_same_from_any_machine(run, tmp_path, monkeypatch):
+def test_an_export_is_the_same_from_any_machine(tmp_path, monkeypatch):
+    write_run("faster-rcnn", run := tmp_path / "run")
     texts = []
     for platform in ("gpu", "cpu"):
         monkeypatch.setattr(backend, "platform", lambda platform=platform: platform)

@@ -35,6 +35,7 @@ def test_yolo_from_parts_learns_and_leaves_an_ordinary_run(source, tmp_path, cap
     assert scores["ap50"] == pytest.approx(ap50, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_the_template_learns_with_its_own_loss(source, tmp_path, capsys, monkeypatch):
     monkeypatch.delitem(box_loss.VARIANTS, "giou")
     box_loss.main(source, tmp_path, epochs=12, quick=True)
@@ -47,6 +48,7 @@ def test_anchors(source, tmp_path, capsys):
     assert last_number(capsys.readouterr().out) > 0.3
 
 
+@pytest.mark.slow
 def test_one_shot(tmp_path, capsys):
     one_shot.main("synthetic", tmp_path, quick=True)
     assert last_number(capsys.readouterr().out) > 0.5  # Guessing gives 0.05.

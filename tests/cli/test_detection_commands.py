@@ -55,6 +55,7 @@ def test_it_learns_and_score_agrees_with_evaluate(run, streets, command):
     assert scored["ap"] == pytest.approx(figures["ap"], abs=1e-6)
 
 
+@pytest.mark.slow
 def test_init_fine_tunes_on_other_classes(run, tmp_path, command, adam_for_muon):
     for split, count in (("train", 8), ("val", 4)):
         scenes = data.load("synthetic", split)[:count]

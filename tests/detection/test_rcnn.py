@@ -120,6 +120,7 @@ def take_step():
     return take
 
 
+@pytest.mark.slow
 def test_neither_the_devices_nor_the_padding_change_the_update(take_step):
     def empty_one_device(batch):
         batch.labels[:2] = -1

@@ -73,6 +73,7 @@ def test_squares_are_cut_from_the_middle():
     np.testing.assert_array_equal(Squares(dataset, 192)[0], dataset[0].image[:, 32:224])
 
 
+@pytest.mark.slow
 def test_the_benchmark(run, folder, capsys):
     style_one_pass.main(run, "photo.png", quick=True)
     plain, one_pass = capsys.readouterr().out.splitlines()[-1].split("|")[2:4]

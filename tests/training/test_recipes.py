@@ -21,6 +21,7 @@ from jaxvision.data.cartoons import draw_face
 from jaxvision.training.checkpoints import read_arrays, saved
 from jaxvision.training.recipe import _has_own_model
 from tests.blocks import blocks
+from tests.marks import slow_unless
 from tests.own_parts import Trunk
 from tests.training import toy
 from tests.training.toy_task import ToyConfig, ToySpec
@@ -247,7 +248,7 @@ def other_task(task, folder):
     return config, data.from_arrays(faces), losses.weighted_style_loss
 
 
-@pytest.mark.parametrize("task", ["faces", "landmarks", "localizer", "style"])
+@pytest.mark.parametrize("task", slow_unless(["faces", "landmarks", "localizer", "style"], "faces"))
 def test_every_task_takes_parts_of_ones_own(task, tmp_path, capsys):
     config, given, loss = other_task(task, tmp_path)
     own = {} if task == "style" else {"backbone": Trunk()}

@@ -8,6 +8,7 @@ memory for that many examples.
 import dataclasses
 import os
 import signal
+import threading
 from pathlib import Path
 
 import jax
@@ -58,6 +59,10 @@ def loss_in_little_room(model, batch, keys):
 
 def watch(step, metrics):
     if str(step) == os.environ.get("TOY_STEP"):
+        # A process that dies during a save leaves the other waiting for it, until JAX ends that.
+        for thread in threading.enumerate():
+            if thread.name == "save_finalize":
+                thread.join()
         signal.raise_signal(signal.Signals[os.environ["TOY_SIGNAL"]])
 
 
