@@ -36,7 +36,7 @@ def serving(content, cache, monkeypatch):
         "HUGGINGFACE_CO_URL_TEMPLATE": address + "/{repo_id}/resolve/{revision}/{filename}",
         "HF_HUB_CACHE": str(cache),
         "HF_HUB_OFFLINE": False,
-        "HF_HUB_ETAG_TIMEOUT": 10,  # The environment may name one that is too long for a socket.
+        "HF_HUB_ETAG_TIMEOUT": 10**9,  # Too long for a socket.
         "HF_HUB_DISABLE_IMPLICIT_TOKEN": True,
         "HF_HUB_DISABLE_TELEMETRY": True,
     }

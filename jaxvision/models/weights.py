@@ -18,6 +18,8 @@ from jaxvision.models.layers import fold_batch_norm
 
 Tensors = Mapping[str, np.ndarray]
 _FOLDER_VARIABLE = "JAXVISION_WEIGHTS"
+_LONGEST_WAIT = 24 * 86400
+"""In seconds. The hub's client overflows on a longer timeout, as users set to mean none."""
 _NORM_NAMES = {"weight": "scale", "bias": "bias", "running_mean": "mean", "running_var": "var"}
 
 
@@ -54,8 +56,10 @@ def _unavailable(published: Published, cause: str) -> UserError:
 
 def _download(published: Published) -> Path:
     """Gives the file in the hub's cache, which shows a progress bar while it fills."""
-    import huggingface_hub  # Slow to import, and a restored run never needs it.
+    import huggingface_hub.constants  # Slow to import, and a restored run never needs it.
 
+    settings = huggingface_hub.constants
+    settings.HF_HUB_ETAG_TIMEOUT = min(settings.HF_HUB_ETAG_TIMEOUT, _LONGEST_WAIT)
     address = published.repository, published.file
     cached = huggingface_hub.try_to_load_from_cache(*address)
     if (is_cached := isinstance(cached, str)) and _is_genuine(Path(str(cached)), published):
