@@ -39,6 +39,8 @@ class Budget:
     clock: Clock = dataclasses.field(default_factory=Clock)
     on_change: Callable[[int], None] = lambda steps: None
     """Told the number of steps, to store it for a resume."""
+    validation_compiled: bool = dataclasses.field(default=False, init=False)
+    """Whether the start was validated, so that no later validation has to compile."""
     _step_ends: list[float] = dataclasses.field(default_factory=list, init=False)
     """The time spent on steps, at the end of each."""
     _startup: float = dataclasses.field(default=0, init=False)
@@ -107,7 +109,7 @@ class Budget:
         known = validations * min(times) if len(times) > 1 else 0
         estimated = _CLOSING_SECONDS + (0 if known else validations * min([each, *times]))
         # The first validation compiles too, without a backward pass.
-        compiling = 0 if times else self._startup / 2
+        compiling = 0 if times or self.validation_compiled else self._startup / 2
         # An estimate may be twice too high, and what is kept in vain is lost to training.
         doubtful = min(estimated / 2 + compiling, _MOST_IN_DOUBT * self.seconds)
         return known + estimated / 2 + doubtful

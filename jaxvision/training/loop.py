@@ -279,6 +279,7 @@ def fit(
             )
             if validate_start and not checkpoints.best and not done:
                 loop.validate(state, 0)
+                budget.validation_compiled = True
             state = loop.run(state, step if done else recording(step, folder), batches, stop)
         on_first(lambda: draw_curves(folder))
     return state

@@ -52,10 +52,11 @@ def simulate(monkeypatch):
     monkeypatch.setattr(loop.jax, "block_until_ready", nothing)
     monkeypatch.setattr(loop.jax, "process_count", lambda: 1)
 
-    def run(machine, seconds, cost):
+    def run(machine, seconds, cost, validated_start=False):
         monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=lambda: machine.elapsed))
         monkeypatch.setattr(loop, "say", (said := []).append)
         budget = training.Budget(seconds=seconds, clock=machine)
+        budget.validation_compiled = validated_start
         validation = training.Validation(machine.measure, None, cost)
         recorder = SimpleNamespace(add=nothing, flush=nothing, status="")
         checkpoints = Mock(best={"step": 0})
@@ -95,6 +96,12 @@ def test_time_is_kept_for_the_validation_to_compile_after_a_trial_step(simulate)
     machine = Machine(3 + 200, compiling=0.5, pace=0.5, first_validation=8, validation=16)
     simulate(machine, 300, cost=32)
     assert 290 < machine.elapsed <= 300
+
+
+def test_no_time_is_kept_for_compiling_once_the_start_is_validated(simulate):
+    machine = Machine(110, compiling=5, pace=0.1, first_validation=0, validation=4)
+    simulate(machine, 150, cost=40, validated_start=True)
+    assert 146 < machine.elapsed <= 151
 
 
 def test_validations_that_turn_out_slow_become_fewer(simulate):

@@ -13,6 +13,7 @@ from jaxtyping import Array
 from jaxvision import data, losses, models, ops, training
 from jaxvision.config.detection import DetrConfig
 from jaxvision.detection.detr.defaults import (
+    MOST_KEPT,
     DetrTraining,
     derive,
     detect_on_canvases,
@@ -36,7 +37,7 @@ __all__ = ["DetrSpec", "evaluate", "load", "make_recipe", "predict"]
 
 load = DetrSpec.load
 
-_SAVING_STEPS = 30
+_SAVING_STEPS = 40
 """The two checkpoints that follow a validation take about as long as this many steps."""
 
 
@@ -92,7 +93,9 @@ def _validation(
 
     image = trunk_cost(spec.image_size)
     step = settings.batch_size * (step_cost(layers) + image * (not settings.views))
-    cost = len(held_out) * image / step + _SAVING_STEPS
+    # Validating the start leaves the trunk's features for the later validations.
+    work = len(held_out) * step_cost(layers) / 3 + max(len(held_out) - MOST_KEPT, 0) * image
+    cost = work / step + _SAVING_STEPS
     return training.Validation(measure, "ap", cost=cost, images=len(held_out))
 
 

@@ -27,7 +27,7 @@ from jaxvision.models.detection.detr import to_pixels
 from jaxvision.models.layers import blank
 from jaxvision.training.features import TIME_SHARE, copies_in_turn, feature_function, in_lanes
 
-TRIAL_IMAGES, _MOST_KEPT = 16, 200
+TRIAL_IMAGES, MOST_KEPT = 16, 200
 _TRANSFORMER_COST, _LAYER_COST = 14000, 1.8e8
 """Multiply-adds of the trunk's transformer for one pixel, and of a decoder layer for one image."""
 _AMPLE_SIDE = 96
@@ -88,7 +88,7 @@ def detect_on_canvases(
 
     def detect(index: int) -> tuple:
         features = kept.get(index) or features_of(canvases[index].images, index)
-        if index < _MOST_KEPT:
+        if index < MOST_KEPT:
             kept[index] = features
         return jax.device_get(_finish(graph, layers, weights_for(index), features, size))
 
