@@ -45,7 +45,10 @@ def upgrade_config(stored: dict[str, Any]) -> dict[str, Any]:
     network |= {name: plan[name] for name in plan if name not in _TRAINING | _EXTRAS}
     training |= {name: plan[name] for name in plan if name in _TRAINING}
     imported = stored["settings"]["data"] is None  # Its training settings were invented.
+    # A setting that a run lacks is not compared, and this one would change its loss.
+    later = {"layout": 0.0} if stored["task"] == "style" else {}
     return stored | {
+        "settings": later | stored["settings"],
         "network": network,
         "training": {} if imported else training,
         "extras": {name: plan[name] for name in plan if name in _EXTRAS},

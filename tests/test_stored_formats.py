@@ -67,6 +67,14 @@ def test_a_stored_run_brings_its_own_anchors(tmp_path):
     assert model.reach[...] == 4
 
 
+def test_a_stored_style_run_does_not_go_on_with_a_layout_cost(tmp_path, command):
+    (tmp_path / "config.json").write_text(json.dumps(RECORDS["style"]["config"]))
+    status, _, said = command(
+        "train", "style", "--style", "a.png", "--layout", 5, "--out", tmp_path
+    )
+    assert (status, "layout was 0.0, now 5.0" in said) == (2, True)
+
+
 def test_an_unfinished_run_ends_as_it_did_though_its_upgrade_is_interrupted(
     stored, command, monkeypatch
 ):
