@@ -1,6 +1,7 @@
 """Sorting the faces in a collection of photographs by person."""
 
 import math
+import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 from jaxvision.config.faces import require_threshold
 from jaxvision.console import track
 from jaxvision.data.io.images import ImageSource
+from jaxvision.data.io.outputs import list_images
 from jaxvision.errors import UserError
 from jaxvision.faces.embedder import Embedder, Face
 
@@ -56,17 +58,19 @@ def _members(
 
 def group(
     embedder: Embedder,
-    images: Sequence[ImageSource],
+    images: Sequence[ImageSource] | str | os.PathLike,
     *,
     threshold: float | None = None,
     failures: list[UserError] | None = None,
 ) -> list[list[Member]]:
-    """Sorts every face in the images into a group for each person, the largest group first.
+    """Sorts every face in a list or folder of images by person, the largest group first.
 
     Two groups join while their faces' mean distance is within `threshold`. A face that the model
     doubts stays alone. An unreadable image raises, or is noted in `failures` if that is given.
     """
     require_threshold(threshold)
+    if isinstance(images, str | os.PathLike):
+        images = list_images([os.fspath(images)])
     members = _members(embedder, images, failures)
     trusted = [member for member in members if not member.face.doubt]
     if threshold is None:

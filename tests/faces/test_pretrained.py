@@ -161,6 +161,8 @@ def test_a_folder_of_people_is_enrolled_and_named_in_images_and_videos(command, 
     assert (status, named) == (0, {(None, 0, "Ada"), (None, 1, "Bob B"), (1, 1, "Ada")})
     assert any(row.get("frame") == 1 and row["name"] is None for row in rows)
     assert {path.name for path in (tmp_path / "named").glob("[!.]*")} == {"party.png", "door.mp4"}
+    with faces.Recognizer(jaxvision.load("sface"), gallery) as recognizer:
+        assert {found.name for found in recognizer.identify_all(party) if found} == {"Ada", "Bob B"}
 
 
 def test_clashes_are_refused_by_name_unless_forced(sface, photo, tmp_path):
@@ -178,6 +180,11 @@ def test_grouping_sorts_photographs_by_person(command, people):
     output = command("faces", "group", "sface", people / ADA, people / BOB, "--json")[1]
     groups = [[Path(x["image"]).parent.name for x in group] for group in json.loads(output)]
     assert sorted(groups[:2]) == [[ADA] * 4, [BOB] * 4]
+
+
+def test_grouping_takes_a_folder_in_python_too(sface, people):
+    largest = faces.group(sface, people / ADA)[0]
+    assert [Path(member.image) for member in largest] == sorted((people / ADA).iterdir())
 
 
 def test_the_fingerprint_covers_the_finder_and_the_alignment(sface, monkeypatch):
