@@ -155,35 +155,25 @@ def warn_if_few(people: int, false_accept_rate: float) -> None:
         )
 
 
-class _Stored(msgspec.Struct):
-    fingerprint: str
-    false_accept_rate: float
-    threshold: float
-    threshold_decay: float
-    positive_distance: float | None = None
-    positive_deviation: float | None = None
-    stillness_limit: float | None = None
-    pattern_limit: float | None = None
-    strangeness_limit: float | None = None
-
-
 def is_recalibrated(run: Path) -> bool:
     return (run / _FILE).exists()
 
 
 def save_calibration(run: Path, fingerprint: str, calibration: Calibration) -> None:
-    write_json(run / _FILE, _Stored(fingerprint, *calibration))
+    write_json(run / _FILE, {"fingerprint": fingerprint, **calibration._asdict()})
 
 
 def _read_own(path: Path, fingerprint: Callable[[], str]) -> dict[str, Any] | None:
     if not path.exists():
         return None
     try:
-        stored = msgspec.json.decode(path.read_bytes(), type=_Stored)
-    except msgspec.DecodeError as error:
-        raise UserError(f"{path}: damaged: {error}; delete it and calibrate") from None
-    if stored.fingerprint == fingerprint():
-        return msgspec.structs.asdict(stored)
+        stored = msgspec.json.decode(path.read_bytes(), type=dict)
+        calibration = msgspec.convert(tuple(Calibration.among(stored)), Calibration)
+        measured_for = stored["fingerprint"]
+    except (msgspec.DecodeError, KeyError, TypeError):
+        raise UserError(f"{path}: damaged; delete it and calibrate") from None
+    if measured_for == fingerprint():
+        return calibration._asdict()
     say(f"{path} is for earlier weights, so the threshold from validation applies.")
     return None
 

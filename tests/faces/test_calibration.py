@@ -2,7 +2,14 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import pdist
 
-from jaxvision.faces.calibration import calibrate, for_gallery
+from jaxvision import UserError
+from jaxvision.faces.calibration import (
+    Calibration,
+    calibrate,
+    for_gallery,
+    read_calibration,
+    save_calibration,
+)
 from jaxvision.faces.protocols import every_pair
 
 
@@ -54,3 +61,16 @@ def test_a_gallery_whose_people_match_each_other_tightens_the_threshold_or_is_re
     assert for_gallery(calibration, distances(3, 1, camera=2)) is None
     own, others = for_gallery(calibration, distances(20, 1, camera=1)), distances(200, 2, camera=1)
     assert np.mean(others <= own.threshold) < 0.03 < 0.5 < np.mean(others <= calibration.threshold)
+
+
+@pytest.mark.parametrize(
+    "spoil", [("1.25", '"far"'), ("threshold", "x"), ("finger", ""), ("}", "")]
+)
+def test_a_stored_calibration_is_read_back_unless_it_is_damaged(tmp_path, spoil):
+    save_calibration(tmp_path, "weights", calibration := Calibration(0.01, 1.25, 0.1))
+    assert read_calibration(tmp_path, lambda: "weights", {}) == calibration
+    assert read_calibration(tmp_path, lambda: "other weights", {}) is None
+    path = tmp_path / "calibration.json"
+    path.write_text(path.read_text().replace(*spoil))
+    with pytest.raises(UserError, match="damaged; delete it"):
+        read_calibration(tmp_path, lambda: "weights", {})
