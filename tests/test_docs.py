@@ -31,7 +31,6 @@ def files(tmp_path_factory):
         Image.fromarray(scene.image).resize((32, 24)).save(folder / name)
     for name, task in {"demo": "yolo", "faces": "faces", "landmarks": "landmarks"}.items():
         write_run(task, folder / "runs" / name)
-    (folder / "docs").symlink_to(ROOT / "docs")
     return folder
 
 
