@@ -59,7 +59,9 @@ class ObjectiveConfig:
     def layers(self) -> tuple[str, ...]:
         return self.content_layers + self.style_layers
 
-    def objective_at(self, long_side: int) -> "ObjectiveConfig":
+    def objective_at(
+        self, long_side: int, *, start_has_layout: bool = False, boldness: float = 1
+    ) -> "ObjectiveConfig":
         """Gives the objective for images of this size, with nothing left to derive."""
         return self
 
@@ -124,20 +126,24 @@ class StylizeConfig(ObjectiveConfig):
         given = {name: value for name in vars(defaults) if (value := vars(self)[name]) is not None}
         return dataclasses.replace(defaults, **given)
 
-    def objective_at(self, long_side: int, *, start_has_layout: bool = False) -> ObjectiveConfig:
+    def objective_at(
+        self, long_side: int, *, start_has_layout: bool = False, boldness: float = 1
+    ) -> ObjectiveConfig:
         """Gives the standard objective where that keeps the layout, and elsewhere a firmer one.
 
         A small image has so few deep features that the painting's Gram matrices dictate their
         places, and from noise deep features alone do not bring the layout back. A given alpha or
         beta is a balance between the standard terms, so it leaves them as they are.
+
+        `boldness` is how many times a usual painting's style cost this painting's is.
         """
         standard, has_layout = ObjectiveConfig(), start_has_layout or self.start == "content"
         is_balanced = self.alpha is not None or self.beta is not None
         if is_balanced or (has_layout and long_side >= STANDARD_SIDE):
             return self._over(standard)
-        beta, smoothness, layout = (20, 0, 200) if has_layout else (8, 20, 500)
+        beta, smoothness, layout = (20, 0, 200) if has_layout else (5, 20, 500)
         firmer = ObjectiveConfig(
-            beta=beta * min(1, long_side / STANDARD_SIDE),
+            beta=beta * min(1, long_side / STANDARD_SIDE) / max(1, boldness),
             smoothness=smoothness,
             layout=layout,
             content_layers=("relu3_1",),

@@ -18,6 +18,8 @@ from jaxvision.style.programs import jit_recent_shapes
 
 _LAYOUT = "layout"
 _THUMBNAIL = 24, 24
+_USUAL_GRAM = 20
+"""About the mean square of a small painting's Gram matrices. It grows steeply with contrast."""
 
 
 class Costs(NamedTuple):
@@ -103,13 +105,19 @@ def _grams(vgg: Vgg, painting: Array, layers: tuple[str, ...]) -> list[Array]:
 
 
 def make_objective(
-    config: ObjectiveConfig, vgg: Vgg, paintings: Sequence[np.ndarray], long_side: int
+    config: ObjectiveConfig,
+    vgg: Vgg,
+    paintings: Sequence[np.ndarray],
+    long_side: int,
+    *,
+    start_has_layout: bool = False,
 ) -> Objective:
     """The objective for images of this size. Styles blend as the mean of their Gram matrices."""
-    config = config.objective_at(long_side)
+    derive = partial(config.objective_at, long_side, start_has_layout=start_has_layout)
     scaled = [resize(p, shape_at(p.shape, long_side * config.style_scale)) for p in paintings]
-    of_each = [_grams(vgg, painting, config.style_layers) for painting in scaled]
+    of_each = [_grams(vgg, painting, derive().style_layers) for painting in scaled]
     grams = [np.average(layer, 0, config.blend) for layer in zip(*of_each, strict=True)]
+    config = derive(boldness=float(np.mean([np.square(x).mean() for x in grams])) / _USUAL_GRAM)
     layer_weights = config.layer_weights or [1 / len(grams)] * len(grams)
     alpha, beta, smoothness = map(_on_device, (config.alpha, config.beta, config.smoothness))
     palette = np.average(list(map(_palette, scaled)), 0, config.blend)

@@ -142,8 +142,9 @@ class Stylizer:
             yield level.earlier_steps + last, state
 
     def _make_objective(self, long_side: int, start_has_layout: bool) -> _Augmented:
-        settings = self.config.objective_at(long_side, start_has_layout=start_has_layout)
-        objective = make_objective(settings, self._vgg, self._paintings, long_side)
+        objective = make_objective(
+            self.config, self._vgg, self._paintings, long_side, start_has_layout=start_has_layout
+        )
         augmented = objective.grams if OPTIMIZERS[self.config.optimizer].augmented else []
         return objective, list(map(AugmentedLagrangian.of, augmented))
 

@@ -8,7 +8,8 @@ from PIL import Image
 
 from jaxvision import data
 from jaxvision.config.style import ObjectiveConfig, StylizeConfig
-from jaxvision.style import Stylizer
+from jaxvision.models import load_vgg
+from jaxvision.style import Stylizer, make_objective
 from jaxvision.style.images import has_layout_of, resize
 from tests.marks import slow_unless
 
@@ -41,6 +42,17 @@ def test_given_layers_stay_while_the_balance_is_derived():
     derived = config.objective_at(100)
     assert (derived.content_layers, derived.style_layers) == (("relu2_2",), FIVE_LAYERS)
     assert derived.layout == 0 < derived.beta < 100
+
+
+def test_a_bold_painting_lowers_only_a_derived_beta(stripes, monkeypatch):
+    monkeypatch.setattr("jaxvision.style.objective._USUAL_GRAM", 1e-12)
+    vgg = load_vgg("tiny", FIVE_LAYERS)
+
+    def beta(painting, **given):
+        return make_objective(StylizeConfig(**given), vgg, [painting], 32).beta
+
+    assert beta(stripes) < beta(stripes // 4 + 96) / 2
+    assert beta(stripes, beta=7) == 7
 
 
 def test_a_preview_has_the_layout_and_another_scene_has_not(scenes, stripes):
