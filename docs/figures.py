@@ -367,7 +367,7 @@ def style() -> Figure:
     content, strokes = IMAGES / "cat.jpg", IMAGES / "painting.jpg"
     show(left, data.read_image(content), "Content")
     show(middle, data.read_image(strokes), "Style")
-    show(right, Stylizer(strokes, StylizeConfig(size=256))(content), "Generated")
+    show(right, Stylizer(strokes, StylizeConfig(size=192))(content), "Generated")
     return figure
 
 
