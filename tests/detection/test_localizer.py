@@ -38,6 +38,7 @@ def run(tmp_path_factory, adam_for_muon):
     return folder / "runs/log-0"
 
 
+@pytest.mark.slow
 def test_it_reports_its_own_figures_and_cocos(run, command):
     scores = json.loads(command("evaluate", run, "--json")[1])
     assert (scores["images"], scores["backgrounds"] > 20) == (30, True)
@@ -45,6 +46,7 @@ def test_it_reports_its_own_figures_and_cocos(run, command):
     assert min(scores["box_accuracy"], scores["ap50"]) > 0.6
 
 
+@pytest.mark.slow
 def test_it_finds_one_box_in_the_images_own_pixels_or_none(run):
     detector, box = jaxvision.load(run), [300, 60, 620, 260]
     found, nothing = detector([picture("blue", box, (640, 480)), picture("red", [0] * 4, (2, 1))])

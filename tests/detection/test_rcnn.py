@@ -21,7 +21,6 @@ from jaxvision.detection.rcnn.objective import make_loss
 from jaxvision.models.detection.rcnn import Proposed
 from jaxvision.run import Run
 from tests import writers
-from tests.marks import slow_unless
 from tests.training.request import request_for
 
 SCENES = data.load("synthetic")[:8]
@@ -43,7 +42,8 @@ def small_plan(*arguments):
     return small, dataclasses.replace(settings, augmentation=GENTLE)
 
 
-@pytest.mark.parametrize("task", slow_unless(["rcnn", "faster-rcnn"], "faster-rcnn"))
+@pytest.mark.parametrize("task", ["rcnn", "faster-rcnn"])
+@pytest.mark.slow
 def test_it_learns_and_takes_any_image(task, streets, tmp_path, command, monkeypatch, compilations):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setattr(rcnn, "derive", small_plan)

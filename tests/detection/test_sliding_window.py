@@ -119,10 +119,12 @@ def detector(run):
     return jaxvision.load(run)
 
 
+@pytest.mark.slow
 def test_it_learns(run, command):
     assert json.loads(command("evaluate", run, "--json")[1])["ap50"] > 0.9
 
 
+@pytest.mark.slow
 def test_both_forms_find_the_same(run, detector):
     test = data.load(run.parent / "data", "test")
     slow = detector.sliding(form="window_by_window")
@@ -132,6 +134,7 @@ def test_both_forms_find_the_same(run, detector):
     assert (run.parent / "strides.png").is_file()
 
 
+@pytest.mark.slow
 @pytest.mark.slow
 def test_the_comparison_of_detectors(run, detector, monkeypatch, tmp_path, capsys):
     """Each task's own tests train it, so one run stands in for all five."""
@@ -146,6 +149,7 @@ def test_the_comparison_of_detectors(run, detector, monkeypatch, tmp_path, capsy
     assert float(rows[-1][2]) > 0.9 and (tmp_path / "detectors.png").is_file()
 
 
+@pytest.mark.slow
 def test_an_image_smaller_than_the_window_is_enlarged(run, detector):
     example = data.load(run.parent / "data", "test")[0]
     small = Image.fromarray(example.image).reduce(4)
@@ -154,6 +158,7 @@ def test_an_image_smaller_than_the_window_is_enlarged(run, detector):
     assert np.isfinite(speck.boxes).all()
 
 
+@pytest.mark.slow
 def test_the_score_map_peaks_on_the_object_and_is_drawn(run, detector, command, tmp_path):
     example = data.load(run.parent / "data", "test")[0]
     centre = example.boxes.reshape(2, 2).mean(axis=0)[::-1].astype(int)

@@ -227,6 +227,7 @@ def test_an_image_without_a_face_is_scored_as_a_refusal(sface, few_people, tmp_p
     assert scores["true_accepts_at_threshold"] == pytest.approx(5 / 6)
 
 
+@pytest.mark.slow
 def test_fine_tuning_keeps_the_finder_and_its_start(few_people, photo, tmp_path, adam_for_muon):
     settings = {"data": str(few_people), "out": tmp_path, "epochs": 1, "batch_size": 4}
     jaxvision.train(FacesConfig(init=Path("sface"), **settings))

@@ -107,6 +107,7 @@ def test_alignment_undoes_a_turn_at_any_size(landmarker):
     assert difference(landmarker.align(face, 48), landmarker.align(turned, 48)) < 0.7 * before
 
 
+@pytest.mark.slow
 def test_a_faces_run_keeps_the_weights_that_align_it(
     run, landmarker, command, tmp_path, monkeypatch
 ):
