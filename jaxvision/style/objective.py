@@ -115,7 +115,8 @@ def make_objective(
     """The objective for images of this size. Styles blend as the mean of their Gram matrices."""
     derive = partial(config.objective_at, long_side, start_has_layout=start_has_layout)
     scaled = [resize(p, shape_at(p.shape, long_side * config.style_scale)) for p in paintings]
-    of_each = [_grams(vgg, painting, derive().style_layers) for painting in scaled]
+    layers = derive().style_layers  # The boldness changes only beta, and needs their Gram matrices.
+    of_each = [_grams(vgg, painting, layers) for painting in scaled]
     grams = [np.average(layer, 0, config.blend) for layer in zip(*of_each, strict=True)]
     config = derive(boldness=float(np.mean([np.square(x).mean() for x in grams])) / _USUAL_GRAM)
     layer_weights = config.layer_weights or [1 / len(grams)] * len(grams)
